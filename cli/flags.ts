@@ -1,9 +1,8 @@
 import { InvalidArgumentError } from 'commander';
 import type { LabelSelector } from '../functions/shared/api/types.ts';
+import { isLabelKey, isLabelValue, isNamespaceName, isSubdomain } from '../functions/shared/kube/syntax.ts';
 import { durationMs } from '../functions/shared/placement/rollout.ts';
 
-const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
-const LABEL_WORD = /^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/;
 const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
 /** Node's timers overflow at about 24 days. */
 const LONGEST_TIMEOUT_MS = 500 * 3_600_000;
@@ -18,10 +17,6 @@ function refuse(cause: string): never {
   throw new InvalidArgumentError(cause);
 }
 
-function isSubdomain(text: string, longest: number): boolean {
-  return text.length <= longest && text.split('.').every((part) => DNS_LABEL.test(part));
-}
-
 export function parseName(text: string): string {
   return isSubdomain(text, 63)
     ? text
@@ -29,7 +24,7 @@ export function parseName(text: string): string {
 }
 
 export function parseNamespace(text: string): string {
-  return text.length <= 63 && DNS_LABEL.test(text)
+  return isNamespaceName(text)
     ? text
     : refuse('A namespace is up to 63 of a-z, 0-9 and "-", and starts and ends with a letter or digit.');
 }
@@ -52,13 +47,11 @@ export function parseGoal(text: string): Goal {
 }
 
 function labelKey(text: string): string {
-  const [word = '', prefix, ...rest] = text.split('/').reverse();
-  const isKey = LABEL_WORD.test(word) && rest.length === 0 && (prefix === undefined || isSubdomain(prefix, 253));
-  return isKey ? text : refuse(`"${text}" is not a label key.`);
+  return isLabelKey(text) ? text : refuse(`"${text}" is not a label key.`);
 }
 
 function labelValue(text: string): string {
-  return text === '' || LABEL_WORD.test(text) ? text : refuse(`"${text}" is not a label value.`);
+  return isLabelValue(text) ? text : refuse(`"${text}" is not a label value.`);
 }
 
 function settingOf(text: string, form: string): Setting {

@@ -995,6 +995,7 @@ spec:
                 observed:
                   description: A digest of the clusters and Deliveries that this status sums up.
                   type: string
+              x-kubernetes-map-type: atomic
               description: What was last observed.
               default:
                 observedGeneration: -1

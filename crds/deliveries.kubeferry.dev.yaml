@@ -136,6 +136,7 @@ spec:
                 force:
                   description: When overwriting a target that is ahead of the hub was last allowed.
                   type: string
+              x-kubernetes-map-type: atomic
               description: What is wanted.
             status:
               type: object
@@ -395,6 +396,7 @@ spec:
                 removed:
                   description: The removal that spec.remove ordered is done.
                   type: boolean
+              x-kubernetes-map-type: atomic
               description: What was last observed.
               default:
                 observedGeneration: -1

@@ -168,6 +168,7 @@ spec:
                       lastTransitionTime:
                         type: string
                         description: When its status last changed.
+              x-kubernetes-map-type: atomic
               description: What was last observed.
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 63

@@ -45,7 +45,9 @@ const COMMON: BuildOptions = {
   platform: 'node',
   format: 'esm',
   target: 'node22.19',
-  minify: true,
+  minifySyntax: true,
+  minifyWhitespace: true,
+  minifyIdentifiers: true,
   // Libraries name their errors after their classes.
   keepNames: true,
   // The AWS SDK can be tree-shaken only in its ESM form.
@@ -71,6 +73,9 @@ const TARGETS: Target[] = [
     entry: 'cli/main.ts',
     outdir: join(staging, 'cli'),
     splitting: true,
+    // Giving each function its name back would cost every command's start more than the longer text does.
+    minifyIdentifiers: false,
+    keepNames: false,
     chunkNames: 'chunks/[name]-[hash]',
     plugins: [dropUnusedSqlite, dropUnusedApis],
   },
@@ -84,7 +89,9 @@ const TARGETS: Target[] = [
     outfile: join(staging, 'aws/index.js'),
     external: ['aws-cdk-lib', 'constructs'],
     target: 'node20',
-    minify: false,
+    minifySyntax: false,
+    minifyWhitespace: false,
+    minifyIdentifiers: false,
     keepNames: false,
     also: emitDeclarations,
   },

@@ -8,7 +8,7 @@ import { InventoryStore } from '../shared/inventory/store.ts';
 import { Damaged } from '../shared/kube/blobs.ts';
 import { keyOf, type Metadata } from '../shared/kube/objects.ts';
 import { SourceError } from '../shared/manifests/manifest.ts';
-import { isOpenTo, isTargeted, stateNamespaceOf } from '../shared/placement/select.ts';
+import { isCandidate, stateNamespaceOf } from '../shared/placement/select.ts';
 import type { Ownership } from '../shared/plan/decide.ts';
 import { readHistory } from '../shared/revisions/history.ts';
 import type { Snapshot } from '../shared/revisions/snapshot.ts';
@@ -120,7 +120,7 @@ export class Neighbours {
   #isBoundHere({ metadata, spec }: Bundle): boolean {
     const { cluster } = this.#target;
     const isActive = !metadata.deletionTimestamp && spec.mode !== 'Report';
-    return isActive && isOpenTo(metadata.namespace ?? '', cluster) && isTargeted(spec.targets, cluster);
+    return isActive && isCandidate(metadata.namespace ?? '', spec.targets, cluster);
   }
 
   /** The hub is read before the inventories, so a Bundle that settles in between is seen in one or the other. */

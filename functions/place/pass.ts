@@ -1,10 +1,10 @@
 import { conditionsFor } from '../shared/api/conditions.ts';
 import { type BundleKey, LIMITS } from '../shared/api/names.ts';
-import { bundleAt, keyOfBundle, TARGET_CLUSTERS } from '../shared/api/resources.ts';
+import { bundleAt, keyOfBundle } from '../shared/api/resources.ts';
 import type { Bundle, BundleStatus, Retry, TargetCluster } from '../shared/api/types.ts';
 import { ignoring, isKubeError, isLastingRefusal, messageOf } from '../shared/kube/errors.ts';
 import { toJson } from '../shared/manifests/json.ts';
-import { isOpenTo, isTargeted, type Selection, selectClusters } from '../shared/placement/select.ts';
+import { isCandidate, type Selection, selectClusters } from '../shared/placement/select.ts';
 import { stopTimeOf, type Work } from '../shared/queue/batch.ts';
 import { areSuperseded, continueNow, planRetry } from '../shared/queue/retry-chain.ts';
 import { type History, markCompleted, readHistory, trimHistory } from '../shared/revisions/history.ts';
@@ -14,11 +14,11 @@ import { stalledBy } from '../shared/status/verdicts.ts';
 import { announce } from './announce.ts';
 import { assign } from './assign.ts';
 import type { Placing } from './context.ts';
-import { readDeliveries, roomForDeliveries } from './deliveries.ts';
 import { type Distributed, distribute } from './distribute.ts';
 import { dropAbandoned, release, withFinalizer } from './finalizer.ts';
 import { type Revised, revise } from './revise.ts';
 import { rollUp } from './roll-up.ts';
+import { survey } from './survey.ts';
 
 const NOWHERE: Selection = { clusters: [], missing: [] };
 
@@ -46,34 +46,18 @@ function mayLag(bundle: Bundle, { messages }: Work): boolean {
 }
 
 /** Sources to a revision, the revision to Deliveries. */
-async function place(
-  placing: Placing,
-  work: Work,
-  read: Bundle,
-  fleet: readonly TargetCluster[],
-  cached: History,
-): Promise<Placement> {
+async function place(placing: Placing, work: Work, read: Bundle, cached: History): Promise<Placement> {
   const { hub, deps } = placing;
-  const key = keyOfBundle(read);
   const stopAt = stopTimeOf(work, deps.now());
-  const isDeleted = read.metadata.deletionTimestamp !== undefined;
-  const targeted = fleet.filter(
-    (cluster) => isOpenTo(key.namespace, cluster) && isTargeted(read.spec.targets, cluster),
-  );
   const expectChange = work.messages.some(({ reason }) => reason === 'source' || reason === 'sweep');
-  const freshness = { expected: targeted.map(({ metadata }) => metadata.name), mayLag: mayLag(read, work) };
-  const mayGrow =
-    !isDeleted &&
-    Math.min(targeted.length, read.spec.targets?.count ?? targeted.length) > (read.status?.clusters?.updated ?? 0) &&
-    read.status?.rollout?.waitsFor === undefined;
-  const [bundle, before, revised, room] = await Promise.all([
+  const [bundle, { fleet, deliveries: before, room }, revised] = await Promise.all([
     withFinalizer(hub, read),
-    readDeliveries(hub, key, isDeleted ? undefined : freshness),
-    isDeleted
+    survey(hub, read, mayLag(read, work)),
+    read.metadata.deletionTimestamp
       ? ({ history: cached, reads: [], hasGap: false } as Revised)
       : revise(placing, read, cached, expectChange),
-    mayGrow ? roomForDeliveries(hub).catch(ignoring(404)) : undefined,
   ]);
+  const targeted = fleet.filter((cluster) => isCandidate(keyOfBundle(read).namespace, read.spec.targets, cluster));
   const selection = selectionOf(bundle, fleet, new Set(before.keys().filter((name) => !before.get(name)?.spec.remove)));
   const { history, target } = revised;
   const isTooLarge = selection.clusters.length > LIMITS.clusters;
@@ -172,14 +156,13 @@ async function stall({ hub, deps }: Placing, { messages }: Work, bundle: Bundle,
 /** False if there is more to do at once. */
 async function attempt(placing: Placing, work: Work, key: BundleKey): Promise<boolean> {
   const { hub, deps } = placing;
-  const [bundle, fleet = [], history] = await Promise.all([
+  const [bundle, history] = await Promise.all([
     hub.get<Bundle>(bundleAt(key)).catch(ignoring(404)),
-    hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoring(404)),
     readHistory(hub, key, true),
   ]);
   if (!bundle) await dropAbandoned(hub, key, deps.now());
   if (!bundle || areSuperseded(work.messages, bundle.status?.retry)) return true;
-  const placement = await place(placing, work, bundle, fleet, history).catch((error: unknown) =>
+  const placement = await place(placing, work, bundle, history).catch((error: unknown) =>
     stall(placing, work, bundle, error),
   );
   if (typeof placement === 'boolean') return placement;

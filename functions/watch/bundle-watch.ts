@@ -2,11 +2,12 @@ import { type BundleKey, bundleId, FEW_DELIVERIES } from '../shared/api/names.ts
 import { BUNDLES } from '../shared/api/resources.ts';
 import type { Bundle, SourceRead, TargetCluster } from '../shared/api/types.ts';
 import { Mirror, mirrorKey } from '../shared/kube/mirror.ts';
-import { isOpenTo, isTargeted } from '../shared/placement/select.ts';
+import { isCandidate } from '../shared/placement/select.ts';
 import { isOverdue } from '../shared/queue/retry-chain.ts';
 import { type Stamp, stampOf, versionOf } from '../shared/sources/reads.ts';
 import { isAbandoned, observedDigest, unreachableCause } from '../shared/status/observed.ts';
 import type { FleetCounts } from '../shared/telemetry/events.ts';
+import type { Window } from './coalescer.ts';
 import { pause, type Watching } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';
 import { type BundleSummary, type ClusterSummary, type DeliverySummary, summarizeBundle } from './summaries.ts';
@@ -14,9 +15,9 @@ import { WatchSet, type WatchSpec } from './watch-set.ts';
 
 const FOLLOW_UP_MS = 2000;
 
-/** A roll-up reads every Delivery of its Bundle, so a larger one gathers changes for longer: 4 s at 1,000 clusters. */
-function windowOf(clusters: number): number {
-  return 2 * clusters + clusters ** 2 / 500;
+/** A roll-up reads every Delivery of its Bundle, so a larger one gathers changes for longer. */
+function windowOf(clusters: number): Exclude<Window, number> {
+  return { quietMs: 2 * clusters, longestMs: 8 * clusters };
 }
 
 function specOf({ apiVersion, plural, namespace }: SourceRead): WatchSpec {
@@ -24,7 +25,7 @@ function specOf({ apiVersion, plural, namespace }: SourceRead): WatchSpec {
 }
 
 function wants({ key, targets }: BundleSummary, cluster: TargetCluster | undefined): boolean {
-  return cluster !== undefined && isOpenTo(key.namespace, cluster) && isTargeted(targets, cluster);
+  return cluster !== undefined && isCandidate(key.namespace, targets, cluster);
 }
 
 /** Tells place when a Bundle needs a pass. Only shard 0 has one. */
@@ -34,6 +35,7 @@ export class BundleWatch implements HubListener {
   readonly #hub: HubView;
   readonly #bundles: Mirror<Bundle, BundleSummary>;
   readonly #sources: WatchSet<Stamp>;
+  readonly #firstReaches = new WeakMap<BundleSummary, number>();
 
   constructor(watching: Watching, hub: HubView) {
     this.#watching = watching;
@@ -75,14 +77,16 @@ export class BundleWatch implements HubListener {
     // A new Delivery, or a new spec, is place's own doing.
     if (!changed || (now && (before ? now.status === before.status : !now.isObserved))) return;
     const { namespace, bundle } = changed.key;
-    const clusters = this.#reachOf(bundleId(changed.key));
+    const id = bundleId(changed.key);
+    const clusters = this.#reachOf(id);
+    const endsWave = now?.isObserved && !before?.isObserved && this.#haveAllReported(id, clusters);
     this.#watching.send(
       { namespace, bundle, reason: 'status' },
       `${changed.version} ${now ? '' : 'gone'}`,
-      windowOf(clusters),
+      endsWave ? 0 : windowOf(clusters),
     );
-    if (clusters > FEW_DELIVERIES || this.#bundles.get(bundleId(changed.key))?.targets?.count)
-      this.#followUp({ namespace, bundle }, windowOf(clusters));
+    if (clusters > FEW_DELIVERIES || this.#bundles.get(id)?.targets?.count)
+      this.#followUp({ namespace, bundle }, clusters);
   }
 
   /** Enqueues each Bundle whose status is not about what the hub holds now. `event` tells one sweep from the next. */
@@ -118,7 +122,21 @@ export class BundleWatch implements HubListener {
   #reachOf(id: string): number {
     const bundle = this.#bundles.get(id);
     if (!bundle || bundle.observed) return this.#hub.byBundle.get(id)?.size ?? 0;
-    return bundle.targets?.count ?? this.#hub.clusters().filter(({ cluster }) => wants(bundle, cluster)).length;
+    const reach =
+      this.#firstReaches.get(bundle) ??
+      Math.min(
+        bundle.targets?.count ?? Infinity,
+        this.#hub.clusters().filter(({ cluster }) => wants(bundle, cluster)).length,
+      );
+    this.#firstReaches.set(bundle, reach);
+    return reach;
+  }
+
+  #haveAllReported(id: string, reach: number): boolean {
+    const deliveries = this.#hub.byBundle.get(id);
+    return (
+      deliveries !== undefined && deliveries.size >= reach && deliveries.values().every(({ isObserved }) => isObserved)
+    );
   }
 
   #isBehind(bundle: BundleSummary, clusters: readonly ClusterSummary[]): boolean {
@@ -128,12 +146,13 @@ export class BundleWatch implements HubListener {
   }
 
   /** Place may have read from an API server whose cache had yet to see what this one has. */
-  #followUp(key: BundleKey, windowMs: number): void {
+  #followUp(key: BundleKey, clusters: number): void {
+    const window = windowOf(clusters);
     const { coalescer, signal, send, deps } = this.#watching;
     coalescer.run(`follow up ${bundleId(key)}`, 0, async () => {
-      const bundle = (await pause(windowMs + FOLLOW_UP_MS, signal)) && this.#bundles.get(bundleId(key));
+      const bundle = (await pause(window.longestMs + FOLLOW_UP_MS, signal)) && this.#bundles.get(bundleId(key));
       if (bundle && !bundle.isReleased && this.#isBehind(bundle, this.#hub.clusters()))
-        send({ ...key, reason: 'status' }, `follow-up ${deps.now()}`, windowMs);
+        send({ ...key, reason: 'status' }, `follow-up ${deps.now()}`, window);
     });
   }
 

@@ -1,6 +1,26 @@
+type Task = () => Promise<void>;
+
+/** A fixed time in milliseconds, or one that lasts until nothing has come for a while. */
+export type Window = number | { readonly quietMs: number; readonly longestMs: number };
+
+interface Turn {
+  readonly onCall: (window: Window) => void;
+  next?: { readonly task: Task; readonly window: Window };
+}
+
+function open(window: Window): Turn & { readonly closed: Promise<void> } {
+  const { promise, resolve } = Promise.withResolvers<void>();
+  const longest = setTimeout(resolve, typeof window === 'number' ? window : window.longestMs);
+  const quiet = typeof window === 'number' ? undefined : setTimeout(resolve, window.quietMs);
+  return {
+    onCall: (next) => (next === 0 ? resolve() : quiet?.refresh()),
+    closed: promise.finally(() => [longest, quiet].forEach(clearTimeout)),
+  };
+}
+
 /** Runs a task for a key at once, and what comes for that key while it runs or within its window, once, afterwards. */
 export class Coalescer {
-  readonly #busy = new Map<string, { next?: () => Promise<void>; windowMs: number }>();
+  readonly #turns = new Map<string, Turn>();
   readonly #onError: (error: unknown) => void;
   readonly #running = new Set<Promise<void>>();
 
@@ -8,15 +28,20 @@ export class Coalescer {
     this.#onError = onError;
   }
 
-  run(key: string, windowMs: number, task: () => Promise<void>): void {
-    if (this.#busy.has(key)) return void this.#busy.set(key, { next: task, windowMs });
-    this.#busy.set(key, { windowMs });
-    const window = new Promise((resolve) => setTimeout(resolve, windowMs));
-    const running = Promise.all([task().catch(this.#onError), window]).then(() => {
-      const waiting = this.#busy.get(key);
-      this.#busy.delete(key);
+  /** A task that has no window waits for none either. */
+  run(key: string, window: Window, task: Task): void {
+    const current = this.#turns.get(key);
+    if (current) {
+      current.next = { task, window };
+      current.onCall(window);
+      return;
+    }
+    const turn = open(window);
+    this.#turns.set(key, turn);
+    const running = Promise.all([task().catch(this.#onError), turn.closed]).then(() => {
+      this.#turns.delete(key);
       this.#running.delete(running);
-      if (waiting?.next) this.run(key, waiting.windowMs, waiting.next);
+      if (turn.next) this.run(key, turn.next.window, turn.next.task);
     });
     this.#running.add(running);
   }

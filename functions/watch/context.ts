@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dependencies } from '../shared/dependencies.ts';
 import type { Message } from '../shared/queue/message.ts';
-import type { Coalescer } from './coalescer.ts';
+import type { Coalescer, Window } from './coalescer.ts';
 
 export interface Shard {
   readonly shard: number;
@@ -14,8 +14,8 @@ export interface Watching extends Shard {
   readonly signal: AbortSignal;
   readonly silenceMs?: number;
   readonly coalescer: Coalescer;
-  /** `event` names what was seen. Messages of one key and reason within `windowMs` become one. */
-  send(message: Message, event: string, windowMs?: number): void;
+  /** `event` names what was seen. Messages of one key and reason within the window become one, and one with no window ends the wait. */
+  send(message: Message, event: string, window?: Window): void;
   /** Reports each cause once. */
   complain(about: string, error: unknown): void;
 }

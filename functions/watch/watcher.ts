@@ -34,8 +34,8 @@ function contextFor(deps: Dependencies, shard: Shard, signal: AbortSignal, silen
     said.set(message, true, { noUpdateTTL: true });
   };
   const coalescer = new Coalescer((error) => complain('a step failed, and the next sweep repeats it', error));
-  const send: Watching['send'] = (message, event, windowMs = 0) =>
-    coalescer.run(`send ${idOf(message)} ${message.reason}`, windowMs, () => deps.queues.send(message, event));
+  const send: Watching['send'] = (message, event, window = 0) =>
+    coalescer.run(`send ${idOf(message)} ${message.reason}`, window, () => deps.queues.send(message, event));
   return { ...shard, deps, signal, silenceMs, coalescer, send, complain };
 }
 

@@ -69,6 +69,9 @@ const KINDS: Readonly<Record<Kind, Presentation>> = {
   },
 };
 
+/** For what only kubeferry writes. The server then keeps no owner for each field, which halves the size of a Delivery. */
+const WRITTEN_WHOLE = { 'x-kubernetes-map-type': 'atomic' };
+
 function mapValues(record: Schema, change: (value: Schema) => Schema): Schema {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value as Schema)]));
 }
@@ -94,6 +97,7 @@ function crdOf(kind: Kind): KubeObject {
   const { plural, shortName, scope, description, columns } = KINDS[kind];
   const { spec, status } = SCHEMAS[kind];
   const unseen = kind === 'TargetCluster' ? undefined : { observedGeneration: -1 };
+  const ownSpec = kind === 'Delivery' && WRITTEN_WHOLE;
   const openAPIV3Schema = {
     type: 'object',
     description,
@@ -102,8 +106,13 @@ function crdOf(kind: Kind): KubeObject {
       apiVersion: { type: 'string' },
       kind: { type: 'string' },
       metadata: { type: 'object' },
-      spec: { ...structural(z.toJSONSchema(spec)), description: 'What is wanted.' },
-      status: { ...structural(z.toJSONSchema(status)), description: 'What was last observed.', default: unseen },
+      spec: { ...structural(z.toJSONSchema(spec)), ...ownSpec, description: 'What is wanted.' },
+      status: {
+        ...structural(z.toJSONSchema(status)),
+        ...WRITTEN_WHOLE,
+        description: 'What was last observed.',
+        default: unseen,
+      },
     },
     ...rules(['size(self.metadata.name) <= 63', 'a name is at most 63 characters']),
   };

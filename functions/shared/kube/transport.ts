@@ -1,5 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
-import { type Dispatcher, Pool, ProxyAgent } from 'undici';
+import type { Dispatcher } from 'undici';
+// The index loads fetch, WebSocket, caches and mocks, which would double the time that a function or a command takes to load.
+import Pool from 'undici/lib/dispatcher/pool.js';
 import { digestOf } from '../manifests/json.ts';
 import { asUnreachable, messageOf, Unreachable } from './errors.ts';
 
@@ -42,20 +44,26 @@ type Lane = 'requests' | 'watches';
 interface Route {
   readonly endpoint: Endpoint;
   readonly url: URL;
+  readonly open: (options: Pool.Options) => Dispatcher;
 }
 
-function openPool({ endpoint, url }: Route, lane: Lane): Dispatcher {
-  const options = {
+async function routeTo(endpoint: Endpoint): Promise<Route> {
+  const { server, proxy, tls } = endpoint;
+  const url = new URL(server);
+  if (!proxy) return { endpoint, url, open: (options) => new Pool(url.origin, { ...options, connect: tls }) };
+  const { ProxyAgent } = (await import('undici')).default;
+  return { endpoint, url, open: (options) => new ProxyAgent({ ...options, uri: proxy, requestTls: tls }) };
+}
+
+function openPool({ open }: Route, lane: Lane): Dispatcher {
+  return open({
     connectTimeout: CONNECT_DEADLINE_MS,
     headersTimeout: 0,
     bodyTimeout: 0,
     keepAliveTimeout: 120_000,
     connections: lane === 'requests' ? 64 : null,
     h2Options: { pingInterval: PING_INTERVAL_MS },
-  };
-  return endpoint.proxy
-    ? new ProxyAgent({ ...options, uri: endpoint.proxy, requestTls: endpoint.tls })
-    : new Pool(url.origin, { ...options, connect: endpoint.tls });
+  });
 }
 
 function dispatch(pool: Dispatcher, { endpoint, url }: Route, exchange: Exchange): Promise<Answer> {
@@ -175,7 +183,7 @@ export class Transport {
       const peer = digestOf([endpoint.server, endpoint.proxy, Object.values(endpoint.tls).map(String)]);
       if (peer !== this.#peer) this.close();
       this.#peer = peer;
-      return { endpoint, url: new URL(endpoint.server) };
+      return await routeTo(endpoint);
     } catch (error) {
       this.#renew = true;
       throw error instanceof Unreachable ? error : new Unreachable('Credentials', messageOf(error));

@@ -25,6 +25,11 @@ export function isTargeted(targets: Targets | undefined, { metadata }: TargetClu
   return targets?.clusterSelector !== undefined && matches(targets.clusterSelector, metadata.labels);
 }
 
+/** Whether a Bundle of this namespace may go to the cluster, before `count` has its say. */
+export function isCandidate(namespace: string, targets: Targets | undefined, cluster: TargetCluster): boolean {
+  return isOpenTo(namespace, cluster) && isTargeted(targets, cluster);
+}
+
 export function stateNamespaceOf(cluster: TargetCluster): string {
   return cluster.spec.stateNamespace ?? DEFAULT_STATE_NAMESPACE;
 }
@@ -66,7 +71,7 @@ export function selectClusters(
   held: ReadonlySet<string>,
 ): Selection {
   const { namespace, name, targets = {} } = bundle;
-  const candidates = fleet.filter((cluster) => isOpenTo(namespace, cluster) && isTargeted(targets, cluster));
+  const candidates = fleet.filter((cluster) => isCandidate(namespace, targets, cluster));
   const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, held) : candidates;
   const usable = new Set(candidates.map(({ metadata }) => metadata.name));
   const cause =

@@ -1,0 +1,70 @@
+import { FEW_DELIVERIES } from '../shared/api/names.ts';
+import { clusterAt, keyOfBundle, TARGET_CLUSTERS } from '../shared/api/resources.ts';
+import type { Bundle, Delivery, TargetCluster } from '../shared/api/types.ts';
+import type { KubeClient } from '../shared/kube/client.ts';
+import { ignoring } from '../shared/kube/errors.ts';
+import { isLabelKey, isLabelValue } from '../shared/kube/syntax.ts';
+import { isCandidate } from '../shared/placement/select.ts';
+import { readDeliveries, roomForDeliveries } from './deliveries.ts';
+
+/** The part of the hub that bears on where one Bundle goes. */
+export interface Survey {
+  /** At least the clusters that it targets, and those that it has a Delivery on. */
+  readonly fleet: readonly TargetCluster[];
+  readonly deliveries: ReadonlyMap<string, Delivery>;
+  /** How many more Deliveries the hub may have, if the Bundle may need more. */
+  readonly room?: number;
+}
+
+async function listClusters(hub: KubeClient, labelSelector?: string): Promise<TargetCluster[]> {
+  return (await hub.list<TargetCluster>(TARGET_CLUSTERS, { labelSelector }).catch(ignoring(404))) ?? [];
+}
+
+async function readNamed(hub: KubeClient, names: ReadonlySet<string>): Promise<TargetCluster[]> {
+  if (names.size > FEW_DELIVERIES) return (await listClusters(hub)).filter(({ metadata }) => names.has(metadata.name));
+  const found = await Promise.all(
+    names.values().map((name) => hub.get<TargetCluster>(clusterAt(name)).catch(ignoring(404))),
+  );
+  return found.flatMap((cluster) => cluster ?? []);
+}
+
+async function including(hub: KubeClient, known: TargetCluster[], names: Iterable<string>): Promise<TargetCluster[]> {
+  const unknown = new Set(names).difference(new Set(known.map(({ metadata }) => metadata.name)));
+  return [...known, ...(await readNamed(hub, unknown))];
+}
+
+/** The server only narrows the list, and only by labels that it would accept in a selector. */
+async function readTargeted(hub: KubeClient, { spec }: Bundle): Promise<TargetCluster[]> {
+  const { clusterSelector, clusterNames = [] } = spec.targets ?? {};
+  const terms = Object.entries(clusterSelector?.matchLabels ?? {})
+    .filter(([key, value]) => isLabelKey(key) && isLabelValue(value))
+    .map(([key, value]) => `${key}=${value}`);
+  const matching = clusterSelector ? await listClusters(hub, terms.slice(0, 8).join() || undefined) : [];
+  return including(hub, matching, clusterNames);
+}
+
+function mayGrow({ metadata, spec, status }: Bundle, candidates: readonly string[]): boolean {
+  const wanted = Math.min(candidates.length, spec.targets?.count ?? candidates.length);
+  return !metadata.deletionTimestamp && wanted > (status?.clusters?.updated ?? 0) && !status?.rollout?.waitsFor;
+}
+
+/** Reads no more of the fleet than the Bundle concerns, so that a pass costs the same in a fleet of any size. */
+export async function survey(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<Survey> {
+  const key = keyOfBundle(bundle);
+  const { targets } = bundle.spec;
+  const reading = readTargeted(hub, bundle);
+  const candidates = reading.then((clusters) =>
+    clusters.filter((cluster) => isCandidate(key.namespace, targets, cluster)).map(({ metadata }) => metadata.name),
+  );
+  const readOwn = async (): Promise<Survey['deliveries']> => {
+    if (bundle.metadata.deletionTimestamp) return readDeliveries(hub, key);
+    const expected = targets?.clusterSelector ? await candidates : (targets?.clusterNames ?? []);
+    return readDeliveries(hub, key, { expected, mayLag });
+  };
+  const [targeted, deliveries, room] = await Promise.all([
+    reading,
+    readOwn(),
+    candidates.then((names) => (mayGrow(bundle, names) ? roomForDeliveries(hub).catch(ignoring(404)) : undefined)),
+  ]);
+  return { fleet: await including(hub, targeted, deliveries.keys()), deliveries, room };
+}
