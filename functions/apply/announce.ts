@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { API_VERSION } from '../shared/api/names.ts';
 import { keyOfDelivery } from '../shared/api/resources.ts';
 import type { Delivery } from '../shared/api/types.ts';
@@ -7,6 +8,9 @@ import { nameOf, shownRef } from '../shared/kube/objects.ts';
 import type { Action } from '../shared/telemetry/events.ts';
 import { secrecyOf } from './findings.ts';
 import type { Outcome } from './outcome.ts';
+
+/** Few enough that status does not queue behind them. */
+const EVENTS_AT_ONCE = 16;
 
 /** Tells telemetry what a pass did, and posts an Event for each recreate: on the object, and on its Bundle. */
 export async function announce(
@@ -19,7 +23,7 @@ export async function announce(
   const { revision, bundleUid } = delivery.spec;
   const { convergence, verdicts } = outcome;
   const actions: Partial<Record<Action, number>> = {};
-  const events: Promise<void>[] = [];
+  const events: (() => Promise<void>)[] = [];
   if (convergence && !convergence.pass.dryRun) {
     const secrecy = secrecyOf(convergence);
     for (const { action, ref, uid, note = '' } of convergence.pass.changes.values()) {
@@ -37,11 +41,12 @@ export async function announce(
         uid: bundleUid,
       };
       events.push(
-        postEvent(convergence.pass.connection.client, { apiVersion: ref.apiVersion, ...shownRef(ref), uid }, notice),
-        postEvent(clusters.hub.client, bundle, notice),
+        () =>
+          postEvent(convergence.pass.connection.client, { apiVersion: ref.apiVersion, ...shownRef(ref), uid }, notice),
+        () => postEvent(clusters.hub.client, bundle, notice),
       );
     }
   }
   telemetry({ type: 'pass', ...key, ...verdicts.Applied, revision, durationMs, actions });
-  await Promise.all(events);
+  await pMap(events, (post) => post(), { concurrency: EVENTS_AT_ONCE });
 }

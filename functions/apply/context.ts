@@ -5,6 +5,7 @@ import type { Connection } from '../shared/kube/clusters.ts';
 import type { KubeObject, ObjectRef } from '../shared/kube/objects.ts';
 import type { Kinds } from '../shared/plan/kinds.ts';
 import type { Observed } from '../shared/plan/observe.ts';
+import type { Rendered } from '../shared/plan/render.ts';
 import type { Controllers } from '../shared/plan/shared-fields.ts';
 import type { RevisionStore } from '../shared/revisions/store.ts';
 import type { SourceReader } from '../shared/sources/source-reader.ts';
@@ -58,6 +59,8 @@ export interface Pass extends Target, PassOptions {
   readonly live: Map<string, Observed>;
   /** The keys of objects that something depends on, which stay in `live` whole. */
   readonly keepsWhole: ReadonlySet<string>;
+  /** The manifests whose update is planned or under way, and may become a delete and a create. */
+  readonly replaceable: Set<Rendered>;
   readonly changes: Map<string, Change>;
   /** The keys of objects whose delete or hand-over got no answer in this pass. */
   readonly unanswered: Set<string>;

@@ -49,6 +49,6 @@ function reclaim({ ledger, live }: Pass, manifests: readonly Rendered[]): string
 export async function fenceOffLateWrites(pass: Pass, manifests: readonly Rendered[]): Promise<void> {
   if (pass.dryRun) return;
   const reclaimed = reclaim(pass, manifests);
-  if (reclaimed.length > 0) await pass.ledger.intendDeletion(reclaimed, true);
+  if (reclaimed.length > 0) await Promise.all([pass.ledger.intendDeletion(reclaimed), pass.ledger.save()]);
   await pMap(pass.ledger.unansweredDeletions, (key) => fenceOne(pass, key), { concurrency: WRITES_AT_ONCE });
 }

@@ -17,6 +17,7 @@ export class Ledger {
   /** Undefined in a dry run, which saves nothing. */
   readonly #store: InventoryStore | undefined;
   readonly #deleting: Set<string>;
+  readonly #replacing = new Set<string>();
   #stored: StoredInventory | undefined;
   #saving: Promise<void> = Promise.resolve();
   #queued: Promise<void> | undefined;
@@ -34,10 +35,25 @@ export class Ledger {
   }
 
   /** Resolves once the inventory says that these objects may have a delete under way. */
-  intendDeletion(keys: readonly string[], hasOtherNews = false): Promise<void> {
+  intendDeletion(keys: readonly string[]): Promise<void> {
     const count = this.#deleting.size;
     for (const key of keys) this.#deleting.add(key);
-    return hasOtherNews || this.#deleting.size > count ? this.save() : this.#saving;
+    return this.#deleting.size > count ? this.save() : this.#saving;
+  }
+
+  /**
+   * The same for a delete and the create after it, which may land late too. `likely` are recorded along with `key`, or
+   * a thousand recreates would write the inventory hundreds of times.
+   */
+  intendReplacement(key: string, likely: Iterable<string>, unansweredUntil: number): Promise<void> {
+    if (this.#replacing.has(key)) return this.#saving;
+    for (const one of [key, ...likely]) {
+      const entry = this.entries.get(one);
+      if (entry) this.entries.set(one, { ...entry, unansweredUntil });
+      this.#replacing.add(one);
+      this.#deleting.add(one);
+    }
+    return this.save();
   }
 
   deletionSettled(key: string): void {

@@ -87,11 +87,14 @@ async function restore(pass: Pass, at: Location, { status, ...old }: KubeObject)
   }
 }
 
-/** Rule 6: the create that follows the delete may land late, so the inventory has it first. */
-async function intendCreate({ ledger, now }: Pass, key: string): Promise<void> {
-  const entry = ledger.entries.get(key);
-  if (entry) ledger.entries.set(key, { ...entry, unansweredUntil: now() + LANDING_MS });
-  await ledger.intendDeletion([key], true);
+/** Rule 6: the inventory has the intent first. What makes one object immutable often does the same to others of its kind. */
+function intendReplacement({ ledger, replaceable, now }: Pass, { key, ref }: Rendered): Promise<void> {
+  const likely = replaceable.values().filter((other) => groupKind(other.ref) === groupKind(ref));
+  return ledger.intendReplacement(
+    key,
+    likely.map((other) => other.key),
+    now() + LANDING_MS,
+  );
 }
 
 /** Replaces an object whose change is immutable. The caller has proved that the replacement would be accepted. */
@@ -99,7 +102,7 @@ export async function recreate(pass: Pass, refused: Refused): Promise<KubeObject
   const { manifest, at, body, live, error } = refused;
   const kept = await whyKept(pass, refused);
   if (kept) throw failure('Immutable', `${causeOf(error)}; ${kept}`);
-  await intendCreate(pass, manifest.key);
+  await intendReplacement(pass, manifest);
   await deleteObject(pass, at, live, groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined);
   const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: causeOf(error) } as const;
   pass.changes.set(manifest.key, change);

@@ -65,6 +65,7 @@ export function noteIntent(pass: Pass, located: Located, { step, facts }: Plan):
     step.do === 'create' ||
     step.do === 'adopt' ||
     (step.do === 'update' && (!facts.entry || facts.ownership.is !== 'ours'));
+  if (step.do === 'update' && located.manifest.policy.recreate !== 'Never') pass.replaceable.add(located.manifest);
   const unansweredUntil = pass.now() + LANDING_MS;
   if (claims)
     pass.ledger.entries.set(located.manifest.key, { ...entryIn('intent', located, facts.entry), unansweredUntil });
@@ -128,6 +129,7 @@ class Settlement {
   }
 
   #record(entry: Entry): undefined {
+    this.#pass.replaceable.delete(this.#write.manifest);
     this.#pass.ledger.entries.set(this.#write.manifest.key, entry);
   }
 

@@ -16,7 +16,7 @@ import { assign } from './assign.ts';
 import type { Placing } from './context.ts';
 import { type Distributed, distribute } from './distribute.ts';
 import { dropAbandoned, release, withFinalizer } from './finalizer.ts';
-import { type Revised, revise } from './revise.ts';
+import { asLastRevised, type Revised, revise } from './revise.ts';
 import { rollUp } from './roll-up.ts';
 import { survey } from './survey.ts';
 
@@ -34,15 +34,19 @@ function selectionOf(bundle: Bundle, fleet: readonly TargetCluster[], held: Read
   return deletionTimestamp ? NOWHERE : selectClusters({ namespace, name, targets: bundle.spec.targets }, fleet, held);
 }
 
+/** Nothing has been heard of the Bundle's spec or sources since its status was written. */
+function isRollUp(bundle: Bundle, { messages }: Work): boolean {
+  return isObserved(bundle) && messages.every(({ reason }) => reason === 'status' || reason === 'cluster');
+}
+
 /**
  * Whether the API server's cached view of the Deliveries will do. Each write is guarded, and the watcher asks again if
  * the status misses something, but a rollout's budget must be counted against the truth.
  */
-function mayLag(bundle: Bundle, { messages }: Work): boolean {
+function mayLag(bundle: Bundle, work: Work): boolean {
   const { revision, rollout } = bundle.status ?? {};
   if (revision === undefined) return true;
-  const isRollUp = isObserved(bundle) && messages.every(({ reason }) => reason === 'status' || reason === 'cluster');
-  return isRollUp && (revision === 1 || rollout?.completedRevision === revision);
+  return isRollUp(bundle, work) && (revision === 1 || rollout?.completedRevision === revision);
 }
 
 /** Sources to a revision, the revision to Deliveries. */
@@ -55,7 +59,7 @@ async function place(placing: Placing, work: Work, read: Bundle, cached: History
     survey(hub, read, mayLag(read, work)),
     read.metadata.deletionTimestamp
       ? ({ history: cached, reads: [], hasGap: false } as Revised)
-      : revise(placing, read, cached, expectChange),
+      : (isRollUp(read, work) && asLastRevised(read, cached)) || revise(placing, read, cached, expectChange),
   ]);
   const targeted = fleet.filter((cluster) => isCandidate(keyOfBundle(read).namespace, read.spec.targets, cluster));
   const selection = selectionOf(bundle, fleet, new Set(before.keys().filter((name) => !before.get(name)?.spec.remove)));

@@ -1,3 +1,4 @@
+import { currentCondition } from '../shared/api/conditions.ts';
 import { STEER } from '../shared/api/names.ts';
 import { keyOfBundle } from '../shared/api/resources.ts';
 import type { Bundle } from '../shared/api/types.ts';
@@ -24,9 +25,13 @@ async function confirmed(hub: KubeClient, bundle: Bundle, cached: History): Prom
     : readHistory(hub, keyOfBundle(bundle));
 }
 
-function holds({ revisions, blobs }: History, snapshot: Snapshot): boolean {
+function latestIfWhole({ revisions, blobs }: History): Revision | undefined {
   const latest = revisions.at(-1);
-  return latest?.digest === snapshot.digest && latest.blobs.every((name) => blobs.has(name));
+  return latest?.blobs.every((name) => blobs.has(name)) ? latest : undefined;
+}
+
+function holds(history: History, snapshot: Snapshot): boolean {
+  return latestIfWhole(history)?.digest === snapshot.digest;
 }
 
 async function extended(
@@ -55,6 +60,18 @@ async function extended(
     if (fresh && holds(fresh, snapshot)) return fresh;
     throw error;
   }
+}
+
+/**
+ * What the last pass made of the sources, if all went well then and its revision still stands. The watcher compares the
+ * sources with the reads in status, so a change since then has a message of its own.
+ */
+export function asLastRevised(bundle: Bundle, history: History): Revised | undefined {
+  const { revision, latestRevision, reads = [], retry } = bundle.status ?? {};
+  const target = latestIfWhole(history);
+  const isSound = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
+  const stands = target !== undefined && target.number === revision && revision === latestRevision;
+  return isSound && stands ? { history, target, reads, hasGap: false } : undefined;
 }
 
 /** Reads the sources, and makes a new revision if they differ from the latest. A pinned Bundle reads none. */

@@ -4,14 +4,14 @@ import type { Bundle, SourceRead, TargetCluster } from '../shared/api/types.ts';
 import { Mirror, mirrorKey } from '../shared/kube/mirror.ts';
 import { isCandidate } from '../shared/placement/select.ts';
 import { isOverdue } from '../shared/queue/retry-chain.ts';
-import { type Stamp, stampOf, versionOf } from '../shared/sources/reads.ts';
+import { versionOf } from '../shared/sources/reads.ts';
 import { isAbandoned, observedDigest, unreachableCause } from '../shared/status/observed.ts';
 import type { FleetCounts } from '../shared/telemetry/events.ts';
 import type { Window } from './coalescer.ts';
 import { pause, type Watching } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';
 import { type BundleSummary, type ClusterSummary, type DeliverySummary, summarizeBundle } from './summaries.ts';
-import { WatchSet, type WatchSpec } from './watch-set.ts';
+import type { WatchSpec } from './watch-set.ts';
 
 const FOLLOW_UP_MS = 2000;
 
@@ -34,19 +34,12 @@ export class BundleWatch implements HubListener {
   readonly #watching: Watching;
   readonly #hub: HubView;
   readonly #bundles: Mirror<Bundle, BundleSummary>;
-  readonly #sources: WatchSet<Stamp>;
   readonly #firstReaches = new WeakMap<BundleSummary, number>();
 
   constructor(watching: Watching, hub: HubView) {
     this.#watching = watching;
     this.#hub = hub;
     const { client } = watching.deps.clusters.hub;
-    this.#sources = new WatchSet(client, watching, {
-      summarize: stampOf,
-      onChange: (_, users, now, before) => this.#checkSourcesOf(users, (now ?? before)?.name),
-      onSync: (users) => this.#checkSourcesOf(users),
-      onError: ({ plural }, _, error) => watching.complain(`${plural} on the hub`, error),
-    });
     this.#bundles = new Mirror(client, BUNDLES, {
       signal: watching.signal,
       silenceMs: watching.silenceMs,
@@ -89,12 +82,21 @@ export class BundleWatch implements HubListener {
       this.#followUp({ namespace, bundle }, clusters);
   }
 
+  onObject(ids: Iterable<string>, name?: string): void {
+    for (const id of ids) {
+      const bundle = this.#bundles.get(id);
+      const isConcerned = bundle?.reads.some((read) => name === undefined || (read.name ?? name) === name);
+      const changed = bundle && isConcerned && this.#changedSource(bundle);
+      if (changed) this.#watching.send({ ...bundle.key, reason: 'source' }, `${bundle.version} ${changed}`, 10);
+    }
+  }
+
   /** Enqueues each Bundle whose status is not about what the hub holds now. `event` tells one sweep from the next. */
   sweep(event: string): void {
     const { deps, send } = this.#watching;
     const clusters = this.#hub.clusters();
     for (const bundle of this.#bundles.values()) {
-      this.#sources.want(bundle.id, bundle.reads.map(specOf));
+      this.#hub.objects.want(bundle.id, bundle.reads.map(specOf));
       const isStale = bundle.lacksFinalizer || this.#isBehind(bundle, clusters) || this.#changedSource(bundle);
       if (!bundle.isReleased && (isStale || isOverdue(bundle.retry, deps.now())))
         send({ ...bundle.key, reason: 'sweep' }, event);
@@ -105,7 +107,6 @@ export class BundleWatch implements HubListener {
         : deliveries.values().find(({ createdAt }) => isAbandoned(createdAt, deps.now()));
       if (abandoned) send({ namespace: abandoned.key.namespace, bundle: abandoned.key.bundle, reason: 'sweep' }, event);
     }
-    this.#sources.dropIdle(deps.now());
   }
 
   counts(): FleetCounts {
@@ -157,29 +158,19 @@ export class BundleWatch implements HubListener {
   }
 
   #onBundle(now: BundleSummary | undefined, before: BundleSummary | undefined): void {
-    if (!now) return void (before && this.#sources.want(before.id, []));
-    this.#sources.want(now.id, now.reads.map(specOf));
+    if (!now) return void (before && this.#hub.objects.want(before.id, []));
+    this.#hub.objects.want(now.id, now.reads.map(specOf));
     const hasLostFinalizer = now.lacksFinalizer && before?.lacksFinalizer === false;
     if (now.isReleased) return;
     if (now.stamp !== before?.stamp || hasLostFinalizer)
       this.#watching.send({ ...now.key, reason: 'spec' }, now.version);
-    else this.#checkSourcesOf([now.id]);
-  }
-
-  /** With `name`, only for Bundles that may read an object of that name. */
-  #checkSourcesOf(ids: Iterable<string>, name?: string): void {
-    for (const id of ids) {
-      const bundle = this.#bundles.get(id);
-      const isConcerned = bundle?.reads.some((read) => name === undefined || (read.name ?? name) === name);
-      const changed = bundle && isConcerned && this.#changedSource(bundle);
-      if (changed) this.#watching.send({ ...bundle.key, reason: 'source' }, `${bundle.version} ${changed}`, 10);
-    }
+    else this.onObject([now.id]);
   }
 
   /** The versions of the sources that differ from what place last read. */
   #changedSource({ reads }: BundleSummary): string {
     const versions = reads.flatMap((read) => {
-      const mirror = this.#sources.mirror(specOf(read));
+      const mirror = this.#hub.objects.mirror(specOf(read));
       if (!mirror) return [];
       const version = versionOf(
         read,

@@ -10,7 +10,6 @@ import { pause, type Watching } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';
 import { InventoryView } from './inventory-view.ts';
 import type { ClusterSummary, DeliverySummary } from './summaries.ts';
-import { WatchSet } from './watch-set.ts';
 
 /** A run that connects to all its clusters at once has no time for the changes that come meanwhile. */
 const LINKING = { pauseMs: 120, withinMs: 12_000 };
@@ -20,7 +19,6 @@ export class DeliveryWatch implements HubListener {
   readonly #watching: Watching;
   readonly #hub: HubView;
   readonly #links = new Map<string, ClusterLink>();
-  readonly #kubeconfigs: WatchSet<string>;
   readonly #reports: InventoryView;
   #linking: Promise<void> | undefined;
 
@@ -28,19 +26,6 @@ export class DeliveryWatch implements HubListener {
     this.#watching = watching;
     this.#hub = hub;
     const { client } = watching.deps.clusters.hub;
-    const refresh = (clusters: ReadonlySet<string>, secret?: string): void => {
-      for (const name of clusters) {
-        const cluster = hub.cluster(name);
-        if (cluster && (secret ?? kubeconfigSecretOf(cluster)?.name) === kubeconfigSecretOf(cluster)?.name)
-          this.#links.get(name)?.connect();
-      }
-    };
-    this.#kubeconfigs = new WatchSet(client, watching, {
-      summarize: ({ metadata }) => metadata.name,
-      onChange: (_, clusters, now, before) => refresh(clusters, now ?? before),
-      onSync: (clusters) => refresh(clusters),
-      onError: (_, __, error) => watching.complain('Secrets on the hub', error),
-    });
     this.#reports = new InventoryView(client, watching, {
       holds: 'report',
       namespace: ADMIN_NAMESPACE,
@@ -75,6 +60,14 @@ export class DeliveryWatch implements HubListener {
     this.#links.get(key.cluster)?.target?.onDelivery(key);
   }
 
+  onObject(clusters: ReadonlySet<string>, secret?: string): void {
+    for (const name of clusters) {
+      const cluster = this.#hub.cluster(name);
+      if (cluster && (secret === undefined || secret === kubeconfigSecretOf(cluster)?.name))
+        this.#links.get(name)?.connect();
+    }
+  }
+
   /** Enqueues each Delivery whose status is stale or overdue, and looks at each cluster's objects again. */
   sweep(event: string): void {
     const { deps, send } = this.#watching;
@@ -89,7 +82,6 @@ export class DeliveryWatch implements HubListener {
         this.#checkDependencies(delivery, event);
       }
     }
-    this.#kubeconfigs.dropIdle(deps.now());
     this.#linking ??= this.#linkInTurn();
   }
 
@@ -118,7 +110,7 @@ export class DeliveryWatch implements HubListener {
     this.#links.delete(name);
     const cluster = this.#hub.cluster(name);
     const secret = cluster && kubeconfigSecretOf(cluster);
-    this.#kubeconfigs.want(name, secret ? [{ ...SECRETS, namespace: secret.namespace }] : []);
+    this.#hub.objects.want(name, secret ? [{ ...SECRETS, namespace: secret.namespace }] : []);
     if (cluster) this.#links.set(name, new ClusterLink(this.#watching, this.#hub, name, this.#reports));
   }
 

@@ -2,12 +2,16 @@ import { bucketOf, bucketsOfShard, bundleId, type DeliveryKey, LABEL } from '../
 import { DELIVERIES, TARGET_CLUSTERS } from '../shared/api/resources.ts';
 import type { Delivery, TargetCluster } from '../shared/api/types.ts';
 import { Mirror, mirrorKey } from '../shared/kube/mirror.ts';
+import { type Stamp, stampOf } from '../shared/sources/reads.ts';
 import type { Watching } from './context.ts';
 import { type ClusterSummary, type DeliverySummary, summarizeCluster, summarizeDelivery } from './summaries.ts';
+import { WatchSet } from './watch-set.ts';
 
 export interface HubListener {
   onCluster(now: ClusterSummary | undefined, before: ClusterSummary | undefined): void;
   onDelivery(now: DeliverySummary | undefined, before: DeliverySummary | undefined): void;
+  /** Something that these users of `objects` want has changed, or without a name, has been listed. */
+  onObject(users: ReadonlySet<string>, name?: string): void;
 }
 
 type Index = Map<string, Map<string, DeliverySummary>>;
@@ -23,6 +27,8 @@ function put(index: Index, outer: string, inner: string, delivery: DeliverySumma
 /** The clusters and Deliveries on the hub. Shard 0 sees every Delivery, since it speaks for the Bundles; the others see their own. */
 export class HubView {
   readonly synced: Promise<unknown>;
+  /** What else is watched on the hub: sources for Bundles, by id, and kubeconfigs for clusters, by name. */
+  readonly objects: WatchSet<Stamp>;
   readonly listeners: HubListener[] = [];
   readonly #watching: Watching;
   readonly #clusters: Mirror<TargetCluster, ClusterSummary>;
@@ -52,6 +58,15 @@ export class HubView {
         if (now) this.#index(now.key, now);
         for (const listener of now || before ? this.listeners : []) listener.onDelivery(now, before);
       },
+    });
+    const tell = (users: ReadonlySet<string>, name?: string): void => {
+      for (const listener of this.listeners) listener.onObject(users, name);
+    };
+    this.objects = new WatchSet(deps.clusters.hub.client, watching, {
+      summarize: stampOf,
+      onChange: (_, users, now, before) => tell(users, (now ?? before)?.name),
+      onSync: tell,
+      onError: ({ plural }, _, error) => watching.complain(`${plural} on the hub`, error),
     });
     this.synced = Promise.all([this.#clusters.synced, deliveries.synced]);
   }

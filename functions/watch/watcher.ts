@@ -67,6 +67,7 @@ export async function watch(
       const event = `sweep ${deps.now()}`;
       bundles?.sweep(event);
       deliveries.sweep(event);
+      hub.objects.dropIdle(deps.now());
     };
     const beat = (): Promise<void> =>
       heartbeat.beat().then(

@@ -215,6 +215,50 @@ describe('delivery', () => {
     expect(await fleet.target.get(configMap(ns, 'c'))).toBeDefined();
   });
 
+  it('reads no cluster that it does not concern, and keeps odd labels out of its selector', async () => {
+    const ns = await fleet.scratch();
+    await fleet.hub.patch(targetCluster('a'), { metadata: { labels: { env: ns } } });
+    const listsFor = async (targets: unknown, reason: string) => {
+      await fleet.settled();
+      fleet.hub.proxy.requests.length = 0;
+      await fleet.put(ns, [configMap(ns, 'c')], { targets });
+      await fleet.reaches(ns, reason);
+      const lists = fleet.hub.proxy.requests.filter(
+        ({ path, isWatch }) => path.endsWith('/targetclusters') && !isWatch,
+      );
+      return [...new Set(lists.map(({ query }) => query.labelSelector))];
+    };
+    expect(await listsFor(onA, 'Applied')).toEqual([]);
+    expect(await listsFor({ clusterSelector: { matchLabels: { env: ns } } }, 'Applied')).toEqual([`env=${ns}`]);
+    const odd = { env: ns, 'a//b': 'c', d: 'e,!f', long: 'x'.repeat(64) };
+    expect(await listsFor({ clusterSelector: { matchLabels: odd }, ...onA }, 'Applied')).toEqual([`env=${ns}`]);
+    expect(await listsFor({ clusterSelector: { matchLabels: odd }, onDeselect: 'Prune' }, 'NoClusters')).toEqual([
+      `env=${ns}`,
+    ]);
+    await until('the prune', async () => !(await fleet.target.get(configMap(ns, 'c'))));
+  });
+
+  it('sums up status without reading the sources, and still follows an edit made meanwhile', async () => {
+    const ns = await fleet.scratch();
+    const source = (value: string) =>
+      configMap('kubeferry', ns, { 'a.yaml': yamlOf(deployment(ns, 'web'), configMap(ns, 'c', { value })) });
+    await fleet.hub.apply(source('1'));
+    await fleet.hub.apply(bundle(ns, { sources: [{ configMapRef: { name: ns } }], targets: onA }));
+    await fleet.reaches(ns, 'Applied');
+    await fleet.settled();
+    fleet.hub.proxy.requests.length = 0;
+    let readsBeforeEdit: unknown[] | undefined;
+    fleet.hub.proxy.intercept(async ({ path }) => {
+      if (readsBeforeEdit || !path.endsWith(`/bundles/${ns}/status`)) return;
+      readsBeforeEdit = fleet.hub.proxy.requests.filter((request) => request.path.endsWith(`/configmaps/${ns}`));
+      await fleet.hub.apply(source('2'));
+    });
+    await fleet.target.makeAvailable(deployment(ns, 'web'));
+    await fleet.when(ns, ({ status }) => status.lastAppliedRevision === 2);
+    expect(readsBeforeEdit).toEqual([]);
+    expect((await fleet.target.get(configMap(ns, 'c'))).data).toEqual({ value: '2' });
+  });
+
   it('goes on beside a dead aggregated API, and retries a manifest behind a webhook that is down', async () => {
     const ns = await fleet.scratch();
     const api = object('apiregistration.k8s.io/v1', 'APIService', 'v1.dead.example.com', {

@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { decompress } from '../../functions/shared/kube/blobs.ts';
+import { keyOf } from '../../functions/shared/kube/objects.ts';
 import type { Any } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import {
@@ -36,6 +38,30 @@ describe('recreating', () => {
     await expect
       .poll(() => fleet.target.list(object('v1', 'Event', '', {}, ns)))
       .toMatchObject([{ reason: 'Recreated', involvedObject: { uid: live.metadata.uid } }]);
+  });
+
+  it('records many recreates in one write before the first delete, and leaves no intent behind', async () => {
+    const ns = await fleet.scratch();
+    const bindings = (role: string) => [
+      ...Array.from({ length: 80 }, (_, n) => binding(ns, `b${n}`, role)),
+      binding(ns, 'subjects', 'view', [{ kind: 'User', name: role }]),
+    ];
+    await fleet.deliver(ns, bindings('view'));
+    await fleet.settled();
+    const uid = await fleet.target.uid(binding(ns, 'subjects', ''));
+    fleet.target.proxy.requests.length = 0;
+    await fleet.deliver(ns, bindings('edit'));
+    const writes = fleet.target.proxy.requests.filter(({ isWrite }) => isWrite);
+    const saves = writes.filter(({ path }) => path.includes('/secrets/inventory.'));
+    const [intent, last] = saves.map(({ body }) =>
+      JSON.parse(decompress(Buffer.from(JSON.parse(body).data.inventory, 'base64'))),
+    );
+    expect([saves.length, deletes().length]).toEqual([2, 80]);
+    expect(writes.indexOf(saves[0]!)).toBeLessThan(writes.indexOf(deletes()[0]!));
+    const intended = intent.entries.filter(({ name, unansweredUntil }: Any) => name !== 'subjects' && unansweredUntil);
+    expect(intended.filter((entry: Any) => intent.deleting.includes(keyOf(entry)))).toHaveLength(80);
+    expect(JSON.stringify(last)).not.toMatch(/deleting|unansweredUntil/);
+    expect(await fleet.target.uid(binding(ns, 'subjects', ''))).toBe(uid);
   });
 
   it('finishes a roleRef change that was cut off between the delete and the create', async () => {

@@ -257,7 +257,7 @@ describe('rule 11', () => {
     await fleet.settled();
     // Place would put both right at once, so it is kept from seeing them.
     fleet.hub.proxy.intercept(({ path, isWatch }) =>
-      path.endsWith('/targetclusters') && !isWatch ? { status: 503 } : undefined,
+      path.endsWith('/deliveries') && !isWatch ? { status: 503 } : undefined,
     );
     fleet.target.proxy.requests.length = 0;
     const forged = {

@@ -1,9 +1,14 @@
+import { once } from 'node:events';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { type AddressInfo, connect } from 'node:net';
 import { delimiter, join } from 'node:path';
+import { pipeline } from 'node:stream';
 import pMap from 'p-map';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { TARGET_CLUSTERS } from '../../functions/shared/api/resources.ts';
-import { Cluster } from '../support/cluster.ts';
+import { parseYaml } from '../../functions/shared/manifests/read.ts';
+import { type Any, Cluster } from '../support/cluster.ts';
 import { binding, configMap, namespace, object, secret, targetCluster } from '../support/objects.ts';
 import { usePlanes } from '../support/planes.ts';
 import { kubeconfig, useUser } from './cli.ts';
@@ -143,4 +148,22 @@ test('the 1,001st cluster is refused, and one that has joined can still be chang
   );
   expect(await user.exits(1, 'join more --hub')).toContain('limit of 1,000 clusters');
   await user.runs('join c7 --label env=prod');
+});
+
+test("a kubeconfig's proxy-url carries every request", async () => {
+  const { port } = new URL(planes.hub.url);
+  const tunnels: (string | undefined)[] = [];
+  const proxy = createServer().on('connect', ({ url }, socket) => {
+    tunnels.push(url);
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    pipeline(socket, connect(Number(port), '127.0.0.1'), socket, () => {});
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  // Nothing listens on port 1, so only the proxy can reach the hub.
+  const [config] = parseYaml(planes.hub.kubeconfig.replace(`:${port}`, ':1'), 'the hub') as Any[];
+  config.clusters[0].cluster['proxy-url'] = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+  await user.runs(['install', '--kubeconfig', user.write('proxied', [config])]);
+  expect(new Set(tunnels)).toEqual(new Set(['127.0.0.1:1']));
+  expect(await hub().get(crd('bundles'))).toBeDefined();
 });
