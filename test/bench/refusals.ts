@@ -19,6 +19,9 @@ const INPUTS: Record<string, () => string> = {
   'Nesting 100,000 deep': () => doc(0, `x: ${'['.repeat(100_000)}${']'.repeat(100_000)}`),
   'One document of 18 million empty maps': () => doc(0, `x: [${'{},'.repeat(18e6)}]`),
   'The same, spread over 9,000 documents': () => docs(9000, `x: [${'{},'.repeat(2000)}]`),
+  'Maps in maps, over 9,000 documents': () =>
+    docs(9000, `x: [${`${'{a: '.repeat(100)}1${'}'.repeat(100)},`.repeat(10)}]`),
+  'Numbers, over 9,000 documents': () => docs(9000, `x: [${'1.5,a,'.repeat(1000)}]`),
 };
 
 /** Each input is read in a process of its own, with a heap that leaves room for the rest of it within 512 MB. */

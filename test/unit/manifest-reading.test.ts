@@ -195,6 +195,12 @@ describe('limits', () => {
     expect(refusal(() => read(text))).toMatch(message);
   });
 
+  test('counts mappings and lists over all documents, also those that it has read before', () => {
+    const dense = JSON.stringify({ ...object('dense'), x: Array(1000).fill({}) });
+    expect(read(`${dense}\n`.repeat(1990))).toHaveLength(1990);
+    expect(refusal(() => read(`${dense}\n`.repeat(2000)))).toMatch(/2 million mappings and lists/);
+  });
+
   test('accepts exactly the most objects, and counts sources together', () => {
     const allowance = newAllowance();
     const located = readManifests(many(LIMITS.objects), 'a', allowance);

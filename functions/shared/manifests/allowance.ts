@@ -4,6 +4,8 @@ import { LIMITS } from '../api/names.ts';
 export const MAX_DEPTH = 500;
 /** Tiny values take twenty times their text in memory, so bytes alone do not bound it. */
 const MAX_VALUES = 5_000_000;
+/** These take seven times the memory of other values. 64 MiB of plain Deployments and ConfigMaps has fewer. */
+const MAX_CONTAINERS = 2_000_000;
 
 export const TOO_MANY_OBJECTS = `more than ${LIMITS.objects.toLocaleString('en-US')} objects, the limit for a Bundle`;
 export const TOO_MANY_BYTES = `more than ${LIMITS.manifestBytes / 2 ** 20} MiB of manifests, the limit for a Bundle`;
@@ -27,6 +29,8 @@ export interface Allowance {
   /** Values and their characters, once aliases are expanded. */
   values: number;
   characters: number;
+  /** The values that are mappings or lists. */
+  containers: number;
   /** Text that may be parsed again after a repair. */
   reparsed: number;
 }
@@ -37,23 +41,31 @@ export function newAllowance(): Allowance {
     objects: LIMITS.objects,
     values: MAX_VALUES,
     characters: LIMITS.manifestBytes,
+    containers: MAX_CONTAINERS,
     reparsed: 24 * 2 ** 20,
   };
 }
 
-export function spend(allowance: Allowance, values: number, characters: number): void {
+export function spend(allowance: Allowance, values: number, characters: number, containers = 0): void {
+  allowance.containers -= containers;
   allowance.values -= values;
   allowance.characters -= characters;
   if (allowance.characters < 0) throw new Fault(`${TOO_MANY_BYTES}, with aliases expanded`);
   if (allowance.values < 0) {
     throw new Fault(`more than ${MAX_VALUES / 1e6} million values with aliases expanded, the limit for a Bundle`);
   }
+  if (allowance.containers < 0) {
+    throw new Fault(
+      `more than ${MAX_CONTAINERS / 1e6} million mappings and lists with aliases expanded, the limit for a Bundle`,
+    );
+  }
 }
 
 /** Pays for a parsed value before anything copies it: an alias is a shared reference until then. */
 export function spendOn(allowance: Allowance, value: unknown, depth = 0): void {
-  spend(allowance, 1, typeof value === 'string' ? value.length : 0);
-  if (typeof value !== 'object' || value === null) return;
+  const isContainer = typeof value === 'object' && value !== null;
+  spend(allowance, 1, typeof value === 'string' ? value.length : 0, Number(isContainer));
+  if (!isContainer) return;
   if (depth >= MAX_DEPTH) throw new Fault(TOO_DEEP);
   if (Array.isArray(value)) {
     for (const item of value) spendOn(allowance, item, depth + 1);

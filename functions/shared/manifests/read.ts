@@ -24,6 +24,7 @@ interface Reading {
   readonly found: readonly Found[];
   readonly values: number;
   readonly characters: number;
+  readonly containers: number;
 }
 
 const BYTES_PER_VALUE = 64;
@@ -76,15 +77,20 @@ function manifestsOf(parsed: Parsed, room: number): Found[] {
 function readDocument(slice: string, allowance: Allowance): readonly Found[] {
   const cached = readings.get(slice);
   if (cached) {
-    spend(allowance, cached.values, cached.characters);
+    spend(allowance, cached.values, cached.characters, cached.containers);
     if (cached.found.length > allowance.objects) throw new Fault(TOO_MANY_OBJECTS);
     return cached.found;
   }
   // A slice keeps the whole text that it was cut from alive, which the cache's size would not count.
   const text = structuredClone(slice);
-  const { values, characters } = allowance;
+  const { values, characters, containers } = allowance;
   const found = manifestsOf(parseDocument(text, allowance), allowance.objects);
-  readings.set(text, { found, values: values - allowance.values, characters: characters - allowance.characters });
+  readings.set(text, {
+    found,
+    values: values - allowance.values,
+    characters: characters - allowance.characters,
+    containers: containers - allowance.containers,
+  });
   return found;
 }
 
