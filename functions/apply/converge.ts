@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { BundleDependency, BundlePolicy, DeliverySpec } from '../shared/api/types.ts';
 import type { Entry, Provenance } from '../shared/inventory/inventory.ts';
 import { isMarkedFor } from '../shared/inventory/marks.ts';
@@ -15,7 +14,7 @@ import type { Hub, Pass, PassOptions, Target } from './context.ts';
 import { Dependencies } from './dependencies.ts';
 import { execute, type Holds } from './execute.ts';
 import { fenceOffLateWrites } from './fence.ts';
-import { earlyEdits, narrowed } from './head-start.ts';
+import { earlyEdits, headStartFor, narrowed } from './head-start.ts';
 import { Ledger } from './ledger.ts';
 import { Neighbours } from './neighbours.ts';
 import { OwnAccess } from './own-access.ts';
@@ -154,12 +153,12 @@ export async function converge(hub: Hub, target: Target, goal: Goal, options: Pa
       dependencies,
       holds,
     );
+  const editing = execution(true);
   const surveyAll = async (): Promise<void> => {
-    // The edits are on the wire first, or the server would work on them last.
-    if (early.size > 0) await nextTurn();
+    if (early.size > 0) await headStartFor(editing);
     await survey(pass, manifests, { entries, sought: dependencies.sought() }, hasNewChecks);
   };
-  await Promise.all([execution(true), surveyAll(), dependencies.readBundles(pass)]);
+  await Promise.all([editing, surveyAll(), dependencies.readBundles(pass)]);
   if (await rebuildIfLost(pass, goal)) await survey(pass, manifests, { entries }, true);
   await fenceOffLateWrites(pass, manifests);
   for (const key of pass.ledger.unansweredDeletions) pass.unanswered.add(key);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Round } from '../shared/plan/order.ts';
 import type { Rendered } from '../shared/plan/render.ts';
 import type { Pass } from './context.ts';
@@ -5,6 +6,7 @@ import type { Dependencies } from './dependencies.ts';
 
 /** Up to this many edits in a Bundle of at least so many objects, reading them apart is worth its requests. */
 const [FEW_EDITS, MANY_OBJECTS] = [8, 50];
+const HEAD_START_MS = 5;
 
 /**
  * The edits that may be written while the Bundle's other objects are still being read. They qualify together or not at
@@ -18,6 +20,11 @@ export function earlyEdits({ ledger, dryRun }: Pass, rounds: readonly Round[], d
   const isPlain = ({ key, error, policy }: Rendered): boolean =>
     ledger.entries.get(key)?.state === 'applied' && !error && !policy.absent && policy.recreate === 'Never';
   return manifests.length >= MANY_OBJECTS && edited.length <= FEW_EDITS && edited.every(isPlain) ? edited : [];
+}
+
+/** A server that is given long lists to make at the same time gets to the edits last. A distant one is not waited for. */
+export function headStartFor(editing: Promise<void>): Promise<void> {
+  return Promise.race([editing, sleep(HEAD_START_MS)]);
 }
 
 export function narrowed(rounds: readonly Round[], keeps: (manifest: Rendered) => boolean): Round[] {

@@ -5,6 +5,8 @@ import { ignoring, isGone } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, NAMESPACES, SECRETS } from '../kube/paths.ts';
 import { dataOf, SECRET_BYTES, type Secret, secretOf } from '../kube/secrets.ts';
+import { cacheOf } from '../manifests/cache.ts';
+import { digest } from '../manifests/json.ts';
 import type { Inventory } from './inventory.ts';
 
 const FORMAT = '1';
@@ -24,6 +26,13 @@ export interface StoredInventory {
 export function inventoryName(holds: Holds, key: DeliveryKey): string {
   return hashedName(`${holds}.${key.bundle}`, deliveryId(key));
 }
+
+const BYTES_PER_ENTRY = 600;
+/** What was written lately, by the digest of its packed bytes: the next pass mostly finds just that. */
+const written = cacheOf<{ readonly client: KubeClient; readonly inventory: Inventory }>(
+  16 << 20,
+  ({ inventory }) => (inventory.entries.length + 1) * BYTES_PER_ENTRY,
+);
 
 /** Inventories, packed into Secrets of one namespace. */
 export class InventoryStore {
@@ -58,7 +67,8 @@ export class InventoryStore {
     if (Number(data.get('format')) > Number(FORMAT)) return { ...stored, isFromTheFuture: true };
     try {
       const bytes = data.get('inventory') ?? (await readBlobs(this.#client, this.#namespace, stored.blobs));
-      const inventory: Inventory = JSON.parse(decompress(bytes));
+      const known = written.get(digest(bytes));
+      const inventory: Inventory = known?.client === this.#client ? known.inventory : JSON.parse(decompress(bytes));
       return Array.isArray(inventory.entries) ? { ...stored, inventory } : stored;
     } catch (error) {
       if (error instanceof Damaged || error instanceof SyntaxError) return stored;
@@ -70,6 +80,7 @@ export class InventoryStore {
   async write(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
     const at = this.#at(inventory.key);
     const bytes = compress(JSON.stringify(inventory));
+    written.set(digest(bytes), { client: this.#client, inventory });
     const blobs = bytes.length > SECRET_BYTES ? blobsOf(at.name, bytes) : [];
     const names = blobs.map(({ name }) => name);
     const labels = {
@@ -89,14 +100,14 @@ export class InventoryStore {
       );
       return this.#client[before ? 'update' : 'create'](at, secret, { metadataOnly: true });
     };
-    const written = await send().catch(async (error: unknown) => {
+    const saved = await send().catch(async (error: unknown) => {
       if (!isGone(error, this.#namespace)) throw error;
       const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.#namespace } };
       await this.#client.create(NAMESPACES, namespace).catch(ignoring(409));
       return send();
     });
     await this.#deleteBlobs(before?.blobs.filter((name) => !names.includes(name)) ?? []);
-    return { metadata: written.metadata, blobs: names, inventory };
+    return { metadata: saved.metadata, blobs: names, inventory };
   }
 
   async delete(key: DeliveryKey, stored: StoredInventory): Promise<void> {

@@ -37,6 +37,7 @@ type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
 export class Catalog {
   /** The preferred version comes first. */
   readonly #versions: Map<string, ServedKind[]>;
+  readonly #byKind: Map<string, ServedKind[]>;
   readonly #staleGroups = new Set<string>();
 
   constructor(lists: readonly GroupList[]) {
@@ -57,10 +58,11 @@ export class Catalog {
       }
     }
     this.#versions = Map.groupBy(served, groupKind);
+    this.#byKind = Map.groupBy(served, ({ kind }) => kind);
   }
 
   exactly(type: Typed): ServedKind | undefined {
-    return this.#versions.get(groupKind(type))?.find(({ apiVersion }) => apiVersion === type.apiVersion);
+    return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
   }
 
   /** The version asked for, or else the preferred one: they are views of the same objects. */

@@ -7,5 +7,8 @@ export function cacheOf<V extends object>(
   maxSize: number,
   sizeOf: (value: V, key: string) => number,
 ): LRUCache<string, V> {
-  return new LRUCache({ maxSize, sizeCalculation: sizeOf, ttl: UNUSED_MS, ttlAutopurge: true, updateAgeOnGet: true });
+  const cache = new LRUCache({ maxSize, sizeCalculation: sizeOf, ttl: UNUSED_MS, updateAgeOnGet: true });
+  // The library's own purge would set a timer anew at each of ten thousand reads.
+  setInterval(() => cache.purgeStale(), UNUSED_MS / 6).unref();
+  return cache;
 }
