@@ -86,7 +86,8 @@ export class BundleWatch implements HubListener {
     for (const id of ids) {
       const bundle = this.#bundles.get(id);
       const isConcerned = bundle?.reads.some((read) => name === undefined || (read.name ?? name) === name);
-      const changed = bundle && isConcerned && this.#changedSource(bundle);
+      // A push deletes the sources that it has replaced. The pass for a new spec says what is read from then on.
+      const changed = bundle?.isObserved && isConcerned && this.#changedSource(bundle);
       if (changed) this.#watching.send({ ...bundle.key, reason: 'source' }, `${bundle.version} ${changed}`, 10);
     }
   }

@@ -23,7 +23,8 @@ export interface BundleSummary {
   readonly isReleased: boolean;
   readonly lacksFinalizer: boolean;
   readonly targets: BundleSpec['targets'];
-  readonly clusters: number;
+  /** Its status, and so its `reads`, are about its present spec. */
+  readonly isObserved: boolean;
   readonly reads: readonly SourceRead[];
   readonly observed?: string;
   readonly retry?: Retry;
@@ -73,7 +74,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     isReleased: !hasFinalizer(bundle) && metadata.deletionTimestamp !== undefined,
     lacksFinalizer: !hasFinalizer(bundle),
     targets: spec.targets,
-    clusters: status?.clusters?.selected ?? 0,
+    isObserved: isObserved(bundle),
     reads: status?.reads ?? [],
     observed: status?.observed,
     retry: status?.retry,

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { until } from '../support/cluster.ts';
@@ -257,6 +258,30 @@ describe('delivery', () => {
     await fleet.when(ns, ({ status }) => status.lastAppliedRevision === 2);
     expect(readsBeforeEdit).toEqual([]);
     expect((await fleet.target.get(configMap(ns, 'c'))).data).toEqual({ value: '2' });
+  });
+
+  it('asks for no second pass when a source goes that a new spec has replaced', async () => {
+    const ns = await fleet.scratch();
+    const source = (value: string) =>
+      configMap('kubeferry', `${ns}-${value}`, { 'a.yaml': yamlOf(configMap(ns, 'c', { value })) });
+    const use = async (value: string) => {
+      await fleet.hub.apply(source(value));
+      await fleet.hub.apply(bundle(ns, { sources: [{ configMapRef: { name: `${ns}-${value}` } }], targets: onA }));
+    };
+    await use('1');
+    await fleet.reaches(ns, 'Applied');
+    await fleet.settled();
+    fleet.messages.length = 0;
+    fleet.hub.proxy.intercept(async ({ path }) => {
+      if (!path.endsWith(`/configmaps/${ns}-2`)) return;
+      fleet.hub.proxy.intercept();
+      await fleet.hub.delete(source('1'));
+      await sleep(200);
+    });
+    await use('2');
+    await fleet.when(ns, ({ status }) => status.lastAppliedRevision === 2);
+    expect(await fleet.hub.get(source('1'))).toBeUndefined();
+    expect(fleet.messages.map((body) => JSON.parse(body).reason)).toEqual(['spec', 'spec', 'status']);
   });
 
   it('goes on beside a dead aggregated API, and retries a manifest behind a webhook that is down', async () => {
