@@ -11,9 +11,9 @@ import { DELIVERIES, deliveryAt, isGenuine, keyOfDelivery } from '../shared/api/
 import type { Delivery, DeliverySpec } from '../shared/api/types.ts';
 import { reportsOn } from '../shared/inventory/store.ts';
 import type { KubeClient } from '../shared/kube/client.ts';
-import { ignoring } from '../shared/kube/errors.ts';
 import { pathOf } from '../shared/kube/paths.ts';
 import { toJson } from '../shared/manifests/json.ts';
+import { ifTornDown } from './teardown.ts';
 
 export interface Freshness {
   /** The Deliveries on other clusters than these may lag by a moment. */
@@ -31,8 +31,8 @@ export async function readDeliveries(
   const few = freshness && freshness.expected.length <= FEW_DELIVERIES ? freshness.expected : undefined;
   const options = { labelSelector: `${LABEL.bundle}=${key.bundle}`, cached: few !== undefined || freshness?.mayLag };
   const [listed = [], ...fresh] = await Promise.all([
-    hub.list<Delivery>({ ...DELIVERIES, namespace: key.namespace }, options).catch(ignoring(404)),
-    ...(few ?? []).map((cluster) => hub.get<Delivery>(deliveryAt({ ...key, cluster })).catch(ignoring(404))),
+    hub.list<Delivery>({ ...DELIVERIES, namespace: key.namespace }, options).catch(ifTornDown(hub, key)),
+    ...(few ?? []).map((cluster) => hub.get<Delivery>(deliveryAt({ ...key, cluster })).catch(ifTornDown(hub, key))),
   ]);
   const all = [
     ...listed.filter(({ spec }) => !few?.includes(spec.cluster)),

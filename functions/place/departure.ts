@@ -1,21 +1,8 @@
-import { GROUP, STEER } from '../shared/api/names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../shared/api/resources.ts';
+import { STEER } from '../shared/api/names.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../shared/api/types.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { CRDS, type Location, NAMESPACES } from '../shared/kube/paths.ts';
 import { isOpenTo } from '../shared/placement/select.ts';
 import { isObserved } from '../shared/status/delivery.ts';
 import { commonSpec } from './assign.ts';
-
-/** Rule 7: when our CRDs or the Bundle's namespace are going, nobody asked for the Bundle's objects to go. */
-export async function isBeingTornDown(hub: KubeClient, namespace: string): Promise<boolean> {
-  const grounds: Location[] = [
-    { ...NAMESPACES, name: namespace },
-    ...[BUNDLES, DELIVERIES, TARGET_CLUSTERS].map(({ plural }) => ({ ...CRDS, name: `${plural}.${GROUP}` })),
-  ];
-  const found = await Promise.all(grounds.map((at) => hub.get(at, { metadataOnly: true })));
-  return found.some((object) => !object || object.metadata.deletionTimestamp);
-}
 
 /**
  * Rule 7: only deleting a Bundle, or `onDeselect: Prune`, orders a removal. This gives the spec that orders it, or

@@ -5,7 +5,8 @@ import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../shared/ap
 import { hasCode, isLastingRefusal } from '../shared/kube/errors.ts';
 import { type Placing, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
-import { isBeingTornDown, removalOf } from './departure.ts';
+import { removalOf } from './departure.ts';
+import { isBeingTornDown } from './teardown.ts';
 
 export interface Distribution {
   readonly bundle: Bundle;

@@ -8,7 +8,7 @@ import type { HasMetadata } from '../shared/kube/objects.ts';
 import { SECRETS } from '../shared/kube/paths.ts';
 import { hasFinalizer, isAbandoned } from '../shared/status/observed.ts';
 import { deleteDelivery, readDeliveries } from './deliveries.ts';
-import { isBeingTornDown } from './departure.ts';
+import { isBeingTornDown } from './teardown.ts';
 
 function setFinalizers(hub: KubeClient, bundle: Bundle, finalizers: readonly string[]): Promise<HasMetadata> {
   return hub.mergePatch(bundleAt(keyOfBundle(bundle)), { metadata: { finalizers } }, bundle.metadata, {

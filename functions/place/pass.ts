@@ -18,7 +18,8 @@ import { type Distributed, distribute } from './distribute.ts';
 import { dropAbandoned, release, withFinalizer } from './finalizer.ts';
 import { asLastRevised, type Revised, revise } from './revise.ts';
 import { rollUp } from './roll-up.ts';
-import { survey } from './survey.ts';
+import { type Survey, survey } from './survey.ts';
+import { ifTornDown } from './teardown.ts';
 
 const NOWHERE: Selection = { clusters: [], missing: [] };
 
@@ -49,17 +50,34 @@ function mayLag(bundle: Bundle, work: Work): boolean {
   return isRollUp(bundle, work) && (revision === 1 || rollout?.completedRevision === revision);
 }
 
+/** A pass that was cut short may have handed out a revision that neither status nor the cached history shows yet. */
+async function revisedFor(
+  placing: Placing,
+  work: Work,
+  bundle: Bundle,
+  cached: History,
+  surveying: Promise<Survey>,
+): Promise<Revised> {
+  if (bundle.metadata.deletionTimestamp) return { history: cached, reads: [], hasGap: false };
+  const expectChange = work.messages.some(({ reason }) => reason === 'source' || reason === 'sweep');
+  const revised =
+    (isRollUp(bundle, work) && asLastRevised(bundle, cached)) || (await revise(placing, bundle, cached, expectChange));
+  const latest = revised.history.revisions.at(-1)?.number ?? 0;
+  const isBehind = (await surveying).deliveries.values().some(({ spec }) => spec.latest > latest);
+  return isBehind
+    ? revise(placing, bundle, await readHistory(placing.hub, keyOfBundle(bundle)), expectChange)
+    : revised;
+}
+
 /** Sources to a revision, the revision to Deliveries. */
 async function place(placing: Placing, work: Work, read: Bundle, cached: History): Promise<Placement> {
   const { hub, deps } = placing;
   const stopAt = stopTimeOf(work, deps.now());
-  const expectChange = work.messages.some(({ reason }) => reason === 'source' || reason === 'sweep');
+  const surveying = survey(hub, read, mayLag(read, work));
   const [bundle, { fleet, deliveries: before, room }, revised] = await Promise.all([
     withFinalizer(hub, read),
-    survey(hub, read, mayLag(read, work)),
-    read.metadata.deletionTimestamp
-      ? ({ history: cached, reads: [], hasGap: false } as Revised)
-      : (isRollUp(read, work) && asLastRevised(read, cached)) || revise(placing, read, cached, expectChange),
+    surveying,
+    revisedFor(placing, work, read, cached, surveying),
   ]);
   const targeted = fleet.filter((cluster) => isCandidate(keyOfBundle(read).namespace, read.spec.targets, cluster));
   const selection = selectionOf(bundle, fleet, new Set(before.keys().filter((name) => !before.get(name)?.spec.remove)));
@@ -161,7 +179,7 @@ async function stall({ hub, deps }: Placing, { messages }: Work, bundle: Bundle,
 async function attempt(placing: Placing, work: Work, key: BundleKey): Promise<boolean> {
   const { hub, deps } = placing;
   const [bundle, history] = await Promise.all([
-    hub.get<Bundle>(bundleAt(key)).catch(ignoring(404)),
+    hub.get<Bundle>(bundleAt(key)).catch(ifTornDown(hub, key)),
     readHistory(hub, key, true),
   ]);
   if (!bundle) await dropAbandoned(hub, key, deps.now());

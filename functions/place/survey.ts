@@ -6,6 +6,7 @@ import { ignoring } from '../shared/kube/errors.ts';
 import { isLabelKey, isLabelValue } from '../shared/kube/syntax.ts';
 import { isCandidate } from '../shared/placement/select.ts';
 import { readDeliveries, roomForDeliveries } from './deliveries.ts';
+import { ifTornDown } from './teardown.ts';
 
 /** The part of the hub that bears on where one Bundle goes. */
 export interface Survey {
@@ -16,15 +17,13 @@ export interface Survey {
   readonly room?: number;
 }
 
-async function listClusters(hub: KubeClient, labelSelector?: string): Promise<TargetCluster[]> {
-  return (await hub.list<TargetCluster>(TARGET_CLUSTERS, { labelSelector }).catch(ignoring(404))) ?? [];
+function listClusters(hub: KubeClient, labelSelector?: string): Promise<TargetCluster[]> {
+  return hub.list(TARGET_CLUSTERS, { labelSelector });
 }
 
 async function readNamed(hub: KubeClient, names: ReadonlySet<string>): Promise<TargetCluster[]> {
   if (names.size > FEW_DELIVERIES) return (await listClusters(hub)).filter(({ metadata }) => names.has(metadata.name));
-  const found = await Promise.all(
-    names.values().map((name) => hub.get<TargetCluster>(clusterAt(name)).catch(ignoring(404))),
-  );
+  const found = await Promise.all(names.values().map((name) => hub.get<TargetCluster>(clusterAt(name))));
   return found.flatMap((cluster) => cluster ?? []);
 }
 
@@ -48,11 +47,13 @@ function mayGrow({ metadata, spec, status }: Bundle, candidates: readonly string
   return !metadata.deletionTimestamp && wanted > (status?.clusters?.updated ?? 0) && !status?.rollout?.waitsFor;
 }
 
-/** Reads no more of the fleet than the Bundle concerns, so that a pass costs the same in a fleet of any size. */
+/** A Bundle for a few clusters, by name or by `matchLabels`, does not read the rest of the fleet. */
 export async function survey(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<Survey> {
   const key = keyOfBundle(bundle);
   const { targets } = bundle.spec;
-  const reading = readTargeted(hub, bundle);
+  const orNone = async (clusters: Promise<TargetCluster[]>): Promise<TargetCluster[]> =>
+    (await clusters.catch(ifTornDown(hub, key))) ?? [];
+  const reading = orNone(readTargeted(hub, bundle));
   const candidates = reading.then((clusters) =>
     clusters.filter((cluster) => isCandidate(key.namespace, targets, cluster)).map(({ metadata }) => metadata.name),
   );
@@ -66,5 +67,5 @@ export async function survey(hub: KubeClient, bundle: Bundle, mayLag: boolean): 
     readOwn(),
     candidates.then((names) => (mayGrow(bundle, names) ? roomForDeliveries(hub).catch(ignoring(404)) : undefined)),
   ]);
-  return { fleet: await including(hub, targeted, deliveries.keys()), deliveries, room };
+  return { fleet: await orNone(including(hub, targeted, deliveries.keys())), deliveries, room };
 }
