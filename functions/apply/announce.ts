@@ -11,13 +11,15 @@ import type { Outcome } from './outcome.ts';
 
 /** Few enough that status does not queue behind them. */
 const EVENTS_AT_ONCE = 16;
+/** An Event that starts this long after the last write could, and stalls, still ends before the function does. */
+const EVENTS_GRACE_MS = 4000;
 
 /** Tells telemetry what a pass did, and posts an Event for each recreate: on the object, and on its Bundle. */
 export async function announce(
-  { telemetry, clusters }: Dependencies,
+  { telemetry, clusters, now }: Dependencies,
   delivery: Delivery,
   outcome: Outcome,
-  durationMs: number,
+  { startedAt, stopAt }: { readonly startedAt: number; readonly stopAt: number },
 ): Promise<void> {
   const key = keyOfDelivery(delivery);
   const { revision, bundleUid } = delivery.spec;
@@ -47,6 +49,8 @@ export async function announce(
       );
     }
   }
-  telemetry({ type: 'pass', ...key, ...verdicts.Applied, revision, durationMs, actions });
-  await pMap(events, (post) => post(), { concurrency: EVENTS_AT_ONCE });
+  telemetry({ type: 'pass', ...key, ...verdicts.Applied, revision, durationMs: now() - startedAt, actions });
+  await pMap(events, (post) => (now() < stopAt + EVENTS_GRACE_MS ? post() : undefined), {
+    concurrency: EVENTS_AT_ONCE,
+  });
 }

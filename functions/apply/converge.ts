@@ -26,8 +26,6 @@ import { survey } from './survey.ts';
 export interface Goal extends Pick<DeliverySpec, 'pruneDeselected'> {
   /** One with no manifests takes the Bundle off the cluster. */
   readonly snapshot: Snapshot;
-  /** Of the snapshot, if that was begun while the inventory was on its way. */
-  readonly rendering?: Promise<TargetRendering>;
   readonly provenance: Provenance;
   readonly stored: StoredInventory | undefined;
   /** The Delivery has had an inventory, so if there is none now it has been lost. */
@@ -84,14 +82,6 @@ function markUnwanted({ ledger }: Pass, goal: Goal, { manifests, skipped, namesp
   }
 }
 
-/** The catalog must also be current for the kinds that only the inventory names. */
-async function renderingOf(target: Target, { snapshot, stored, rendering }: Goal): Promise<TargetRendering> {
-  const entries = stored?.inventory?.entries ?? [];
-  const early = await rendering;
-  const isCovered = (entry: Entry): unknown => early?.kinds.catalog.exactly(entry);
-  return early && entries.every(isCovered) ? early : renderFor(target, snapshot, entries);
-}
-
 function startPass(
   hub: Hub,
   target: Target,
@@ -134,7 +124,7 @@ function startPass(
 export async function converge(hub: Hub, target: Target, goal: Goal, options: PassOptions): Promise<Convergence> {
   const { snapshot } = goal;
   const before = goal.stored?.inventory;
-  const rendering = await renderingOf(target, goal);
+  const rendering = await renderFor(target, snapshot, before?.entries);
   const { manifests, namespaces } = rendering;
   const dependencies = new Dependencies(snapshot.settings, rendering.kinds, manifests);
   const pass = startPass(hub, target, goal, options, rendering, dependencies);

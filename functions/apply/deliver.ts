@@ -19,7 +19,6 @@ import { converge, inventoriesOf } from './converge.ts';
 import { StateNotWritable } from './ledger.ts';
 import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
 import { reach } from './reach.ts';
-import { renderFor } from './render-for.ts';
 import { saveReport } from './report.ts';
 
 /** For this long after a cluster has timed out, its other Deliveries do not wait for it again. */
@@ -157,8 +156,6 @@ export class Courier {
   ): Promise<Outcome> {
     const { spec, status } = delivery;
     const inventories = inventoriesOf(target);
-    const rendering = loading?.then((snapshot) => renderFor(target, snapshot));
-    rendering?.catch(() => undefined);
     const [stored, loaded] = await Promise.all([
       inventories.read(target.key, { deadlineMs: CONNECT_DEADLINE_MS }),
       loading,
@@ -175,7 +172,6 @@ export class Courier {
 
     const goal = {
       snapshot: loaded ?? snapshotOf({}, []),
-      rendering,
       provenance: provenanceOf(spec),
       stored,
       hadInventory: status?.hasInventory ?? false,

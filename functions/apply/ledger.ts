@@ -18,6 +18,7 @@ export class Ledger {
   readonly #store: InventoryStore | undefined;
   readonly #deleting: Set<string>;
   readonly #replacing = new Set<string>();
+  #replacements = 0;
   #stored: StoredInventory | undefined;
   #saving: Promise<void> = Promise.resolve();
   #queued: Promise<void> | undefined;
@@ -42,12 +43,15 @@ export class Ledger {
   }
 
   /**
-   * The same for a delete and the create after it, which may land late too. `likely` are recorded along with `key`, or
-   * a thousand recreates would write the inventory hundreds of times.
+   * The same for a delete and the create after it, which may land late too. Some of `likely` are recorded ahead, or a
+   * thousand recreates would write the inventory hundreds of times; but fewer than have come about, since a pass that
+   * dies leaves the next to fence them all.
    */
-  intendReplacement(key: string, likely: Iterable<string>, unansweredUntil: number): Promise<void> {
+  intendReplacement(key: string, likely: IteratorObject<string>, unansweredUntil: number): Promise<void> {
+    this.#replacements++;
     if (this.#replacing.has(key)) return this.#saving;
-    for (const one of [key, ...likely]) {
+    const ahead = Math.max(0, 2 * (this.#replacements - 1) - this.#replacing.size);
+    for (const one of [key, ...likely.filter((other) => other !== key && !this.#replacing.has(other)).take(ahead)]) {
       const entry = this.entries.get(one);
       if (entry) this.entries.set(one, { ...entry, unansweredUntil });
       this.#replacing.add(one);

@@ -66,7 +66,7 @@ export async function runPass(deps: Dependencies, courier: Courier, work: Work):
   const status = { ...statusOf(delivery, outcome, now), retry };
   const [isCurrent] = await Promise.all([
     toJson(status) === toJson(delivery.status) || hub.writeStatus(deliveryAt(key), delivery, status),
-    announce(deps, delivery, outcome, now - startedAt),
+    announce(deps, delivery, outcome, { startedAt, stopAt }),
   ]);
   if (!isCurrent || outcome.again === 'now') await continueNow(deps.queues, key);
 }

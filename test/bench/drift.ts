@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bundle } from '../support/objects.ts';
+import { yamlOf } from './features.ts';
 import { median, ms, percentile, table, target } from './measure.ts';
 import type { Settings } from './peers.ts';
 import { type Counts, Rig } from './rig.ts';
@@ -10,20 +11,23 @@ const OBJECTS = 500;
 export async function drift({ seed }: Settings): Promise<void> {
   await Rig.with(1, async (rig) => {
     await rig.run();
-    const { namespaces, objects, yaml } = workload(seed, 'drift', OBJECTS);
+    const { namespaces, objects } = workload(seed, 'drift', OBJECTS);
+    const victims = objects.slice(0, 80);
+    for (const one of victims) one.metadata.annotations = { state: 'wanted' };
     await rig.namespaces(namespaces);
-    await rig.deliver('drift', yaml('v1'));
+    await rig.deliver('drift', yamlOf(objects));
     const taken: Record<string, number[]> = { edited: [], deleted: [] };
-    for (const [n, one] of objects
-      .filter(({ kind }) => kind === 'ConfigMap')
-      .slice(0, 80)
-      .entries()) {
+    for (const [n, one] of victims.entries()) {
+      // The kinds take turns, four to a round.
+      const how = n % 8 < 4 ? 'edited' : 'deleted';
       const stop = new AbortController();
-      const repaired = (await rig.follow(one, stop.signal))((live) => live?.data.key0 === one.data.key0);
+      const repaired = (await rig.follow(one, stop.signal))((live) => live?.metadata.annotations.state === 'wanted');
       await sleep((n * 37) % 150);
       const start = performance.now();
-      await (n % 2 ? rig.target.delete(one) : rig.target.patch(one, { data: { key0: 'drift' } }));
-      taken[n % 2 ? 'deleted' : 'edited']!.push((await repaired) - start);
+      await (how === 'deleted'
+        ? rig.target.delete(one)
+        : rig.target.patch(one, { metadata: { annotations: { state: 'drift' } } }));
+      taken[how]!.push((await repaired) - start);
       stop.abort();
     }
     const rows = Object.entries(taken).map(([how, all]) => [how, ms(median(all)), ms(percentile(all, 0.95))]);

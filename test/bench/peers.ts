@@ -44,7 +44,7 @@ function sideBySide(rig: Rig, { rounds, seed }: Settings, kubeconfig: string): P
       const [before, after] = [yaml('v1'), yaml('v2')];
       const first = await rested(() => rig.deliver(name, before));
       const stop = new AbortController();
-      const changed = (await rig.follow(changing, stop.signal))((live) => live.data.version === 'v2');
+      const changed = (await rig.follow(changing, stop.signal))((live) => live.metadata.annotations.version === 'v2');
       await sleep(REST_MS);
       const start = performance.now();
       const change = await timed(() => rig.writeSources(name, after, before).then(() => rig.applied(name, 2)));

@@ -13,12 +13,13 @@ import { workload } from './workload.ts';
 const whole = (run: () => Promise<unknown>) => async () => ({ time: await timed(run) });
 const bareNode = whole(() => command(process.execPath, ['-e', '']));
 
-/** kubectl needs the CRDs first, and established, as the project's own instructions say. */
-async function withKubectl(rig: Rig, folder: string): Promise<void> {
-  const config = rig.targets[1]!.plane.kubeconfigPath;
-  await rig.peer('kubectl', ['apply', '--server-side', '-f', join(folder, 'setup')], config);
-  await rig.peer('kubectl', ['wait', '--for', 'condition=Established', '--all', 'customresourcedefinition'], config);
-  await rig.peer('kubectl', ['apply', '--server-side', '-f', folder], config);
+/** On a fresh cluster kubectl needs the CRDs first, and established, as the project's own instructions say. */
+async function withKubectl(rig: Rig, folder: string, isFresh: boolean): Promise<unknown> {
+  const kubectl = (...args: string[]) => rig.peer('kubectl', args, rig.targets[1]!.plane.kubeconfigPath);
+  if (!isFresh) return kubectl('apply', '--server-side', '-f', join(folder, 'setup'), '-f', folder);
+  await kubectl('apply', '--server-side', '-f', join(folder, 'setup'));
+  await kubectl('wait', '--for', 'condition=Established', '--all', 'customresourcedefinition');
+  return kubectl('apply', '--server-side', '-f', folder);
 }
 
 export async function prometheus({ rounds, seed }: Settings): Promise<void> {
@@ -39,7 +40,7 @@ export async function prometheus({ rounds, seed }: Settings): Promise<void> {
         const folder = join(CASES, 'apps/kube-prometheus', version);
         const runs = {
           push: () => rig.cli(['push', 'monitoring', '-f', folder, '--cluster', 'c0', '--wait', 'applied']),
-          kubectl: () => withKubectl(rig, folder),
+          kubectl: () => withKubectl(rig, folder, version === 'v1'),
         };
         for (const name of round % 2 ? (['kubectl', 'push'] as const) : (['push', 'kubectl'] as const)) {
           // An API server works on its OpenAPI document for seconds after new CRDs.

@@ -62,7 +62,12 @@ async function catchUp(rig: Rig): Promise<void> {
     ['the same when all four functions have just started', cold],
   ] as const) {
     const ratio = median(during) / median(usual);
-    target(what, `${ms(median(during))} against ${ms(median(usual))}, ${times(ratio)}`, '2x', ratio <= 2);
+    target(
+      what,
+      `${ms(median(during))} against ${ms(median(usual))}, ${times(ratio)}; the slowest ${ms(Math.max(...during))} against ${ms(Math.max(...usual))}`,
+      '2x',
+      ratio <= 2,
+    );
   }
   target('the catch-up itself', `${writes} writes, ${messages} messages`, 'no writes', writes === 0);
   target(

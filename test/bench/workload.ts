@@ -56,7 +56,7 @@ export interface Workload {
   objects: Any[];
   /** The objects as YAML, with this value in the one that changes. */
   yaml(value: string): string;
-  /** That object, a ConfigMap. */
+  /** That object, of any of the kinds. The value is its annotation `version`. */
   changing: Any;
 }
 
@@ -69,8 +69,8 @@ export function workload(seed: number, prefix: string, count: number): Workload 
   const objects = Array.from({ length: count }, (_, n) =>
     makers[n % makers.length]!(namespaces[random(namespaces.length)]!, `app-${n}`, random),
   );
-  const changing = objects[makers.length * random(Math.ceil(count / makers.length))];
-  changing.data.version = 'VERSION';
+  const changing = objects[random(count)];
+  changing.metadata.annotations = { version: 'VERSION' };
   const style = STYLES[random(STYLES.length)];
   const text = objects.map((one) => `---\n${dump(one, style)}`).join('');
   return { namespaces, objects, changing, yaml: (value) => text.replace('VERSION', value) };

@@ -21,6 +21,9 @@ const recreates = { policy: { recreate: 'IfImmutable' } };
 const frozen = (ns: string, value: string) => ({ ...configMap(ns, 'frozen', { value }), immutable: true });
 const deletes = () => fleet.target.proxy.requests.filter(({ method, isWrite }) => method === 'DELETE' && isWrite);
 
+const isInventory = (path: string) => path.includes('/secrets/inventory.');
+const inventoryIn = (body: string) => JSON.parse(decompress(Buffer.from(JSON.parse(body).data.inventory, 'base64')));
+
 function statefulSet(ns: string, serviceName: string, spec: Any = {}): Any {
   return { ...deployment(ns, 'db', { serviceName, ...spec }), kind: 'StatefulSet' };
 }
@@ -40,28 +43,37 @@ describe('recreating', () => {
       .toMatchObject([{ reason: 'Recreated', involvedObject: { uid: live.metadata.uid } }]);
   });
 
-  it('records many recreates in one write before the first delete, and leaves no intent behind', async () => {
+  it('records many recreates in few writes, each before its delete, and leaves no intent behind', async () => {
     const ns = await fleet.scratch();
-    const bindings = (role: string) => [
-      ...Array.from({ length: 80 }, (_, n) => binding(ns, `b${n}`, role)),
-      binding(ns, 'subjects', 'view', [{ kind: 'User', name: role }]),
-    ];
+    const bindings = (role: string) => Array.from({ length: 300 }, (_, n) => binding(ns, `b${n}`, role));
     await fleet.deliver(ns, bindings('view'));
     await fleet.settled();
-    const uid = await fleet.target.uid(binding(ns, 'subjects', ''));
+    const saved: Any[] = [];
+    const unrecorded: string[] = [];
+    fleet.target.proxy.intercept(({ method, path, body, isWrite }) => {
+      if (isWrite && isInventory(path)) saved.push(inventoryIn(body));
+      if (!isWrite || method !== 'DELETE') return;
+      const entry = saved.at(-1)?.entries.find(({ name }: Any) => path.endsWith(`/${name}`));
+      if (!entry?.unansweredUntil || !saved.at(-1).deleting.includes(keyOf(entry))) unrecorded.push(path);
+    });
     fleet.target.proxy.requests.length = 0;
     await fleet.deliver(ns, bindings('edit'));
-    const writes = fleet.target.proxy.requests.filter(({ isWrite }) => isWrite);
-    const saves = writes.filter(({ path }) => path.includes('/secrets/inventory.'));
-    const [intent, last] = saves.map(({ body }) =>
-      JSON.parse(decompress(Buffer.from(JSON.parse(body).data.inventory, 'base64'))),
-    );
-    expect([saves.length, deletes().length]).toEqual([2, 80]);
-    expect(writes.indexOf(saves[0]!)).toBeLessThan(writes.indexOf(deletes()[0]!));
-    const intended = intent.entries.filter(({ name, unansweredUntil }: Any) => name !== 'subjects' && unansweredUntil);
-    expect(intended.filter((entry: Any) => intent.deleting.includes(keyOf(entry)))).toHaveLength(80);
-    expect(JSON.stringify(last)).not.toMatch(/deleting|unansweredUntil/);
-    expect(await fleet.target.uid(binding(ns, 'subjects', ''))).toBe(uid);
+    expect([deletes().length, unrecorded]).toEqual([300, []]);
+    expect(saved.length).toBeLessThan(16);
+    expect(JSON.stringify(saved.at(-1))).not.toMatch(/deleting|unansweredUntil/);
+  });
+
+  it('records no intent for updates beside a single recreate', async () => {
+    const ns = await fleet.scratch();
+    const bindings = (role: string) => [
+      binding(ns, 'role', role),
+      ...Array.from({ length: 60 }, (_, n) => binding(ns, `b${n}`, 'view', [{ kind: 'User', name: role }])),
+    ];
+    await fleet.deliver(ns, bindings('view'));
+    fleet.target.proxy.requests.length = 0;
+    await fleet.deliver(ns, bindings('edit'));
+    const saves = fleet.target.proxy.requests.filter(({ isWrite, path }) => isWrite && isInventory(path));
+    expect(saves.flatMap(({ body }) => inventoryIn(body).deleting ?? [])).toEqual([expect.stringMatching(/\/role$/)]);
   });
 
   it('finishes a roleRef change that was cut off between the delete and the create', async () => {
