@@ -69,7 +69,7 @@ const KINDS: Readonly<Record<Kind, Presentation>> = {
   },
 };
 
-/** For what only kubeferry writes. The server then keeps no owner for each field, which halves the size of a Delivery. */
+/** For what only kubeferry writes. The server then keeps no owner for each field, which takes 1 KB off a Delivery. */
 const WRITTEN_WHOLE = { 'x-kubernetes-map-type': 'atomic' };
 
 function mapValues(record: Schema, change: (value: Schema) => Schema): Schema {

@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { Dispatcher } from 'undici';
-// The index loads fetch, WebSocket, caches and mocks, which would double the time that a function or a command takes to load.
+// The index loads fetch, WebSocket, caches and mocks, which every function and command would wait for.
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { digestOf } from '../manifests/json.ts';
 import { asUnreachable, messageOf, Unreachable } from './errors.ts';
