@@ -1,13 +1,13 @@
 import { buffer } from 'node:stream/consumers';
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { bundleSpec } from '../functions/shared/api/bundle-spec.ts';
-import { API_VERSION, type BundleKey, STEER } from '../functions/shared/api/names.ts';
-import type { BundleSpec } from '../functions/shared/api/types.ts';
-import { compile } from '../functions/shared/cel/expression.ts';
-import type { Metadata } from '../functions/shared/kube/objects.ts';
-import { isRecord } from '../functions/shared/manifests/json.ts';
-import { parseYaml } from '../functions/shared/manifests/read.ts';
+import { bundleSpec } from '../lib/api/bundle-spec.ts';
+import { API_VERSION, type BundleKey, STEER } from '../lib/api/names.ts';
+import type { BundleSpec } from '../lib/api/types.ts';
+import { isRecord } from '../lib/base/json.ts';
+import { compile } from '../lib/cel/expression.ts';
+import type { Metadata } from '../lib/kube/objects.ts';
+import { parseYaml } from '../lib/manifests/read.ts';
 import { readBytes } from './files.ts';
 
 const MOST_ISSUES = 10;

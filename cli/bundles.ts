@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ADMIN_NAMESPACE, type BundleKey, LABEL } from '../functions/shared/api/names.ts';
-import { bundleAt, DELIVERIES, isGenuine, keyOfBundle, TARGET_CLUSTERS } from '../functions/shared/api/resources.ts';
-import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../functions/shared/api/types.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { hasCode, ignoring } from '../functions/shared/kube/errors.ts';
-import type { Metadata } from '../functions/shared/kube/objects.ts';
+import { ADMIN_NAMESPACE, type BundleKey, LABEL } from '../lib/api/names.ts';
+import { bundleAt, DELIVERIES, isGenuine, keyOfBundle, TARGET_CLUSTERS } from '../lib/api/resources.ts';
+import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../lib/api/types.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { hasCode, ignoring } from '../lib/kube/errors.ts';
+import type { Metadata } from '../lib/kube/objects.ts';
 import type { HubOptions } from './hub.ts';
 
 const CONFLICT_TRIES = 20;

@@ -1,8 +1,8 @@
 import type { Command, Option } from 'commander';
-import { ADMIN_NAMESPACE } from '../functions/shared/api/names.ts';
-import { BUNDLES, TARGET_CLUSTERS } from '../functions/shared/api/resources.ts';
-import type { HasMetadata } from '../functions/shared/kube/objects.ts';
-import { type Collection, NAMESPACES } from '../functions/shared/kube/paths.ts';
+import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
+import { BUNDLES, TARGET_CLUSTERS } from '../lib/api/resources.ts';
+import type { HasMetadata } from '../lib/kube/objects.ts';
+import { type Collection, NAMESPACES } from '../lib/kube/paths.ts';
 import { print } from './terminal.ts';
 
 const HUB_DEADLINE_MS = 2000;

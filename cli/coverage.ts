@@ -1,11 +1,11 @@
-import type { BundleKey } from '../functions/shared/api/names.ts';
-import { keyOfBundle } from '../functions/shared/api/resources.ts';
-import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../functions/shared/api/types.ts';
-import { toJson } from '../functions/shared/manifests/json.ts';
-import { accessOf, isTargeted, type Selection, selectClusters } from '../functions/shared/placement/select.ts';
-import { counted } from '../functions/shared/status/verdicts.ts';
+import type { BundleKey } from '../lib/api/names.ts';
+import { keyOfBundle } from '../lib/api/resources.ts';
+import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../lib/api/types.ts';
+import { toJson } from '../lib/base/json.ts';
+import { counted, some } from '../lib/base/words.ts';
+import { isTargeted, type Selection, selectClusters } from '../lib/placement/select.ts';
+import { accessOf } from '../lib/placement/tenants.ts';
 import { NAMESPACE_HINT } from './errors.ts';
-import { some } from './terminal.ts';
 
 export interface Coverage {
   /** Undefined for a tenant, who cannot see the fleet. */

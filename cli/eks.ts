@@ -1,7 +1,7 @@
-import { once } from '../functions/apply/context.ts';
-import type { EksAccess } from '../functions/shared/kube/clusters.ts';
+import { once } from '../lib/base/once.ts';
+import type { EksAccess } from '../lib/clusters/clusters.ts';
 
-const loadAccess = once(async () => (await import('../functions/shared/aws/eks.ts')).eksAccess());
+const loadAccess = once(async () => (await import('../lib/aws/eks.ts')).eksAccess());
 
 /** The AWS SDK is loaded only when an EKS cluster is met. */
 export const lazyEks: EksAccess = (cluster) => {

@@ -1,7 +1,7 @@
-import { ADMIN_NAMESPACE, type DeliveryKey } from '../functions/shared/api/names.ts';
-import type { Condition } from '../functions/shared/kube/objects.ts';
-import { counted } from '../functions/shared/status/verdicts.ts';
-import type { Action, TelemetryEvent } from '../functions/shared/telemetry/events.ts';
+import { ADMIN_NAMESPACE, type DeliveryKey } from '../lib/api/names.ts';
+import { counted } from '../lib/base/words.ts';
+import type { Condition } from '../lib/kube/objects.ts';
+import type { Action, TelemetryEvent } from '../lib/telemetry/events.ts';
 import { type Colour, paint, print, type Span, wrap } from './terminal.ts';
 
 const COLOURS: Readonly<Record<Condition['status'], Colour>> = { True: 'green', False: 'red', Unknown: 'yellow' };

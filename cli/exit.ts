@@ -1,5 +1,5 @@
-import { ADMIN_NAMESPACE } from '../functions/shared/api/names.ts';
-import { hasCode, isUnserved, messageOf, Unreachable } from '../functions/shared/kube/errors.ts';
+import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
+import { hasCode, isUnserved, messageOf, Unreachable } from '../lib/kube/errors.ts';
 import { NAMESPACE_HINT, UsageError } from './errors.ts';
 import { complain } from './terminal.ts';
 

@@ -1,6 +1,7 @@
-import type { Finding } from '../functions/shared/api/types.ts';
-import { nameOf } from '../functions/shared/kube/objects.ts';
-import { type Colour, type Line, paint, some, wrap } from './terminal.ts';
+import type { Finding } from '../lib/api/types.ts';
+import { some } from '../lib/base/words.ts';
+import { nameOf } from '../lib/kube/objects.ts';
+import { type Colour, type Line, paint, wrap } from './terminal.ts';
 
 /** Each object and cause once, with the clusters that have it. */
 export function findingLines(title: string, colour: Colour, findings: readonly Finding[] = [], most = 20): Line[] {

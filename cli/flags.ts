@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
-import type { LabelSelector } from '../functions/shared/api/types.ts';
-import { isLabelKey, isLabelValue, isNamespaceName, isSubdomain } from '../functions/shared/kube/syntax.ts';
-import { durationMs } from '../functions/shared/placement/rollout.ts';
+import { durationMs } from '../lib/base/duration.ts';
+import type { LabelSelector } from '../lib/kube/selector.ts';
+import { isLabelKey, isLabelValue, isNamespaceName, isSubdomain } from '../lib/kube/syntax.ts';
 
 const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
 /** Node's timers overflow at about 24 days. */

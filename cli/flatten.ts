@@ -1,5 +1,5 @@
-import { messageOf } from '../functions/shared/kube/errors.ts';
-import { storedCredentials, toKubeconfig } from '../functions/shared/kube/kubeconfig.ts';
+import { storedCredentials, toKubeconfig } from '../lib/clusters/kubeconfig.ts';
+import { messageOf } from '../lib/kube/errors.ts';
 import { readBytes, readText } from './files.ts';
 import { accessIn } from './hub.ts';
 

@@ -1,7 +1,7 @@
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { Mirror, type MirrorOptions } from '../functions/shared/kube/mirror.ts';
-import type { HasMetadata } from '../functions/shared/kube/objects.ts';
-import type { Collection } from '../functions/shared/kube/paths.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { Mirror, type MirrorOptions } from '../lib/kube/informer.ts';
+import type { HasMetadata } from '../lib/kube/objects.ts';
+import type { Collection } from '../lib/kube/paths.ts';
 
 type Selection<T> = Pick<MirrorOptions<T, T>, 'labelSelector' | 'fieldSelector' | 'onChange'>;
 

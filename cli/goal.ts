@@ -1,7 +1,7 @@
-import { currentCondition, holds } from '../functions/shared/api/conditions.ts';
-import { keyOfBundle } from '../functions/shared/api/resources.ts';
-import type { Bundle, BundleSpec } from '../functions/shared/api/types.ts';
-import { counted } from '../functions/shared/status/verdicts.ts';
+import { currentCondition, holds } from '../lib/api/conditions.ts';
+import { keyOfBundle } from '../lib/api/resources.ts';
+import type { Bundle, BundleSpec } from '../lib/api/types.ts';
+import { counted } from '../lib/base/words.ts';
 import { commandFor } from './bundles.ts';
 import { UsageError } from './errors.ts';
 import type { Goal } from './flags.ts';

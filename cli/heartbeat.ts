@@ -1,9 +1,9 @@
-import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../functions/shared/api/names.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { ignoring } from '../functions/shared/kube/errors.ts';
-import type { HasMetadata } from '../functions/shared/kube/objects.ts';
-import { type Collection, LEASES } from '../functions/shared/kube/paths.ts';
-import { lapse, some } from './terminal.ts';
+import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../lib/api/names.ts';
+import { lapse, some } from '../lib/base/words.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { ignoring } from '../lib/kube/errors.ts';
+import type { HasMetadata } from '../lib/kube/objects.ts';
+import { type Collection, LEASES } from '../lib/kube/paths.ts';
 
 const SHARDS_ANNOTATION = 'kubeferry.dev/shards';
 const MOST_SHARDS = 240;

@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
-import { KubeClient } from '../functions/shared/kube/client.ts';
-import { messageOf } from '../functions/shared/kube/errors.ts';
-import { type Access, credentialsOf, parseKubeconfig, selectAccess } from '../functions/shared/kube/kubeconfig.ts';
-import type { Credentials } from '../functions/shared/kube/transport.ts';
-import { isRecord } from '../functions/shared/manifests/json.ts';
+import { isRecord } from '../lib/base/json.ts';
+import { type Access, credentialsOf, parseKubeconfig, selectAccess } from '../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../lib/kube/client.ts';
+import { messageOf } from '../lib/kube/errors.ts';
+import type { Credentials } from '../lib/kube/transport.ts';
 import { readText } from './files.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';

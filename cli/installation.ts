@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { crds } from '../functions/shared/api/crds.ts';
-import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP } from '../functions/shared/api/names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../functions/shared/api/resources.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { ignoring } from '../functions/shared/kube/errors.ts';
-import type { KubeObject } from '../functions/shared/kube/objects.ts';
-import type { Location } from '../functions/shared/kube/paths.ts';
+import { crds } from '../lib/api/crds.ts';
+import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP } from '../lib/api/names.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../lib/api/resources.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { ignoring } from '../lib/kube/errors.ts';
+import type { KubeObject } from '../lib/kube/objects.ts';
+import type { Location } from '../lib/kube/paths.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const READ = ['get', 'list', 'watch'];

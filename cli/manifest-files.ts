@@ -2,11 +2,11 @@ import { execFile } from 'node:child_process';
 import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { getSystemErrorMessage, promisify } from 'node:util';
-import { API_VERSION, LIMITS } from '../functions/shared/api/names.ts';
-import { type Allowance, newAllowance, TOO_MANY_BYTES } from '../functions/shared/manifests/allowance.ts';
-import { collect } from '../functions/shared/manifests/collect.ts';
-import { type Manifest, SourceError } from '../functions/shared/manifests/manifest.ts';
-import { type Located, readManifests } from '../functions/shared/manifests/read.ts';
+import { API_VERSION, LIMITS } from '../lib/api/names.ts';
+import { collect } from '../lib/manifests/collect.ts';
+import { type Manifest, SourceError } from '../lib/manifests/manifest.ts';
+import { type Located, readManifests } from '../lib/manifests/read.ts';
+import { type Allowance, newAllowance, TOO_MANY_BYTES } from '../lib/yaml/budget.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;

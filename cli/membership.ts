@@ -1,9 +1,9 @@
-import { ADMIN_NAMESPACE, LABEL } from '../functions/shared/api/names.ts';
-import { TARGET_CLUSTERS } from '../functions/shared/api/resources.ts';
-import type { TargetCluster } from '../functions/shared/api/types.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { kubeconfigSecretOf } from '../functions/shared/kube/clusters.ts';
-import { type Location, SECRETS } from '../functions/shared/kube/paths.ts';
+import { ADMIN_NAMESPACE, LABEL } from '../lib/api/names.ts';
+import { TARGET_CLUSTERS } from '../lib/api/resources.ts';
+import type { TargetCluster } from '../lib/api/types.ts';
+import { kubeconfigSecretOf } from '../lib/clusters/clusters.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { type Location, SECRETS } from '../lib/kube/paths.ts';
 import { bindingTo, locate } from './installation.ts';
 
 /** The value of LABEL.holds on a kubeconfig that `join` stored. */

@@ -1,12 +1,12 @@
 import pMap from 'p-map';
-import { ADMIN_NAMESPACE } from '../functions/shared/api/names.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { Discovery } from '../functions/shared/kube/discovery.ts';
-import { ignoring } from '../functions/shared/kube/errors.ts';
-import { type HasMetadata, type KubeObject, type Metadata, nameOf } from '../functions/shared/kube/objects.ts';
-import { type Location, NAMESPACES, pathOf } from '../functions/shared/kube/paths.ts';
-import { valueAt } from '../functions/shared/plan/pointers.ts';
-import { some } from './terminal.ts';
+import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
+import { valueAt } from '../lib/base/pointers.ts';
+import { some } from '../lib/base/words.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { Discovery } from '../lib/kube/discovery.ts';
+import { ignoring } from '../lib/kube/errors.ts';
+import { type HasMetadata, type KubeObject, type Metadata, nameOf } from '../lib/kube/objects.ts';
+import { type Location, NAMESPACES, pathOf } from '../lib/kube/paths.ts';
 
 const AT_ONCE = 8;
 const API_SERVICES = { apiVersion: 'apiregistration.k8s.io/v1', plural: 'apiservices' };

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { ADMIN_NAMESPACE } from '../functions/shared/api/names.ts';
+import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { COMMAND_GROUPS, type Declare, type Loader } from './command-tree.ts';
 import { parseNamespace } from './flags.ts';

@@ -1,9 +1,10 @@
-import { API_VERSION, type BundleKey, FINALIZER } from '../functions/shared/api/names.ts';
-import type { Bundle, BundleSpec, LabelSelector } from '../functions/shared/api/types.ts';
-import { collect } from '../functions/shared/manifests/collect.ts';
-import type { Manifest } from '../functions/shared/manifests/manifest.ts';
-import { type Located, readInline } from '../functions/shared/manifests/read.ts';
-import type { Part } from '../functions/shared/revisions/snapshot.ts';
+import { API_VERSION, type BundleKey, FINALIZER } from '../lib/api/names.ts';
+import type { Bundle, BundleSpec } from '../lib/api/types.ts';
+import type { LabelSelector } from '../lib/kube/selector.ts';
+import { collect } from '../lib/manifests/collect.ts';
+import type { Manifest } from '../lib/manifests/manifest.ts';
+import { type Located, readInline } from '../lib/manifests/read.ts';
+import type { Part } from '../lib/revisions/snapshot.ts';
 import type { BundleFile } from './bundle-file.ts';
 import { type BundleOptions, commandFor, keyFor } from './bundles.ts';
 import { UsageError } from './errors.ts';

@@ -1,8 +1,8 @@
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { GetQueueAttributesCommand, type SQSClient } from '@aws-sdk/client-sqs';
-import { CLIENT_OPTIONS, sqsClient } from '../functions/shared/aws/clients.ts';
-import { DEFAULT_STACK, QUEUE_OUTPUT, type StackQueue } from '../functions/shared/aws/settings.ts';
-import { messageOf } from '../functions/shared/kube/errors.ts';
+import { CLIENT_OPTIONS, sqsClient } from '../lib/aws/clients.ts';
+import { DEFAULT_STACK, QUEUE_OUTPUT, type StackQueue } from '../lib/aws/settings.ts';
+import { messageOf } from '../lib/kube/errors.ts';
 
 export interface StackOptions {
   readonly stack?: string;

@@ -1,9 +1,9 @@
-import { currentCondition } from '../functions/shared/api/conditions.ts';
-import type { Bundle, Delivery, TargetCluster } from '../functions/shared/api/types.ts';
-import type { Condition } from '../functions/shared/kube/objects.ts';
-import { clusterDigestOf } from '../functions/shared/placement/select.ts';
-import { isObserved } from '../functions/shared/status/delivery.ts';
-import { unreachableCause } from '../functions/shared/status/observed.ts';
+import { currentCondition } from '../lib/api/conditions.ts';
+import type { Bundle, Delivery, TargetCluster } from '../lib/api/types.ts';
+import type { Condition } from '../lib/kube/objects.ts';
+import { clusterDigestOf } from '../lib/placement/select.ts';
+import { isObserved } from '../lib/status/delivery.ts';
+import { unreachableCause } from '../lib/status/observed.ts';
 import type { Colour } from './terminal.ts';
 
 /** Worst first. */

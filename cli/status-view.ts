@@ -1,9 +1,9 @@
-import { bundleId } from '../functions/shared/api/names.ts';
-import { isGenuine, keyOfBundle, keyOfDelivery } from '../functions/shared/api/resources.ts';
-import type { Bundle, Delivery, TargetCluster } from '../functions/shared/api/types.ts';
-import { isObserved } from '../functions/shared/status/delivery.ts';
-import { unreachableCause } from '../functions/shared/status/observed.ts';
-import { counted } from '../functions/shared/status/verdicts.ts';
+import { bundleId } from '../lib/api/names.ts';
+import { isGenuine, keyOfBundle, keyOfDelivery } from '../lib/api/resources.ts';
+import type { Bundle, Delivery, TargetCluster } from '../lib/api/types.ts';
+import { counted, some } from '../lib/base/words.ts';
+import { isObserved } from '../lib/status/delivery.ts';
+import { unreachableCause } from '../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
 import { nextCommand, stageNamesOf } from './goal.ts';
 import {
@@ -15,7 +15,7 @@ import {
   type State,
   worstFirst,
 } from './standing.ts';
-import { columnWidths, type Line, paint, plain, type Span, some, table, wrap } from './terminal.ts';
+import { columnWidths, type Line, paint, plain, type Span, table, wrap } from './terminal.ts';
 
 const MOST_GROUPS = 12;
 const MOST_PROBLEMS = 20;

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { escaped, UNSAFE } from '../lib/base/control-characters.ts';
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
 /** Colour travels beside the text, so that no text can bring escape codes of its own. */
@@ -6,13 +7,6 @@ export type Span = string | { readonly text: string; readonly colour: Colour };
 export type Line = Span | readonly Span[];
 
 type Stream = NodeJS.WriteStream;
-
-/** Control characters, line separators, and the marks that reorder text. */
-export const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
-
-export function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-}
 
 /** Text from a server or a user as one line that can neither move the cursor nor pass for another line. */
 export function harmless(text: string): string {
@@ -133,18 +127,4 @@ export function complain(message: string): void {
   const width = widthOf(process.stderr);
   const heading = wrap([paint('red', 'error:'), ` ${first}`], 0, 2, width);
   print([...heading, ...rest.flatMap((line) => wrap(line, 2, 2, width))], process.stderr);
-}
-
-/** `a, b, c and 4 more`. */
-export function some(names: readonly string[], shown = 4): string {
-  const more = names.length - shown;
-  return more > 1 ? `${names.slice(0, shown).join(', ')} and ${more} more` : names.join(', ');
-}
-
-export function lapse(ms: number): string {
-  const seconds = Math.max(0, ms) / 1000;
-  if (seconds < 10) return `${seconds.toFixed(1)}s`;
-  if (seconds < 120) return `${Math.floor(seconds)}s`;
-  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)}m`;
-  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
 }

@@ -1,14 +1,14 @@
 import pMap from 'p-map';
-import { type BundleKey, LABEL, SOURCE_PREFIX } from '../functions/shared/api/names.ts';
-import type { BundleSpec } from '../functions/shared/api/types.ts';
-import { compress, deleteSecrets } from '../functions/shared/kube/blobs.ts';
-import type { KubeClient } from '../functions/shared/kube/client.ts';
-import { ignoring } from '../functions/shared/kube/errors.ts';
-import { type HasMetadata, type Metadata, nameOf, refOf } from '../functions/shared/kube/objects.ts';
-import { SECRETS } from '../functions/shared/kube/paths.ts';
-import { secretOf } from '../functions/shared/kube/secrets.ts';
-import { type Manifest, SourceError } from '../functions/shared/manifests/manifest.ts';
-import { type Part, partOf, partsOf, textOf } from '../functions/shared/revisions/snapshot.ts';
+import { type BundleKey, LABEL, SOURCE_PREFIX } from '../lib/api/names.ts';
+import type { BundleSpec } from '../lib/api/types.ts';
+import { compress, deleteSecrets } from '../lib/blobs/blobs.ts';
+import type { KubeClient } from '../lib/kube/client.ts';
+import { ignoring } from '../lib/kube/errors.ts';
+import { type HasMetadata, type Metadata, nameOf, refOf } from '../lib/kube/objects.ts';
+import { SECRETS } from '../lib/kube/paths.ts';
+import { secretOf } from '../lib/kube/secrets.ts';
+import { type Manifest, SourceError } from '../lib/manifests/manifest.ts';
+import { type Part, partOf, partsOf, textOf } from '../lib/revisions/snapshot.ts';
 
 const SECRET_LIMIT = 2 ** 20;
 const MOST_SOURCES = 256;

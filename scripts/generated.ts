@@ -1,10 +1,10 @@
 import { stringify } from 'yaml';
-import { crds } from '../functions/shared/api/crds.ts';
-import { API_VERSION } from '../functions/shared/api/names.ts';
+import { crds } from '../lib/api/crds.ts';
+import { API_VERSION } from '../lib/api/names.ts';
 import { jsonSchemaOf, type Schema } from './json-schema.ts';
 import { referenceOf } from './reference.ts';
 
-const NOTICE = 'Generated from functions/shared/api by `npm run generate`. Do not edit.';
+const NOTICE = 'Generated from lib/api by `npm run generate`. Do not edit.';
 
 interface CrdSpec {
   readonly names: { readonly kind: string; readonly singular: string };

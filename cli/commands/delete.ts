@@ -1,17 +1,17 @@
-import { currentCondition } from '../../functions/shared/api/conditions.ts';
-import { LABEL, STEER } from '../../functions/shared/api/names.ts';
-import { BUNDLES, bundleAt, DELIVERIES } from '../../functions/shared/api/resources.ts';
-import type { Bundle, Delivery } from '../../functions/shared/api/types.ts';
-import { byName } from '../../functions/shared/kube/paths.ts';
-import { isObserved } from '../../functions/shared/status/delivery.ts';
-import { hasFinalizer } from '../../functions/shared/status/observed.ts';
-import { counted } from '../../functions/shared/status/verdicts.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
+import { LABEL, STEER } from '../../lib/api/names.ts';
+import { BUNDLES, bundleAt, DELIVERIES } from '../../lib/api/resources.ts';
+import type { Bundle, Delivery } from '../../lib/api/types.ts';
+import { counted, some } from '../../lib/base/words.ts';
+import { byName } from '../../lib/kube/paths.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
+import { hasFinalizer } from '../../lib/status/observed.ts';
 import { type BundleOptions, editBundle, keyFor, NoSuchBundle, readBundle, retryingConflicts } from '../bundles.ts';
 import { findingLines } from '../findings.ts';
 import { Follower } from '../follow.ts';
 import { openHub } from '../hub.ts';
-import { awaitResult, type Look } from '../patience.ts';
-import { print, say, some } from '../terminal.ts';
+import { awaitResult, type Look } from '../poll.ts';
+import { print, say } from '../terminal.ts';
 
 /** The watch on Deliveries may lag the one on the Bundle, and it alone tells what was left. */
 const CATCH_UP_MS = 2000;

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
-import type { TelemetryEvent } from '../../functions/shared/telemetry/events.ts';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { startPipeline } from '../../infra/local/pipeline.ts';
 import { startQueues } from '../../infra/local/queues.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
 import { Stage, shellQuoted } from '../demo/stage.ts';
 import { standInForNodes } from '../demo/stand-in.ts';
 import { heading, joinTargets, tour } from '../demo/tour.ts';

@@ -1,9 +1,9 @@
 import pMap from 'p-map';
-import { TARGET_CLUSTERS } from '../../functions/shared/api/resources.ts';
-import type { TargetCluster } from '../../functions/shared/api/types.ts';
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import { Clusters } from '../../functions/shared/kube/clusters.ts';
-import { ignoring } from '../../functions/shared/kube/errors.ts';
+import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import type { TargetCluster } from '../../lib/api/types.ts';
+import { Clusters } from '../../lib/clusters/clusters.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
 import { INSTALL, judgeCrds, judgeRights, judgeWatcher } from '../doctor/hub.ts';
 import { judgeTarget } from '../doctor/target.ts';

@@ -1,9 +1,10 @@
-import { readHistory } from '../../functions/shared/revisions/history.ts';
-import { isObserved } from '../../functions/shared/status/delivery.ts';
+import { lapse } from '../../lib/base/words.ts';
+import { readHistory } from '../../lib/revisions/history.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
 import { type BundleOptions, keyFor, readBundle, readDeliveries } from '../bundles.ts';
 import { openHub } from '../hub.ts';
 import { type Format, printData } from '../output.ts';
-import { lapse, paint, print, type Span, say, table, truncate, warn, widthOf } from '../terminal.ts';
+import { paint, print, type Span, say, table, truncate, warn, widthOf } from '../terminal.ts';
 
 export async function run(options: BundleOptions & { readonly output?: Format }): Promise<void> {
   const hub = openHub(options);

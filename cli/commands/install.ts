@@ -1,5 +1,5 @@
-import { ADMIN_NAMESPACE } from '../../functions/shared/api/names.ts';
-import { NAMESPACES } from '../../functions/shared/kube/paths.ts';
+import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
+import { NAMESPACES } from '../../lib/kube/paths.ts';
 import { type HubOptions, hubAccess, openHub } from '../hub.ts';
 import { install, installedObjects } from '../installation.ts';
 import { type Format, printData } from '../output.ts';

@@ -1,5 +1,5 @@
-import { clusterAt } from '../../functions/shared/api/resources.ts';
-import type { TargetCluster } from '../../functions/shared/api/types.ts';
+import { clusterAt } from '../../lib/api/resources.ts';
+import type { TargetCluster } from '../../lib/api/types.ts';
 import { type HubOptions, openHub } from '../hub.ts';
 import { dropCredentials } from '../membership.ts';
 import { say } from '../terminal.ts';

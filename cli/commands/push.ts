@@ -1,11 +1,11 @@
-import { currentCondition } from '../../functions/shared/api/conditions.ts';
-import { type BundleKey, STEER } from '../../functions/shared/api/names.ts';
-import { bundleAt, keyOfBundle } from '../../functions/shared/api/resources.ts';
-import type { Bundle, TargetCluster } from '../../functions/shared/api/types.ts';
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import { messageOf } from '../../functions/shared/kube/errors.ts';
-import { toJson } from '../../functions/shared/manifests/json.ts';
-import { counted } from '../../functions/shared/status/verdicts.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
+import { type BundleKey, STEER } from '../../lib/api/names.ts';
+import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { counted, some } from '../../lib/base/words.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { messageOf } from '../../lib/kube/errors.ts';
 import {
   commandFor,
   keyFor,
@@ -21,7 +21,7 @@ import { requireStage } from '../goal.ts';
 import { openHub } from '../hub.ts';
 import type { Format } from '../output.ts';
 import { checkUsage, type Material, type ProposalOptions, propose, readMaterial } from '../proposal.ts';
-import { say, some, warn } from '../terminal.ts';
+import { say, warn } from '../terminal.ts';
 import { discard, isPushed, readStock, type Stock, upload } from '../uploads.ts';
 import { type Awaited, type WaitOptions, withWait } from '../wait.ts';
 

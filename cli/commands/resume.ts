@@ -1,7 +1,8 @@
-import type { BundleSpec } from '../../functions/shared/api/types.ts';
+import type { BundleSpec } from '../../lib/api/types.ts';
+import { some } from '../../lib/base/words.ts';
 import { type BundlePatch, commandFor, editBundle, keyFor } from '../bundles.ts';
 import { openHub } from '../hub.ts';
-import { say, some, warn } from '../terminal.ts';
+import { say, warn } from '../terminal.ts';
 import type { SuspendOptions } from './suspend.ts';
 
 function stillSuspended({ suspendedClusters = [] }: BundleSpec, resumed: readonly string[] = []): string[] {

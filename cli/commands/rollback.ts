@@ -1,6 +1,6 @@
-import { currentCondition } from '../../functions/shared/api/conditions.ts';
-import type { Bundle } from '../../functions/shared/api/types.ts';
-import { type History, lastCompleted, type Revision, readHistory } from '../../functions/shared/revisions/history.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
+import type { Bundle } from '../../lib/api/types.ts';
+import { type History, lastCompleted, type Revision, readHistory } from '../../lib/revisions/history.ts';
 import { type BundleOptions, commandFor, editBundle, keyFor, onceSeen, readBundle } from '../bundles.ts';
 import { requireStage } from '../goal.ts';
 import { openHub } from '../hub.ts';

@@ -1,9 +1,9 @@
-import { TARGET_CLUSTERS } from '../../functions/shared/api/resources.ts';
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { ignoring } from '../../functions/shared/kube/errors.ts';
-import { pathOf } from '../../functions/shared/kube/paths.ts';
-import type { Credentials } from '../../functions/shared/kube/transport.ts';
 import { type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
+import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import { pathOf } from '../../lib/kube/paths.ts';
+import type { Credentials } from '../../lib/kube/transport.ts';
 import { INSTALL, judgeCrds } from '../doctor/hub.ts';
 import { lazyEks } from '../eks.ts';
 import { UsageError } from '../errors.ts';

@@ -1,3 +1,4 @@
+import { some } from '../../lib/base/words.ts';
 import {
   type BundleOptions,
   commandFor,
@@ -8,7 +9,7 @@ import {
   readFleet,
 } from '../bundles.ts';
 import { openHub } from '../hub.ts';
-import { say, some } from '../terminal.ts';
+import { say } from '../terminal.ts';
 
 export interface SuspendOptions extends BundleOptions {
   readonly cluster?: string[];

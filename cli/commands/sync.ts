@@ -1,4 +1,4 @@
-import { STEER } from '../../functions/shared/api/names.ts';
+import { STEER } from '../../lib/api/names.ts';
 import { type BundleOptions, commandFor, editBundle, keyFor, timeAfter } from '../bundles.ts';
 import { requireStage } from '../goal.ts';
 import { openHub } from '../hub.ts';

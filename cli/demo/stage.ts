@@ -2,9 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { parseKubeconfig, selectAccess, storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
 import type { ControlPlane } from '../../infra/local/control-plane.ts';
+import { parseKubeconfig, selectAccess, storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
 import { paint, print, wrap } from '../terminal.ts';
 import { FILES } from './shop.ts';
 

@@ -1,7 +1,7 @@
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import { Mirror } from '../../functions/shared/kube/mirror.ts';
-import type { KubeObject } from '../../functions/shared/kube/objects.ts';
-import { pathOf, type Resource } from '../../functions/shared/kube/paths.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { Mirror } from '../../lib/kube/informer.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import { pathOf, type Resource } from '../../lib/kube/paths.ts';
 
 export const DEPLOYMENTS: Resource = { apiVersion: 'apps/v1', plural: 'deployments' };
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CONFIG_MAPS, type Location, pathOf } from '../../functions/shared/kube/paths.ts';
-import { toJson } from '../../functions/shared/manifests/json.ts';
-import { valueAt } from '../../functions/shared/plan/pointers.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { valueAt } from '../../lib/base/pointers.ts';
+import { CONFIG_MAPS, type Location, pathOf } from '../../lib/kube/paths.ts';
 import { paint, print, say, wrap } from '../terminal.ts';
 import type { Stage, Target } from './stage.ts';
 import { DEPLOYMENTS } from './stand-in.ts';

@@ -1,9 +1,10 @@
-import type { Finding } from '../../functions/shared/api/types.ts';
-import { nameOf } from '../../functions/shared/kube/objects.ts';
-import { digestOf } from '../../functions/shared/manifests/json.ts';
+import type { Finding } from '../../lib/api/types.ts';
+import { digestOf } from '../../lib/base/json.ts';
+import { some } from '../../lib/base/words.ts';
+import { nameOf } from '../../lib/kube/objects.ts';
+import type { Forecast, ObjectChange } from '../../lib/operations/diff/differ.ts';
 import { findingLines } from '../findings.ts';
-import { type Colour, type Line, paint, some, wrap } from '../terminal.ts';
-import type { Forecast, ObjectChange } from './forecast.ts';
+import { type Colour, type Line, paint, wrap } from '../terminal.ts';
 
 const NAMED_CLUSTERS = 8;
 const LINE_COLOURS: Readonly<Record<string, Colour>> = { '+': 'green', '-': 'red', '@': 'cyan' };

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import { hasCode, messageOf } from '../../functions/shared/kube/errors.ts';
-import { pathOf } from '../../functions/shared/kube/paths.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { hasCode, messageOf } from '../../lib/kube/errors.ts';
+import { pathOf } from '../../lib/kube/paths.ts';
 
 export interface Verdict {
   /** `skipped`: it could not be checked from here, which is neither good nor bad. */

@@ -1,11 +1,11 @@
-import { crds } from '../../functions/shared/api/crds.ts';
-import { bucketOf, FUNCTIONS_GROUP } from '../../functions/shared/api/names.ts';
-import type { TargetCluster } from '../../functions/shared/api/types.ts';
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import type { KubeObject } from '../../functions/shared/kube/objects.ts';
+import { crds } from '../../lib/api/crds.ts';
+import { bucketOf, FUNCTIONS_GROUP } from '../../lib/api/names.ts';
+import type { TargetCluster } from '../../lib/api/types.ts';
+import { some } from '../../lib/base/words.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
 import { HEARTBEATS, type Lease, shardsOf } from '../heartbeat.ts';
 import { installedObjects, locate } from '../installation.ts';
-import { some } from '../terminal.ts';
 import { denied, fault, ok, type Right, type Verdict } from './check.ts';
 
 export const INSTALL = 'run kubeferry install';

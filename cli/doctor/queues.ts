@@ -1,4 +1,4 @@
-import { messageOf } from '../../functions/shared/kube/errors.ts';
+import { messageOf } from '../../lib/kube/errors.ts';
 import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../stack.ts';
 import { type Check, check, fault, ok, type Verdict } from './check.ts';
 

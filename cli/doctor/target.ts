@@ -1,11 +1,11 @@
-import { currentCondition } from '../../functions/shared/api/conditions.ts';
-import { FUNCTIONS_GROUP } from '../../functions/shared/api/names.ts';
-import type { TargetCluster } from '../../functions/shared/api/types.ts';
-import type { KubeClient } from '../../functions/shared/kube/client.ts';
-import type { Clusters } from '../../functions/shared/kube/clusters.ts';
-import { Unreachable, type UnreachableReason } from '../../functions/shared/kube/errors.ts';
-import { stateNamespaceOf } from '../../functions/shared/placement/select.ts';
-import { some } from '../terminal.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
+import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
+import type { TargetCluster } from '../../lib/api/types.ts';
+import { some } from '../../lib/base/words.ts';
+import type { Clusters } from '../../lib/clusters/clusters.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { Unreachable, type UnreachableReason } from '../../lib/kube/errors.ts';
+import { stateNamespaceOf } from '../../lib/placement/select.ts';
 import { denied, fault, ok, type Right, type Verdict } from './check.ts';
 
 const NETWORK =

@@ -1,8 +1,8 @@
-import type { Dependencies } from '../shared/dependencies.ts';
-import { type BatchHandler, batchHandler } from '../shared/queue/batch.ts';
-import { Courier } from './deliver.ts';
+import { hubOf } from '../../lib/engine/pass/target.ts';
+import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
 import { runPass } from './pass.ts';
-import { hubOf } from './reach.ts';
+import { Courier } from './reconciler.ts';
 
 /** Brings each Delivery's cluster to its revision. */
 export function createHandler(deps: Dependencies): BatchHandler {

@@ -1,5 +1,5 @@
-import { clustersFromEnvironment } from '../shared/aws/fleet.ts';
-import { lambdaHandler } from '../shared/aws/wiring.ts';
+import { clustersFromEnvironment } from '../../lib/aws/fleet.ts';
+import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
 export const handler = lambdaHandler((deps, consume) =>

@@ -1,7 +1,8 @@
-import { conditionsFor } from '../shared/api/conditions.ts';
-import type { Delivery, DeliveryStatus } from '../shared/api/types.ts';
-import { digestOf } from '../shared/manifests/json.ts';
-import { deliveryVerdicts } from '../shared/status/delivery.ts';
+import { conditionsFor } from '../../lib/api/conditions.ts';
+import type { Delivery, DeliveryStatus } from '../../lib/api/types.ts';
+import { digestOf } from '../../lib/base/json.ts';
+import type { Convergence } from '../../lib/engine/converge.ts';
+import { findingsOf } from '../../lib/engine/findings.ts';
 import {
   type Cause,
   firstOf,
@@ -11,9 +12,8 @@ import {
   unknown,
   type Verdicts,
   verdictsFrom,
-} from '../shared/status/verdicts.ts';
-import type { Convergence } from './converge.ts';
-import { findingsOf } from './findings.ts';
+} from '../../lib/status/conditions.ts';
+import { deliveryVerdicts } from '../../lib/status/delivery.ts';
 
 /** How a pass ended. */
 export interface Outcome {

@@ -1,17 +1,17 @@
-import { bundleAt, clusterAt, deliveryAt, isGenuine, keyOfDelivery } from '../shared/api/resources.ts';
-import type { Bundle, Delivery, TargetCluster } from '../shared/api/types.ts';
-import type { Dependencies } from '../shared/dependencies.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { ignoring } from '../shared/kube/errors.ts';
-import type { HasMetadata } from '../shared/kube/objects.ts';
-import { toJson } from '../shared/manifests/json.ts';
-import { clusterDigestOf, isTargeted } from '../shared/placement/select.ts';
-import { stopTimeOf, type Work } from '../shared/queue/batch.ts';
-import { areSuperseded, continueNow, planRetry } from '../shared/queue/retry-chain.ts';
-import { isObserved } from '../shared/status/delivery.ts';
-import { announce } from './announce.ts';
-import type { Courier } from './deliver.ts';
+import { bundleAt, clusterAt, deliveryAt, isGenuine, keyOfDelivery } from '../../lib/api/resources.ts';
+import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import type { HasMetadata } from '../../lib/kube/objects.ts';
+import { clusterDigestOf, isTargeted } from '../../lib/placement/select.ts';
+import { areSuperseded, continueNow, planRetry } from '../../lib/queue/retry-chain.ts';
+import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
+import { announce } from './events.ts';
 import { statusOf } from './outcome.ts';
+import type { Courier } from './reconciler.ts';
 
 /** The create of a Delivery may land late, when its Bundle has moved on. Place takes such a one away again. */
 async function isUnasked(

@@ -1,8 +1,8 @@
-import type { Entry } from '../shared/inventory/inventory.ts';
-import { reportsOn } from '../shared/inventory/store.ts';
-import type { Convergence } from './converge.ts';
-import { entryIn, sighting } from './entries.ts';
-import { Ledger } from './ledger.ts';
+import type { Convergence } from '../../lib/engine/converge.ts';
+import { Ledger } from '../../lib/engine/pass/working-inventory.ts';
+import { entryIn, sighting } from '../../lib/engine/steps/entries.ts';
+import type { Entry } from '../../lib/inventory/inventory.ts';
+import { reportsOn } from '../../lib/inventory/store.ts';
 
 /** Report mode writes nothing on the target, so what the watcher needs to keep the report true goes on the hub. */
 export async function saveReport({ pass, rendering, observed }: Convergence): Promise<void> {

@@ -1,10 +1,10 @@
-import { lastCondition } from '../shared/api/conditions.ts';
-import { STEER } from '../shared/api/names.ts';
-import type { Bundle, Delivery, DeliverySpec, RolloutStatus, TargetCluster } from '../shared/api/types.ts';
-import { type Member, nextStep } from '../shared/placement/rollout.ts';
-import { clusterDigestOf } from '../shared/placement/select.ts';
-import { type History, lastCompleted, type Revision } from '../shared/revisions/history.ts';
-import { unreachableCause } from '../shared/status/observed.ts';
+import { lastCondition } from '../../lib/api/conditions.ts';
+import { STEER } from '../../lib/api/names.ts';
+import type { Bundle, Delivery, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
+import { type Member, nextStep } from '../../lib/placement/rollout.ts';
+import { clusterDigestOf } from '../../lib/placement/select.ts';
+import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
+import { unreachableCause } from '../../lib/status/observed.ts';
 
 export interface Assignment {
   readonly specs: readonly DeliverySpec[];

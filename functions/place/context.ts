@@ -1,7 +1,7 @@
-import type { Dependencies } from '../shared/dependencies.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import type { RevisionStore } from '../shared/revisions/store.ts';
-import type { SourceReader } from '../shared/sources/source-reader.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import type { RevisionStore } from '../../lib/revisions/store.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { SourceReader } from '../../lib/sources/source-reader.ts';
 
 export const WRITES_AT_ONCE = 16;
 

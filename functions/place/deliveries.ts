@@ -6,13 +6,13 @@ import {
   FEW_DELIVERIES,
   LABEL,
   LIMITS,
-} from '../shared/api/names.ts';
-import { DELIVERIES, deliveryAt, isGenuine, keyOfDelivery } from '../shared/api/resources.ts';
-import type { Delivery, DeliverySpec } from '../shared/api/types.ts';
-import { reportsOn } from '../shared/inventory/store.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { pathOf } from '../shared/kube/paths.ts';
-import { toJson } from '../shared/manifests/json.ts';
+} from '../../lib/api/names.ts';
+import { DELIVERIES, deliveryAt, isGenuine, keyOfDelivery } from '../../lib/api/resources.ts';
+import type { Delivery, DeliverySpec } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { reportsOn } from '../../lib/inventory/store.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { pathOf } from '../../lib/kube/paths.ts';
 import { ifTornDown } from './teardown.ts';
 
 export interface Freshness {

@@ -1,7 +1,7 @@
-import { STEER } from '../shared/api/names.ts';
-import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../shared/api/types.ts';
-import { isOpenTo } from '../shared/placement/select.ts';
-import { isObserved } from '../shared/status/delivery.ts';
+import { STEER } from '../../lib/api/names.ts';
+import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
+import { isOpenTo } from '../../lib/placement/tenants.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
 import { commonSpec } from './assign.ts';
 
 /**

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
-import { LIMITS } from '../shared/api/names.ts';
-import { keyOfBundle } from '../shared/api/resources.ts';
-import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../shared/api/types.ts';
-import { hasCode, isLastingRefusal } from '../shared/kube/errors.ts';
+import { LIMITS } from '../../lib/api/names.ts';
+import { keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
+import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
 import { type Placing, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
 import { removalOf } from './departure.ts';

@@ -1,12 +1,12 @@
-import { type BundleKey, FINALIZER, LABEL } from '../shared/api/names.ts';
-import { bundleAt, keyOfBundle } from '../shared/api/resources.ts';
-import type { Bundle } from '../shared/api/types.ts';
-import { deleteSecrets } from '../shared/kube/blobs.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { ignoring } from '../shared/kube/errors.ts';
-import type { HasMetadata } from '../shared/kube/objects.ts';
-import { SECRETS } from '../shared/kube/paths.ts';
-import { hasFinalizer, isAbandoned } from '../shared/status/observed.ts';
+import { type BundleKey, FINALIZER, LABEL } from '../../lib/api/names.ts';
+import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle } from '../../lib/api/types.ts';
+import { deleteSecrets } from '../../lib/blobs/blobs.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import type { HasMetadata } from '../../lib/kube/objects.ts';
+import { SECRETS } from '../../lib/kube/paths.ts';
+import { hasFinalizer, isAbandoned } from '../../lib/status/observed.ts';
 import { deleteDelivery, readDeliveries } from './deliveries.ts';
 import { isBeingTornDown } from './teardown.ts';
 

@@ -1,7 +1,7 @@
-import type { Dependencies } from '../shared/dependencies.ts';
-import { type BatchHandler, batchHandler } from '../shared/queue/batch.ts';
-import { RevisionStore } from '../shared/revisions/store.ts';
-import { SourceReader } from '../shared/sources/source-reader.ts';
+import { RevisionStore } from '../../lib/revisions/store.ts';
+import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
+import { SourceReader } from '../../lib/sources/source-reader.ts';
 import { runPass } from './pass.ts';
 
 /** Turns each Bundle into revisions and Deliveries, and sums up their status. */

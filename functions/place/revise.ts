@@ -1,12 +1,12 @@
-import { currentCondition } from '../shared/api/conditions.ts';
-import { STEER } from '../shared/api/names.ts';
-import { keyOfBundle } from '../shared/api/resources.ts';
-import type { Bundle } from '../shared/api/types.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { hasCode, isLastingRefusal } from '../shared/kube/errors.ts';
-import { type History, type Revision, readHistory } from '../shared/revisions/history.ts';
-import type { Snapshot } from '../shared/revisions/snapshot.ts';
-import type { Trail } from '../shared/sources/hub-objects.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
+import { STEER } from '../../lib/api/names.ts';
+import { keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle } from '../../lib/api/types.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
+import { type History, type Revision, readHistory } from '../../lib/revisions/history.ts';
+import type { Snapshot } from '../../lib/revisions/snapshot.ts';
+import type { Trail } from '../../lib/sources/hub-objects.ts';
 import type { Placing } from './context.ts';
 
 export interface Revised extends Trail {

@@ -1,18 +1,18 @@
-import { currentCondition, type Verdict } from '../shared/api/conditions.ts';
-import { ADMIN_NAMESPACE } from '../shared/api/names.ts';
-import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../shared/api/types.ts';
-import { matches } from '../shared/placement/selector.ts';
-import { isObserved } from '../shared/status/delivery.ts';
-import { unreachableCause } from '../shared/status/observed.ts';
+import { currentCondition, type Verdict } from '../../lib/api/conditions.ts';
+import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
+import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
+import { counted } from '../../lib/base/words.ts';
+import { matches } from '../../lib/kube/selector.ts';
 import {
   type Cause,
-  counted,
   listed,
   listedUnhealthy,
   unknown,
   type Verdicts,
   verdictsFrom,
-} from '../shared/status/verdicts.ts';
+} from '../../lib/status/conditions.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
+import { unreachableCause } from '../../lib/status/observed.ts';
 import { isSuspended } from './assign.ts';
 
 /** Of the reasons for Unknown, the first that any cluster has is the Bundle's. */

@@ -1,10 +1,10 @@
-import { FEW_DELIVERIES } from '../shared/api/names.ts';
-import { clusterAt, keyOfBundle, TARGET_CLUSTERS } from '../shared/api/resources.ts';
-import type { Bundle, Delivery, TargetCluster } from '../shared/api/types.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { ignoring } from '../shared/kube/errors.ts';
-import { isLabelKey, isLabelValue } from '../shared/kube/syntax.ts';
-import { isCandidate } from '../shared/placement/select.ts';
+import { FEW_DELIVERIES } from '../../lib/api/names.ts';
+import { clusterAt, keyOfBundle, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import { isLabelKey, isLabelValue } from '../../lib/kube/syntax.ts';
+import { isCandidate } from '../../lib/placement/select.ts';
 import { readDeliveries, roomForDeliveries } from './deliveries.ts';
 import { ifTornDown } from './teardown.ts';
 

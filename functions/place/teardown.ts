@@ -1,8 +1,8 @@
-import { type BundleKey, GROUP } from '../shared/api/names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../shared/api/resources.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { hasCode } from '../shared/kube/errors.ts';
-import { CRDS, type Location, NAMESPACES } from '../shared/kube/paths.ts';
+import { type BundleKey, GROUP } from '../../lib/api/names.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { hasCode } from '../../lib/kube/errors.ts';
+import { CRDS, type Location, NAMESPACES } from '../../lib/kube/paths.ts';
 
 /** Rule 7: when our CRDs or the Bundle's namespace are going, nobody asked for the Bundle's objects to go. */
 export async function isBeingTornDown(hub: KubeClient, namespace: string): Promise<boolean> {

@@ -1,5 +1,5 @@
-import type { Dependencies } from '../shared/dependencies.ts';
-import { type BatchHandler, batchHandler } from '../shared/queue/batch.ts';
+import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
 
 /** Moves a message whose delay has passed to its FIFO queue. */
 export function createHandler(deps: Omit<Dependencies, 'clusters'>): BatchHandler {

@@ -1,8 +1,8 @@
-import { conditionsFor, currentCondition, type Verdict } from '../shared/api/conditions.ts';
-import { clusterAt } from '../shared/api/resources.ts';
-import type { Connection } from '../shared/kube/clusters.ts';
-import { hasCode, messageOf, Unreachable } from '../shared/kube/errors.ts';
-import { stateNamespaceOf } from '../shared/placement/select.ts';
+import { conditionsFor, currentCondition, type Verdict } from '../../lib/api/conditions.ts';
+import { clusterAt } from '../../lib/api/resources.ts';
+import type { Connection } from '../../lib/clusters/clusters.ts';
+import { hasCode, messageOf, Unreachable } from '../../lib/kube/errors.ts';
+import { stateNamespaceOf } from '../../lib/placement/select.ts';
 import type { Watching } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import { InventoryView } from './inventory-view.ts';

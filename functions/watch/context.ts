@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Dependencies } from '../shared/dependencies.ts';
-import type { Message } from '../shared/queue/message.ts';
+import type { Message } from '../../lib/queue/message.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
 import type { Coalescer, Window } from './coalescer.ts';
 
 export interface Shard {

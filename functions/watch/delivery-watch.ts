@@ -1,10 +1,10 @@
-import { holds } from '../shared/api/conditions.ts';
-import { ADMIN_NAMESPACE } from '../shared/api/names.ts';
-import { kubeconfigSecretOf } from '../shared/kube/clusters.ts';
-import { SECRETS } from '../shared/kube/paths.ts';
-import { toJson } from '../shared/manifests/json.ts';
-import { isOverdue } from '../shared/queue/retry-chain.ts';
-import { unreachableCause } from '../shared/status/observed.ts';
+import { holds } from '../../lib/api/conditions.ts';
+import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { kubeconfigSecretOf } from '../../lib/clusters/clusters.ts';
+import { SECRETS } from '../../lib/kube/paths.ts';
+import { isOverdue } from '../../lib/queue/retry-chain.ts';
+import { unreachableCause } from '../../lib/status/observed.ts';
 import { ClusterLink } from './cluster-link.ts';
 import { pause, type Watching } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';

@@ -1,6 +1,6 @@
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
-import type { Dependencies } from '../shared/dependencies.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
 import type { Shard } from './context.ts';
 import { type WatchOptions, watch } from './watcher.ts';
 

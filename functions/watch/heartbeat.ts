@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../shared/api/names.ts';
-import { ignoring } from '../shared/kube/errors.ts';
-import { Mirror } from '../shared/kube/mirror.ts';
-import type { KubeObject } from '../shared/kube/objects.ts';
-import { byName, LEASES, type Location } from '../shared/kube/paths.ts';
+import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../../lib/api/names.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import { Mirror } from '../../lib/kube/informer.ts';
+import type { KubeObject } from '../../lib/kube/objects.ts';
+import { byName, LEASES, type Location } from '../../lib/kube/paths.ts';
 import type { Watching } from './context.ts';
 
 interface Lease extends KubeObject {

@@ -1,8 +1,8 @@
-import { bucketOf, bucketsOfShard, bundleId, type DeliveryKey, LABEL } from '../shared/api/names.ts';
-import { DELIVERIES, TARGET_CLUSTERS } from '../shared/api/resources.ts';
-import type { Delivery, TargetCluster } from '../shared/api/types.ts';
-import { Mirror, mirrorKey } from '../shared/kube/mirror.ts';
-import { type Stamp, stampOf } from '../shared/sources/reads.ts';
+import { bucketOf, bucketsOfShard, bundleId, type DeliveryKey, LABEL } from '../../lib/api/names.ts';
+import { DELIVERIES, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import type { Delivery, TargetCluster } from '../../lib/api/types.ts';
+import { Mirror, mirrorKey } from '../../lib/kube/informer.ts';
+import { type Stamp, stampOf } from '../../lib/kube/object-version.ts';
 import type { Watching } from './context.ts';
 import { type ClusterSummary, type DeliverySummary, summarizeCluster, summarizeDelivery } from './summaries.ts';
 import { WatchSet } from './watch-set.ts';

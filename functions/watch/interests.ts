@@ -1,8 +1,8 @@
-import type { Awaited, Entry, Inventory } from '../shared/inventory/inventory.ts';
-import { keyOf } from '../shared/kube/objects.ts';
-import { CRDS, NAMESPACES } from '../shared/kube/paths.ts';
-import { locationOf } from '../shared/plan/kinds.ts';
-import type { Sought } from '../shared/plan/observe.ts';
+import type { Awaited, Entry, Inventory } from '../../lib/inventory/inventory.ts';
+import { keyOf } from '../../lib/kube/objects.ts';
+import type { Sought } from '../../lib/kube/observe.ts';
+import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
+import { locationOf } from '../../lib/render/kinds.ts';
 import { specId, type WatchSpec } from './watch-set.ts';
 
 /** Up to this many unmarked objects of a kind get a watch each. More share one on the whole kind. */

@@ -1,9 +1,9 @@
-import { type DeliveryKey, LABEL } from '../shared/api/names.ts';
-import { type Holds, InventoryStore, inventoryName, type StoredInventory } from '../shared/inventory/store.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { Mirror, mirrorKey } from '../shared/kube/mirror.ts';
-import { SECRETS } from '../shared/kube/paths.ts';
-import type { Secret } from '../shared/kube/secrets.ts';
+import { type DeliveryKey, LABEL } from '../../lib/api/names.ts';
+import { type Holds, InventoryStore, inventoryName, type StoredInventory } from '../../lib/inventory/store.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { Mirror, mirrorKey } from '../../lib/kube/informer.ts';
+import { SECRETS } from '../../lib/kube/paths.ts';
+import type { Secret } from '../../lib/kube/secrets.ts';
 import type { Watching } from './context.ts';
 
 interface Options {

@@ -1,6 +1,6 @@
-import { currentCondition, holds } from '../shared/api/conditions.ts';
-import { type BundleKey, bundleId, type DeliveryKey, deliveryId } from '../shared/api/names.ts';
-import { isGenuine, keyOfBundle, keyOfDelivery } from '../shared/api/resources.ts';
+import { currentCondition, holds } from '../../lib/api/conditions.ts';
+import { type BundleKey, bundleId, type DeliveryKey, deliveryId } from '../../lib/api/names.ts';
+import { isGenuine, keyOfBundle, keyOfDelivery } from '../../lib/api/resources.ts';
 import type {
   Bundle,
   BundleDependency,
@@ -9,9 +9,9 @@ import type {
   Retry,
   SourceRead,
   TargetCluster,
-} from '../shared/api/types.ts';
-import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../shared/status/delivery.ts';
-import { bundleStamp, clusterStamp, deliveryStamp, hasFinalizer } from '../shared/status/observed.ts';
+} from '../../lib/api/types.ts';
+import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
+import { bundleStamp, clusterStamp, deliveryStamp, hasFinalizer } from '../../lib/status/observed.ts';
 
 /** The watcher keeps these in place of the hub's objects. */
 export interface BundleSummary {

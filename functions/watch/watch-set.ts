@@ -1,8 +1,8 @@
-import { LABEL } from '../shared/api/names.ts';
-import type { KubeClient } from '../shared/kube/client.ts';
-import { Mirror } from '../shared/kube/mirror.ts';
-import type { HasMetadata } from '../shared/kube/objects.ts';
-import { byName, type Collection } from '../shared/kube/paths.ts';
+import { LABEL } from '../../lib/api/names.ts';
+import type { KubeClient } from '../../lib/kube/client.ts';
+import { Mirror } from '../../lib/kube/informer.ts';
+import type { HasMetadata } from '../../lib/kube/objects.ts';
+import { byName, type Collection } from '../../lib/kube/paths.ts';
 import type { Watching } from './context.ts';
 
 /** A watch outlives its last user by this long, since a Bundle that has just dropped a kind often takes it up again. */

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { HEARTBEAT_SECONDS } from '../shared/api/names.ts';
-import type { Dependencies } from '../shared/dependencies.ts';
-import { messageOf } from '../shared/kube/errors.ts';
-import { idOf } from '../shared/queue/message.ts';
+import { HEARTBEAT_SECONDS } from '../../lib/api/names.ts';
+import { messageOf } from '../../lib/kube/errors.ts';
+import { idOf } from '../../lib/queue/message.ts';
+import type { Dependencies } from '../../lib/runtime/services.ts';
 import { BundleWatch } from './bundle-watch.ts';
 import { Coalescer } from './coalescer.ts';
 import { pause, type Shard, type Watching } from './context.ts';

@@ -1,8 +1,8 @@
 import { Alarm, type AlarmProps, ComparisonOperator, TreatMissingData } from 'aws-cdk-lib/aws-cloudwatch';
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import { Construct } from 'constructs';
-import { LATE_SECONDS } from '../../functions/shared/aws/settings.ts';
-import type { MetricName } from '../../functions/shared/telemetry/metrics.ts';
+import { LATE_SECONDS } from '../../lib/aws/settings.ts';
+import type { MetricName } from '../../lib/telemetry/metrics.ts';
 import { admitAlarms } from './alarm-topic.ts';
 import { MINUTE, metricOf } from './metrics.ts';
 import type { KubeferryProps } from './props.ts';

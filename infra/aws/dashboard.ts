@@ -9,7 +9,7 @@ import {
   SingleValueWidget,
 } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Construct } from 'constructs';
-import type { MetricName } from '../../functions/shared/telemetry/metrics.ts';
+import type { MetricName } from '../../lib/telemetry/metrics.ts';
 import type { Functions, Site } from './functions.ts';
 import { MINUTE, metricOf } from './metrics.ts';
 import { QUERIES } from './queries.ts';

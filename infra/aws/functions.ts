@@ -12,7 +12,7 @@ import {
 } from 'aws-cdk-lib/aws-lambda';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
-import { VARIABLE } from '../../functions/shared/aws/settings.ts';
+import { VARIABLE } from '../../lib/aws/settings.ts';
 import { secretIdOf } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';

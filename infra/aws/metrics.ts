@@ -1,6 +1,6 @@
 import { Duration } from 'aws-cdk-lib';
 import { Metric } from 'aws-cdk-lib/aws-cloudwatch';
-import { METRIC_NAMESPACE, type MetricName } from '../../functions/shared/telemetry/metrics.ts';
+import { METRIC_NAMESPACE, type MetricName } from '../../lib/telemetry/metrics.ts';
 
 export const MINUTE = Duration.minutes(1);
 

@@ -2,7 +2,7 @@ import { type App, CfnParameter, Stack, Validations } from 'aws-cdk-lib';
 import { type ISubnet, SecurityGroup, Subnet, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Topic } from 'aws-cdk-lib/aws-sns';
-import { DEFAULT_STACK } from '../../functions/shared/aws/settings.ts';
+import { DEFAULT_STACK } from '../../lib/aws/settings.ts';
 import { Kubeferry } from './kubeferry.ts';
 import type { KubeferryProps } from './props.ts';
 import { KubeferryTarget } from './target.ts';

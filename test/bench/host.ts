@@ -1,14 +1,14 @@
 // The pipeline of `kubeferry run` in a process of its own, with counters that the benchmark reads over IPC.
 import { subscribe } from 'node:diagnostics_channel';
 import { readdirSync, readFileSync } from 'node:fs';
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { Clusters } from '../../functions/shared/kube/clusters.ts';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
-import { Queues } from '../../functions/shared/queue/queues.ts';
 import { createHandler as createWatch } from '../../functions/watch/handler.ts';
 import { startPipeline } from '../../infra/local/pipeline.ts';
 import { lambdaContext } from '../../infra/local/poller-event.ts';
 import { localSqsClient, startQueues } from '../../infra/local/queues.ts';
+import { Clusters } from '../../lib/clusters/clusters.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
+import { Queues } from '../../lib/queue/queues.ts';
 import type { Any } from '../support/cluster.ts';
 import { delayed } from './delay.ts';
 

@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
 import { objectsIn } from '../support/cluster.ts';
 import { delayed } from './delay.ts';
 import { contest, ms, type Samples, table, target, timed, times } from './measure.ts';

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { VARIABLE } from '../../functions/shared/aws/settings.ts';
+import { VARIABLE } from '../../lib/aws/settings.ts';
 import { CASES, hasCases } from '../support/cases.ts';
 import { bundle, configMap } from '../support/objects.ts';
 import { command, contest, ms, Samples, table, target, timed, times } from './measure.ts';

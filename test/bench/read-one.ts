@@ -1,8 +1,8 @@
 // Reads one file as the key of a source Secret, and prints how that ended.
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { SourceError } from '../../functions/shared/manifests/manifest.ts';
-import { readSourceData } from '../../functions/shared/manifests/source-data.ts';
+import { SourceError } from '../../lib/manifests/manifest.ts';
+import { readSourceData } from '../../lib/sources/source-data.ts';
 
 const file = process.argv[2]!;
 const start = performance.now();

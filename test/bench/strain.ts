@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TARGET_CLUSTERS } from '../../functions/shared/api/resources.ts';
+import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap } from '../support/objects.ts';

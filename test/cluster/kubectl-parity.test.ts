@@ -3,12 +3,12 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
-import { parseJson } from '../../functions/shared/manifests/json.ts';
-import { SourceError } from '../../functions/shared/manifests/manifest.ts';
-import { parseYaml, readInline, readManifests } from '../../functions/shared/manifests/read.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
+import { parseJson } from '../../lib/base/json.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
+import { SourceError } from '../../lib/manifests/manifest.ts';
+import { parseYaml, readInline, readManifests } from '../../lib/manifests/read.ts';
 import { CASES, hasCases } from '../support/cases.ts';
 import { kubectl, usePlane } from '../support/planes.ts';
 

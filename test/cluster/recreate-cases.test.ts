@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { parseYaml } from '../../functions/shared/manifests/read.ts';
+import { parseYaml } from '../../lib/manifests/read.ts';
 import { CASES, caseTable, hasCases } from '../support/cases.ts';
 import { type Any, objectsIn, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';

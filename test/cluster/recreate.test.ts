@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { decompress } from '../../functions/shared/kube/blobs.ts';
-import { keyOf } from '../../functions/shared/kube/objects.ts';
+import { decompress } from '../../lib/blobs/blobs.ts';
+import { keyOf } from '../../lib/kube/objects.ts';
 import type { Any } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import {

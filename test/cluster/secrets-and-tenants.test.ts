@@ -1,9 +1,9 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { deliveryName } from '../../functions/shared/api/names.ts';
-import { toKubeconfig } from '../../functions/shared/kube/kubeconfig.ts';
-import { toJson } from '../../functions/shared/manifests/json.ts';
+import { deliveryName } from '../../lib/api/names.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { toKubeconfig } from '../../lib/clusters/kubeconfig.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import {

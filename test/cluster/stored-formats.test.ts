@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { InventoryStore } from '../../functions/shared/inventory/store.ts';
+import { InventoryStore } from '../../lib/inventory/store.ts';
 import type { Any, Cluster } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap, deployment, secret } from '../support/objects.ts';

@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { withoutNoise } from '../../cli/diff/patch.ts';
-import { ignoring } from '../../functions/shared/kube/errors.ts';
-import { nameOf, refOf } from '../../functions/shared/kube/objects.ts';
-import { toJson } from '../../functions/shared/manifests/json.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import { nameOf, refOf } from '../../lib/kube/objects.ts';
+import { withoutNoise } from '../../lib/operations/diff/patch.ts';
 import { CASES, hasCases } from '../support/cases.ts';
 import type { Any } from '../support/cluster.ts';
 import { type Proxied, startProxied, stopProxied } from '../support/fleet.ts';

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { standInForNodes } from '../../cli/demo/stand-in.ts';
-import { parseYaml } from '../../functions/shared/manifests/read.ts';
+import { parseYaml } from '../../lib/manifests/read.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { binding, configMap, crd, deployment, namespace, object, targetCluster } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';

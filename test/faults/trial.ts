@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../functions/shared/kube/errors.ts';
-import { pathOf } from '../../functions/shared/kube/paths.ts';
-import { clusterDigestOf } from '../../functions/shared/placement/select.ts';
+import { ignoring } from '../../lib/kube/errors.ts';
+import { pathOf } from '../../lib/kube/paths.ts';
+import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { annotated, binding, bundle, configMap, namespace, secret, targetCluster } from '../support/objects.ts';

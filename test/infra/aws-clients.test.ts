@@ -1,12 +1,12 @@
 import { ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
-import { sqsClient } from '../../functions/shared/aws/clients.ts';
-import { guardedAgainstCrashes } from '../../functions/shared/aws/crash-guard.ts';
-import { eksAccess } from '../../functions/shared/aws/eks.ts';
-import { secretCredentials } from '../../functions/shared/aws/hub-secret.ts';
-import type { Endpoint } from '../../functions/shared/kube/transport.ts';
 import { kubeconfigFor } from '../../infra/local/kubeconfig.ts';
 import { lambdaContext, sqsEvent } from '../../infra/local/poller-event.ts';
+import { sqsClient } from '../../lib/aws/clients.ts';
+import { guardedAgainstCrashes } from '../../lib/aws/crash-guard.ts';
+import { eksAccess } from '../../lib/aws/eks.ts';
+import { secretCredentials } from '../../lib/aws/hub-secret.ts';
+import type { Endpoint } from '../../lib/kube/transport.ts';
 import { Cloud, OPERATOR } from './aws/cloud.ts';
 import { ACCOUNT, REGION } from './aws/synthesis.ts';
 import { isSignedFor, urlOf } from './aws/token.ts';

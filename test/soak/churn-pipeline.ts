@@ -1,7 +1,8 @@
 // The four handlers and nothing else, so that this process's heap is theirs. It answers each message with its memory.
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
+
 import { startPipeline } from '../../infra/local/pipeline.ts';
 import { localSqsClient } from '../../infra/local/queues.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
 
 const { kubeconfig, endpoint, urls } = JSON.parse(process.env.CHURN!);
 let passes = 0;

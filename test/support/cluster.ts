@@ -1,9 +1,9 @@
-import { KubeClient } from '../../functions/shared/kube/client.ts';
-import { Discovery } from '../../functions/shared/kube/discovery.ts';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
-import { pathOf } from '../../functions/shared/kube/paths.ts';
-import { readManifests } from '../../functions/shared/manifests/read.ts';
 import type { ControlPlane } from '../../infra/local/control-plane.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { KubeClient } from '../../lib/kube/client.ts';
+import { Discovery } from '../../lib/kube/discovery.ts';
+import { pathOf } from '../../lib/kube/paths.ts';
+import { readManifests } from '../../lib/manifests/read.ts';
 
 // biome-ignore lint/suspicious/noExplicitAny: tests reach freely into objects of any kind
 export type Any = any;

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { install } from '../../cli/installation.ts';
-import { FUNCTIONS_GROUP } from '../../functions/shared/api/names.ts';
-import { deliveryAt } from '../../functions/shared/api/resources.ts';
-import { storedCredentials } from '../../functions/shared/kube/kubeconfig.ts';
-import type { TelemetryEvent } from '../../functions/shared/telemetry/events.ts';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { type Pipeline, type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
 import { type LocalQueues, startQueues } from '../../infra/local/queues.ts';
+import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
+import { deliveryAt } from '../../lib/api/resources.ts';
+import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
 import { type Any, Cluster, until } from './cluster.ts';
 import { bundle, namespace, secret, targetCluster } from './objects.ts';
 import { type ApiProxy, startProxy } from './proxy.ts';

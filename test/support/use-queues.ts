@@ -1,7 +1,7 @@
 import { DeleteMessageCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { afterEach, beforeEach } from 'vitest';
-import { type QueueName, Queues } from '../../functions/shared/queue/queues.ts';
 import { type LocalQueues, startQueues } from '../../infra/local/queues.ts';
+import { type QueueName, Queues } from '../../lib/queue/queues.ts';
 import type { Any } from './cluster.ts';
 
 class TestQueues {

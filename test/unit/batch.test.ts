@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { batchHandler, stopTimeOf } from '../../functions/shared/queue/batch.ts';
-import { encodeMessage, groupIdOf } from '../../functions/shared/queue/message.ts';
 import { lambdaContext, sqsEvent } from '../../infra/local/poller-event.ts';
+import { encodeMessage, groupIdOf } from '../../lib/queue/message.ts';
+import { batchHandler, stopTimeOf } from '../../lib/runtime/batch.ts';
 import { useQueues } from '../support/use-queues.ts';
 
 const sqs = useQueues();

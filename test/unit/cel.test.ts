@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { testObject } from '../../functions/shared/cel/expression.ts';
+import { testObject } from '../../lib/cel/expression.ts';
 
 const self = {
   metadata: { namespace: 'web', labels: { 'app.kubernetes.io/name': 'api' } },

@@ -8,11 +8,11 @@ import { Live } from '../../cli/live.ts';
 import { detail, overview, rowsOf } from '../../cli/status-view.ts';
 import { harmless, plain, wrap } from '../../cli/terminal.ts';
 import { cut } from '../../cli/uploads.ts';
-import { toYaml } from '../../cli/yaml-text.ts';
-import { shortName } from '../../functions/shared/api/fields.ts';
-import { deliveryName } from '../../functions/shared/api/names.ts';
-import { parseYaml, readInline } from '../../functions/shared/manifests/read.ts';
-import { unknown, verdictsFrom } from '../../functions/shared/status/verdicts.ts';
+import { shortName } from '../../lib/api/fields.ts';
+import { deliveryName } from '../../lib/api/names.ts';
+import { parseYaml, readInline } from '../../lib/manifests/read.ts';
+import { unknown, verdictsFrom } from '../../lib/status/conditions.ts';
+import { toYaml } from '../../lib/yaml/print.ts';
 import type { Any } from '../support/cluster.ts';
 import { configMap } from '../support/objects.ts';
 

@@ -1,7 +1,7 @@
 import { globSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { crds } from '../../functions/shared/api/crds.ts';
+import { crds } from '../../lib/api/crds.ts';
 import { generatedFiles } from '../../scripts/generated.ts';
 import { objectsIn } from '../support/cluster.ts';
 import { bundle, configMap } from '../support/objects.ts';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { healthOf, needsWholeObject } from '../../functions/shared/health/health.ts';
+import { healthOf, needsWholeObject } from '../../lib/health/health.ts';
 
 import { CASES, hasCases } from '../support/cases.ts';
 

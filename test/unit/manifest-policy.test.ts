@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { dependency } from '../../functions/shared/api/bundle-spec.ts';
-import { isDeploymentTool, trackingMarks, wasDeployedByTool } from '../../functions/shared/manifests/foreign.ts';
-import { forbidsPrune, PolicyError, policyOf } from '../../functions/shared/manifests/policy.ts';
+import { dependency } from '../../lib/api/bundle-spec.ts';
+import { isDeploymentTool, trackingMarks, wasDeployedByTool } from '../../lib/manifests/other-tools.ts';
+import { forbidsPrune, PolicyError, policyOf } from '../../lib/manifests/policy.ts';
 
 const object = (metadata, apiVersion = 'v1', kind = 'Service') => ({
   apiVersion,

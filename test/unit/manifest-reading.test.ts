@@ -2,12 +2,12 @@ import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { LIMITS } from '../../functions/shared/api/names.ts';
-import { newAllowance } from '../../functions/shared/manifests/allowance.ts';
-import { collect } from '../../functions/shared/manifests/collect.ts';
-import { SourceError } from '../../functions/shared/manifests/manifest.ts';
-import { parseYaml, readInline, readManifests } from '../../functions/shared/manifests/read.ts';
-import { readSourceData } from '../../functions/shared/manifests/source-data.ts';
+import { LIMITS } from '../../lib/api/names.ts';
+import { collect } from '../../lib/manifests/collect.ts';
+import { SourceError } from '../../lib/manifests/manifest.ts';
+import { parseYaml, readInline, readManifests } from '../../lib/manifests/read.ts';
+import { readSourceData } from '../../lib/sources/source-data.ts';
+import { newAllowance } from '../../lib/yaml/budget.ts';
 
 const config = (name, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
 const object = (name, rest) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, ...rest });

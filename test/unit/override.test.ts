@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { toJson } from '../../functions/shared/manifests/json.ts';
-import { applyOverride, overrideMatches } from '../../functions/shared/manifests/override.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { applyOverride, overrideMatches } from '../../lib/render/override.ts';
 
 const thing = (spec) => ({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec });
 

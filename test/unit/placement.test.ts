@@ -1,14 +1,9 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import {
-  budgetOf,
-  durationMs,
-  type Member,
-  nextStep,
-  type RolloutInput,
-} from '../../functions/shared/placement/rollout.ts';
-import { selectClusters } from '../../functions/shared/placement/select.ts';
-import { matches } from '../../functions/shared/placement/selector.ts';
+import { durationMs } from '../../lib/base/duration.ts';
+import { matches } from '../../lib/kube/selector.ts';
+import { budgetOf, type Member, nextStep, type RolloutInput } from '../../lib/placement/rollout.ts';
+import { selectClusters } from '../../lib/placement/select.ts';
 import { targetCluster } from '../support/objects.ts';
 
 const seeded = { seed: 6, numRuns: 500 };

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/retry/handler.ts';
-import { groupIdOf } from '../../functions/shared/queue/message.ts';
 import { lambdaContext, sqsEvent } from '../../infra/local/poller-event.ts';
+import { groupIdOf } from '../../lib/queue/message.ts';
 import { tamperWith } from '../support/queue-faults.ts';
 import { useQueues } from '../support/use-queues.ts';
 

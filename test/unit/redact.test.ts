@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { maskSecret, redact, secretValuesOf } from '../../functions/shared/telemetry/redact.ts';
+import { maskSecret, redact, secretValuesOf } from '../../lib/redact/redact.ts';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const base64 = (text) => Buffer.from(text).toString('base64');

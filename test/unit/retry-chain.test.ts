@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { areSuperseded, backoffSeconds, isOverdue, planRetry } from '../../functions/shared/queue/retry-chain.ts';
+import { areSuperseded, backoffSeconds, isOverdue, planRetry } from '../../lib/queue/retry-chain.ts';
 
 const event = { namespace: 'kubeferry', bundle: 'b', cluster: 'a', reason: 'drift' };
 const retryOf = ({ token }) => ({ ...event, reason: 'retry', token });

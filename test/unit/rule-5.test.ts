@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { rollUp } from '../../functions/place/roll-up.ts';
-import { deliveryVerdicts } from '../../functions/shared/status/delivery.ts';
+import { deliveryVerdicts } from '../../lib/status/delivery.ts';
 import type { Any } from '../support/cluster.ts';
 import { bundle, targetCluster } from '../support/objects.ts';
 

@@ -2,8 +2,8 @@ import { globSync, readFileSync } from 'node:fs';
 import * as fc from 'fast-check';
 import { loadAll } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { toJson } from '../../functions/shared/manifests/json.ts';
-import { fillTemplates, hasTemplate } from '../../functions/shared/manifests/template.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { fillTemplates, hasTemplate } from '../../lib/render/template.ts';
 
 import { CASES, hasCases } from '../support/cases.ts';
 

@@ -1,5 +1,5 @@
 // Counts what one change costs on the local pipeline, for docs/cost.md: node test/infra/aws/count-requests.ts CLUSTERS
-import { measuresOf } from '../../../functions/shared/telemetry/metrics.ts';
+import { measuresOf } from '../../../lib/telemetry/metrics.ts';
 import type { Any } from '../../support/cluster.ts';
 import { Fleet } from '../../support/fleet.ts';
 import { configMap, namespace } from '../../support/objects.ts';

@@ -1,0 +1,144 @@
+import { z } from 'zod';
+import { isRecord } from '../base/json.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { rules } from './fields.ts';
+import { GROUP } from './names.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from './resources.ts';
+import { SCHEMAS } from './schema.ts';
+
+type Kind = keyof typeof SCHEMAS;
+type Schema = Record<string, unknown>;
+
+interface Column {
+  readonly name: string;
+  readonly type: string;
+  readonly jsonPath: string;
+  readonly priority?: number;
+}
+
+interface Presentation {
+  readonly plural: string;
+  readonly shortName: string;
+  readonly scope: 'Namespaced' | 'Cluster';
+  readonly description: string;
+  readonly columns: readonly Column[];
+}
+
+function conditionColumn(name: string, type: string, field = 'status', priority?: number): Column {
+  return { name, type: 'string', jsonPath: `.status.conditions[?(@.type=="${type}")].${field}`, priority };
+}
+
+const READINESS: readonly Column[] = [
+  { name: 'Revision', type: 'integer', jsonPath: '.status.revision' },
+  conditionColumn('Applied', 'Applied'),
+  conditionColumn('Ready', 'Ready'),
+  conditionColumn('Reason', 'Ready', 'reason'),
+  conditionColumn('Message', 'Ready', 'message', 1),
+];
+
+const KINDS: Readonly<Record<Kind, Presentation>> = {
+  Bundle: {
+    plural: BUNDLES.plural,
+    shortName: 'bdl',
+    scope: 'Namespaced',
+    description: 'A Bundle says what to deliver, to which clusters, and how.',
+    columns: [{ name: 'Clusters', type: 'integer', jsonPath: '.status.clusters.selected' }, ...READINESS],
+  },
+  Delivery: {
+    plural: DELIVERIES.plural,
+    shortName: 'dlv',
+    scope: 'Namespaced',
+    description:
+      'A Delivery is one Bundle on one cluster. kubeferry writes it; deleting it changes nothing on the cluster.',
+    columns: [
+      { name: 'Bundle', type: 'string', jsonPath: '.spec.bundle', priority: 1 },
+      { name: 'Cluster', type: 'string', jsonPath: '.spec.cluster' },
+      ...READINESS,
+    ],
+  },
+  TargetCluster: {
+    plural: TARGET_CLUSTERS.plural,
+    shortName: 'tc',
+    scope: 'Cluster',
+    description: 'A TargetCluster is a cluster that Bundles can be delivered to, and the way to reach it.',
+    columns: [
+      conditionColumn('Reachable', 'Reachable'),
+      conditionColumn('Reason', 'Reachable', 'reason'),
+      conditionColumn('Message', 'Reachable', 'message', 1),
+    ],
+  },
+};
+
+/** For what only kubeferry writes. The server then keeps no owner for each field, which takes 1 KB off a Delivery. */
+const WRITTEN_WHOLE = { 'x-kubernetes-map-type': 'atomic' };
+
+function mapValues(record: Schema, change: (value: Schema) => Schema): Schema {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value as Schema)]));
+}
+
+/** Rewrites JSON Schema into the structural subset that a CRD takes. */
+function structural(schema: Schema): Schema {
+  const { $schema, propertyNames, additionalProperties, properties, items, anyOf, const: only, ...rest } = schema;
+  if (rest.minimum === Number.MIN_SAFE_INTEGER) delete rest.minimum;
+  if (rest.maximum === Number.MAX_SAFE_INTEGER) delete rest.maximum;
+  if (only !== undefined) rest.enum = [only];
+  if (Array.isArray(anyOf)) {
+    const [{ minimum }, { pattern }] = anyOf;
+    return { ...rest, minimum, pattern, 'x-kubernetes-int-or-string': true };
+  }
+  if (isRecord(properties)) return { ...rest, properties: mapValues(properties, structural) };
+  if (isRecord(items)) return { ...rest, items: structural(items) };
+  if (isRecord(additionalProperties) && additionalProperties.type) return { ...rest, additionalProperties };
+  const isOpen = rest.type === undefined || rest.type === 'object';
+  return isOpen ? { ...rest, 'x-kubernetes-preserve-unknown-fields': true } : rest;
+}
+
+function crdOf(kind: Kind): KubeObject {
+  const { plural, shortName, scope, description, columns } = KINDS[kind];
+  const { spec, status } = SCHEMAS[kind];
+  const unseen = kind === 'TargetCluster' ? undefined : { observedGeneration: -1 };
+  const ownSpec = kind === 'Delivery' && WRITTEN_WHOLE;
+  const openAPIV3Schema = {
+    type: 'object',
+    description,
+    required: ['spec'],
+    properties: {
+      apiVersion: { type: 'string' },
+      kind: { type: 'string' },
+      metadata: { type: 'object' },
+      spec: { ...structural(z.toJSONSchema(spec)), ...ownSpec, description: 'What is wanted.' },
+      status: {
+        ...structural(z.toJSONSchema(status)),
+        ...WRITTEN_WHOLE,
+        description: 'What was last observed.',
+        default: unseen,
+      },
+    },
+    ...rules(['size(self.metadata.name) <= 63', 'a name is at most 63 characters']),
+  };
+  const additionalPrinterColumns = [...columns, { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' }];
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${GROUP}` },
+    spec: {
+      group: GROUP,
+      scope,
+      names: { kind, plural, singular: kind.toLowerCase(), shortNames: [shortName], categories: ['kubeferry'] },
+      versions: [
+        {
+          name: 'v1alpha1',
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns,
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+export function crds(): KubeObject[] {
+  return (Object.keys(KINDS) as Kind[]).map(crdOf);
+}

@@ -1,0 +1,91 @@
+import { digest } from '../base/json.ts';
+
+export const GROUP = 'kubeferry.dev';
+export const API_VERSION = 'kubeferry.dev/v1alpha1';
+export const ADMIN_NAMESPACE = 'kubeferry';
+export const DEFAULT_STATE_NAMESPACE = 'kubeferry-state';
+export const FINALIZER = 'kubeferry.dev/removal';
+/** The Kubernetes group that `install` binds to the functions' roles on the hub. */
+export const FUNCTIONS_GROUP = 'kubeferry:functions';
+/** One Lease per watch shard, in the admin namespace, is named by this prefix and the shard's index. */
+export const HEARTBEAT_PREFIX = 'kubeferry-watch-';
+export const HEARTBEAT_SECONDS = 60;
+
+/** `push` keeps manifests in immutable Secrets named by this prefix, the Bundle and their content. */
+export const SOURCE_PREFIX = 'kubeferry.source.';
+
+export const LABEL = {
+  bundle: 'kubeferry.dev/bundle',
+  cluster: 'kubeferry.dev/cluster',
+  /** On a Delivery: lets a watch shard select its own. */
+  bucket: 'kubeferry.dev/bucket',
+  /** On a Secret of ours: `source`, or `revision`, `inventory` or `report`, each also with `-part`. */
+  holds: 'kubeferry.dev/holds',
+} as const;
+
+/** What the command line, or anyone with kubectl, writes on a Bundle to steer it. */
+export const STEER = {
+  /** `true`: deleting the Bundle leaves its objects on every cluster. */
+  orphan: 'kubeferry.dev/orphan',
+  /** Any new value runs a fresh pass on every cluster. */
+  sync: 'kubeferry.dev/sync',
+  /** A time. A later one than a target has seen lets the hub overwrite a target that is ahead of it. */
+  force: 'kubeferry.dev/force',
+  /** Stored with the next revision. */
+  note: 'kubeferry.dev/note',
+} as const;
+
+/** Up to this many Deliveries, a GET each is cheaper than a current list, for which older etcd reads the whole namespace. */
+export const FEW_DELIVERIES = 8;
+
+export const LIMITS = {
+  objects: 10_000,
+  manifestBytes: 64 * 1024 * 1024,
+  /** Objects of one Bundle on one cluster, once `namespaceSelector` has multiplied them. */
+  copies: 50_000,
+  clusters: 1000,
+  deliveries: 100_000,
+  listedInStatus: 100,
+  /** Each rollout makes workloads unhealthy for a while, and the API server checks each line of each status write. */
+  unhealthyInStatus: 20,
+} as const;
+
+const BUCKETS = 240;
+
+export interface BundleKey {
+  readonly namespace: string;
+  readonly bundle: string;
+}
+
+export interface DeliveryKey extends BundleKey {
+  readonly cluster: string;
+}
+
+export function bundleId(key: BundleKey): string {
+  return `${key.namespace}/${key.bundle}`;
+}
+
+export function deliveryId(key: DeliveryKey): string {
+  return `${key.namespace}/${key.bundle}/${key.cluster}`;
+}
+
+/** A name of at most 63 characters that reads like `words` and is unique to `identity`. */
+export function hashedName(words: string, identity: string): string {
+  return `${words.slice(0, 50).replace(/[.-]+$/, '')}-${digest(identity).slice(0, 12)}`;
+}
+
+export function deliveryName(bundle: string, cluster: string): string {
+  return hashedName(`${bundle}-${cluster}`, `${bundle}/${cluster}`);
+}
+
+export function bucketOf(cluster: string): number {
+  return Number.parseInt(digest(cluster).slice(0, 8), 16) % BUCKETS;
+}
+
+export function bucketsOfShard(shard: number, shards: number): number[] {
+  return Array.from({ length: BUCKETS }, (_, bucket) => bucket).filter((bucket) => bucket % shards === shard);
+}
+
+export const OWNER_ANNOTATION = 'kubeferry.dev/owner';
+
+export const DATA_LOSS_ANNOTATION = 'kubeferry.dev/allow-data-loss';

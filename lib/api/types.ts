@@ -1,0 +1,36 @@
+import type { z } from 'zod';
+import type { Metadata } from '../kube/objects.ts';
+import type * as spec from './bundle-spec.ts';
+import type * as schema from './schema.ts';
+import type * as status from './status.ts';
+
+export type BundleSpec = z.infer<typeof spec.bundleSpec>;
+export type HubObjects = z.infer<typeof spec.hubObjects>;
+export type Override = z.infer<typeof spec.override>;
+export type Dependency = z.infer<typeof spec.dependency>;
+export type HealthCheck = z.infer<typeof spec.healthCheck>;
+export type BundlePolicy = z.infer<typeof spec.policy>;
+export type Stage = z.infer<typeof spec.stage>;
+export type Approval = z.infer<typeof spec.approval>;
+export type EksCluster = z.infer<typeof schema.eksCluster>;
+export type TargetClusterSpec = z.infer<typeof schema.targetClusterSpec>;
+export type DeliverySpec = z.infer<typeof schema.deliverySpec>;
+export type Finding = z.infer<typeof status.finding>;
+export type Retry = z.infer<typeof status.retry>;
+export type SourceRead = z.infer<typeof status.sourceRead>;
+export type RolloutStatus = z.infer<typeof status.rolloutStatus>;
+export type BundleDependency = z.infer<typeof status.bundleDependency>;
+export type BundleStatus = z.infer<typeof status.bundleStatus>;
+export type DeliveryStatus = z.infer<typeof status.deliveryStatus>;
+
+type Stored<Kind extends string, Spec, Status> = {
+  apiVersion: string;
+  kind: Kind;
+  metadata: Metadata;
+  spec: Spec;
+  status?: Status;
+};
+
+export type Bundle = Stored<'Bundle', BundleSpec, BundleStatus>;
+export type Delivery = Stored<'Delivery', DeliverySpec, DeliveryStatus>;
+export type TargetCluster = Stored<'TargetCluster', TargetClusterSpec, z.infer<typeof schema.targetClusterStatus>>;

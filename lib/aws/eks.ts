@@ -1,0 +1,85 @@
+import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
+import { AssumeRoleCommand, type AssumeRoleCommandOutput, STSClient } from '@aws-sdk/client-sts';
+import type { EksCluster } from '../api/types.ts';
+import type { EksAccess } from '../clusters/clusters.ts';
+import { Unreachable } from '../kube/errors.ts';
+import type { Endpoint } from '../kube/transport.ts';
+import { kept } from './cached.ts';
+import { CLIENT_OPTIONS } from './clients.ts';
+import { eksToken, type Identity } from './eks-token.ts';
+import { unreachableFrom } from './faults.ts';
+
+/** Of a token's 15 minutes. It is reused, since the cluster checks each new one with STS. */
+const TOKEN_KEPT_MS = 10 * 60_000;
+/** A token dies with the credentials that signed it. */
+const EXPIRY_MARGIN_MS = 2 * 60_000;
+const REGION_CLOSED = /^(InvalidClientTokenId|RegionDisabled)/;
+
+function usableUntil({ expiration }: Identity): number {
+  return (expiration?.getTime() ?? Number.POSITIVE_INFINITY) - EXPIRY_MARGIN_MS;
+}
+
+/**
+ * STS in an opt-in region does not know callers whose own account has not enabled it. A session from our own region is
+ * good in every region, so that is asked next.
+ */
+async function assume(near: STSClient, home: STSClient, RoleArn: string): Promise<Identity> {
+  const ask = (sts: STSClient): Promise<AssumeRoleCommandOutput> =>
+    sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'kubeferry' }));
+  const { Credentials: given } = await ask(near)
+    .catch((error: Error) => (home !== near && REGION_CLOSED.test(error.name) ? ask(home) : Promise.reject(error)))
+    .catch(unreachableFrom(`sts:AssumeRole on ${RoleArn}`));
+  return {
+    accessKeyId: given?.AccessKeyId ?? '',
+    secretAccessKey: given?.SecretAccessKey ?? '',
+    sessionToken: given?.SessionToken,
+    expiration: given?.Expiration,
+  };
+}
+
+async function describe({ name, region }: EksCluster, credentials: Identity): Promise<Omit<Endpoint, 'headers'>> {
+  const { cluster } = await new EKSClient({ ...CLIENT_OPTIONS, region, credentials })
+    .send(new DescribeClusterCommand({ name }))
+    .catch(unreachableFrom(`eks:DescribeCluster on ${name} in ${region}`));
+  const ca = cluster?.certificateAuthority?.data;
+  if (!cluster?.endpoint || !ca) {
+    throw new Unreachable('Connection', `EKS cluster ${name} in ${region} is ${cluster?.status} and has no endpoint`);
+  }
+  return { server: cluster.endpoint, tls: { ca: Buffer.from(ca, 'base64'), rejectUnauthorized: true } };
+}
+
+/** Reaches EKS clusters as whoever the default credential chain finds, or as the role that a cluster names. */
+export function eksAccess(now: () => number = Date.now): EksAccess {
+  const clients = new Map<string, STSClient>();
+  const stsIn = (region: string): STSClient => {
+    const sts = clients.get(region) ?? new STSClient({ ...CLIENT_OPTIONS, region });
+    clients.set(region, sts);
+    return sts;
+  };
+  return (cluster) => {
+    const { name, region, roleArn } = cluster;
+    const [sts, home] = [stsIn(region), stsIn(process.env.AWS_REGION || region)];
+    const { hostname } = sts.config.endpointProvider({ Region: region }).url;
+    let session: Identity | undefined;
+    let place: Omit<Endpoint, 'headers'> | undefined;
+
+    async function identify(): Promise<Identity> {
+      if (!roleArn) return sts.config.credentials().catch(unreachableFrom('finding AWS credentials'));
+      if (!session || usableUntil(session) < now() + TOKEN_KEPT_MS) session = await assume(sts, home, roleArn);
+      return session;
+    }
+
+    return kept(async (renew) => {
+      // The role or the cluster may have been made anew under the same name.
+      if (renew) session = place = undefined;
+      const identity = await identify();
+      place ??= await describe(cluster, identity);
+      const time = now();
+      const token = await eksToken({ cluster: name, region, hostname, identity, time });
+      return {
+        value: { ...place, headers: { authorization: `Bearer ${token}` } },
+        staleAt: Math.min(time + TOKEN_KEPT_MS, usableUntil(identity)),
+      };
+    }, now);
+  };
+}

@@ -1,0 +1,15 @@
+import { Clusters } from '../clusters/clusters.ts';
+import { KubeClient } from '../kube/client.ts';
+import { eksAccess } from './eks.ts';
+import { secretCredentials } from './hub-secret.ts';
+import { required, VARIABLE } from './settings.ts';
+
+/** The hub that the function's environment names, and the way to its targets. */
+export function clustersFromEnvironment(): Clusters {
+  const eks = eksAccess();
+  const secret = process.env[VARIABLE.hubSecret];
+  const hub = secret
+    ? secretCredentials(secret)
+    : eks({ name: required(VARIABLE.hubCluster), region: required('AWS_REGION') });
+  return new Clusters(new KubeClient(hub), eks);
+}

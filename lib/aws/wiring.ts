@@ -1,0 +1,27 @@
+import type { Context } from 'aws-lambda';
+import { type QueueName, Queues } from '../queue/queues.ts';
+import type { BatchHandler } from '../runtime/batch.ts';
+import type { Dependencies } from '../runtime/services.ts';
+import { cloudWatch } from '../telemetry/cloudwatch.ts';
+import { sqsClient } from './clients.ts';
+import { guardedAgainstCrashes } from './crash-guard.ts';
+import { required, VARIABLE } from './settings.ts';
+
+type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
+type Wired = Omit<Dependencies, 'clusters'>;
+
+/** Builds a function's handler from its environment. Clusters come apart, so that `retry` does not load their code. */
+export function lambdaHandler<Event, Result>(
+  create: (deps: Wired, consume: (queue: QueueName, handler: BatchHandler) => BatchHandler) => Handler<Event, Result>,
+): Handler<Event, Result> {
+  const client = sqsClient();
+  const urls = { place: required(VARIABLE.place), apply: required(VARIABLE.apply), retry: required(VARIABLE.retry) };
+  const { telemetry, begin } = cloudWatch(required(VARIABLE.service));
+  const handler = create({ queues: new Queues(client, urls), telemetry, now: Date.now }, (queue, batch) =>
+    guardedAgainstCrashes(client, urls[queue], batch),
+  );
+  return async (event, context) => {
+    begin(context);
+    return handler(event, context);
+  };
+}

@@ -1,0 +1,7 @@
+const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+export function durationMs(text: string): number {
+  return text
+    .matchAll(/([\d.]+)(ms|s|m|h)/g)
+    .reduce((sum, [, amount, unit]) => sum + Number(amount) * (UNIT_MS[unit ?? ''] ?? 0), 0);
+}

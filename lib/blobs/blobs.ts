@@ -1,0 +1,71 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import pMap from 'p-map';
+import { LIMITS } from '../api/names.ts';
+import { digest } from '../base/json.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ignoring } from '../kube/errors.ts';
+import type { Metadata } from '../kube/objects.ts';
+import { SECRETS } from '../kube/paths.ts';
+import { dataOf, SECRET_BYTES, secretOf } from '../kube/secrets.ts';
+
+const AT_ONCE = 8;
+
+/** A slice of compressed text, kept in an immutable Secret that is named for its content. */
+export interface Blob {
+  readonly name: string;
+  readonly bytes: Buffer;
+}
+
+/** Stored data is missing or does not decode. */
+export class Damaged extends Error {
+  override readonly name = 'Damaged';
+}
+
+export function compress(text: string): Buffer {
+  // A copy, since zlib gives a view that would keep its whole 16 KiB chunk alive.
+  return Buffer.from(new Uint8Array(gzipSync(text, { level: 3 })).buffer);
+}
+
+export function decompress(bytes: Buffer): string {
+  try {
+    return gunzipSync(bytes, { maxOutputLength: LIMITS.manifestBytes }).toString();
+  } catch {
+    throw new Damaged('it does not decompress');
+  }
+}
+
+export function blobsOf(prefix: string, bytes: Buffer): Blob[] {
+  return Array.from({ length: Math.ceil(bytes.length / SECRET_BYTES) }, (_, index) => {
+    const slice = bytes.subarray(index * SECRET_BYTES, (index + 1) * SECRET_BYTES);
+    return { name: `${prefix}.${digest(slice)}`, bytes: slice };
+  });
+}
+
+export async function writeBlobs(
+  client: KubeClient,
+  { namespace, labels }: Pick<Metadata, 'namespace' | 'labels'>,
+  blobs: readonly Blob[],
+): Promise<void> {
+  const write = ({ name, bytes }: Blob): Promise<unknown> => {
+    const secret = { ...secretOf({ name, labels }, 'kubeferry.dev/blob', { blob: bytes }), immutable: true };
+    return client.create({ ...SECRETS, namespace }, secret, { metadataOnly: true }).catch(ignoring(409));
+  };
+  await pMap(blobs, write, { concurrency: AT_ONCE });
+}
+
+export async function readBlobs(client: KubeClient, namespace: string, names: readonly string[]): Promise<Buffer> {
+  const read = async (name: string): Promise<Buffer> => {
+    const secret = await client.get({ ...SECRETS, namespace, name });
+    const bytes = secret && dataOf(secret).get('blob');
+    if (!bytes) throw new Damaged(`Secret ${namespace}/${name} is missing`);
+    return bytes;
+  };
+  return Buffer.concat(await pMap(names, read, { concurrency: AT_ONCE }));
+}
+
+/** One that has changed since it was listed is left for a later pass. */
+export async function deleteSecrets(client: KubeClient, secrets: readonly Metadata[]): Promise<void> {
+  const remove = (secret: Metadata): Promise<unknown> =>
+    client.delete({ ...SECRETS, namespace: secret.namespace, name: secret.name }, secret).catch(ignoring(409));
+  await pMap(secrets, remove, { concurrency: AT_ONCE });
+}

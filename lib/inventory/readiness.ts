@@ -1,0 +1,29 @@
+import type { HealthCheck } from '../api/types.ts';
+import { testObject } from '../cel/expression.ts';
+import { healthOf } from '../health/health.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Awaited } from './inventory.ts';
+
+/** Undefined when the dependency is met. An expression that fails may be a typo, so its verdict is uncertain. */
+export function whyUnmet(
+  awaited: Pick<Awaited, 'ready' | 'hasStatus'>,
+  live: KubeObject | undefined,
+  checks: readonly HealthCheck[] | undefined,
+): Unmet | undefined {
+  if (!live) return { message: 'it does not exist' };
+  if (!awaited.ready) {
+    const health = healthOf(live, checks, awaited.hasStatus);
+    return health.state === 'Healthy' ? undefined : { message: health.message, isUncertain: health.isUndecided };
+  }
+  const result = testObject(awaited.ready, live);
+  if (result.ok) return result.value ? undefined : { message: `${awaited.ready} is false` };
+  return { message: `${awaited.ready} cannot be judged yet: ${result.message}`, isUncertain: true };
+}
+
+export interface Unmet {
+  readonly message: string;
+  /** The dependency is in flux or cannot be read, which is no ground to withdraw anything. */
+  readonly isUncertain?: boolean;
+  readonly retry?: boolean;
+  readonly isCycle?: boolean;
+}

@@ -1,0 +1,111 @@
+import { digestOf } from '../base/json.ts';
+import { valueAt } from '../base/pointers.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ignoring } from '../kube/errors.ts';
+import { isOurs, ourFields } from '../kube/managed-fields.ts';
+import { groupKind, type HasMetadata, type KubeObject, keyOf, type ObjectRef, refOf } from '../kube/objects.ts';
+import { isDeploymentTool } from '../manifests/other-tools.ts';
+
+/** Rule 9: the fields that a manifest may name but a controller may have a better claim to. */
+export const REPLICAS = '/spec/replicas';
+
+const AUTOSCALERS = { apiVersion: 'autoscaling/v2', plural: 'horizontalpodautoscalers' };
+const INJECTION_ANNOTATION = /^cert-manager\.io\/inject-|\/inject-cabundle$/;
+
+function webhookBundles({ webhooks }: KubeObject): string[] {
+  return Array.isArray(webhooks) ? webhooks.map((_, index) => `/webhooks/${index}/clientConfig/caBundle`) : [];
+}
+
+const CA_BUNDLES: Readonly<Record<string, (object: KubeObject) => string[]>> = {
+  'MutatingWebhookConfiguration.admissionregistration.k8s.io': webhookBundles,
+  'ValidatingWebhookConfiguration.admissionregistration.k8s.io': webhookBundles,
+  'CustomResourceDefinition.apiextensions.k8s.io': () => ['/spec/conversion/webhook/clientConfig/caBundle'],
+  'APIService.apiregistration.k8s.io': () => ['/spec/caBundle'],
+};
+
+export function caBundlePointers(object: KubeObject): string[] {
+  return CA_BUNDLES[groupKind(object)]?.(object) ?? [];
+}
+
+/** Empty, or the base64 of a newline, which charts use to mean "to be injected". */
+export function isPlaceholder(caBundle: unknown): boolean {
+  return !caBundle || caBundle === 'Cg==';
+}
+
+/** The contestable fields that a manifest sets. */
+export function contestedPointers(manifest: KubeObject): string[] {
+  const bundles = caBundlePointers(manifest).filter((pointer) => !isPlaceholder(valueAt(manifest, pointer)));
+  return valueAt(manifest, REPLICAS) === undefined ? bundles : [REPLICAS, ...bundles];
+}
+
+export function digestAt(object: KubeObject, pointer: string): string {
+  return digestOf(valueAt(object, pointer)).slice(0, 12);
+}
+
+/** A person with kubectl is drift. Any other writer of a CA bundle is its injector. */
+function isInjected({ metadata }: KubeObject): boolean {
+  return (
+    Object.keys(metadata.annotations ?? {}).some((name) => INJECTION_ANNOTATION.test(name)) ||
+    (metadata.managedFields ?? []).some(
+      (entry) =>
+        !isOurs(entry) && isController(entry.manager) && JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
+    )
+  );
+}
+
+function isController(manager: string): boolean {
+  return !manager.startsWith('kubectl') && !isDeploymentTool(manager);
+}
+
+function scaledKey(autoscaler: KubeObject, namespace: string | undefined): string {
+  const {
+    apiVersion = 'apps/v1',
+    kind = 'Deployment',
+    name = '',
+  } = (valueAt(autoscaler, '/spec/scaleTargetRef') ?? {}) as Partial<ObjectRef>;
+  return keyOf({ apiVersion: String(apiVersion), kind, name, namespace });
+}
+
+/** Tells which contested fields a controller has. It lists a namespace's autoscalers once, and only when asked. */
+export class Controllers {
+  readonly #client: KubeClient;
+  readonly #planned: ReadonlySet<string>;
+  readonly #scaled = new Map<string | undefined, Promise<Set<string>>>();
+
+  /** `manifests` may hold autoscalers that are about to be created. */
+  constructor(client: KubeClient, manifests: readonly { readonly ref: ObjectRef; readonly object: KubeObject }[] = []) {
+    this.#client = client;
+    const autoscalers = manifests.filter(
+      ({ ref }) => ref.kind === 'HorizontalPodAutoscaler' || ref.kind === 'ScaledObject',
+    );
+    this.#planned = new Set(autoscalers.map(({ object, ref }) => scaledKey(object, ref.namespace)));
+  }
+
+  async holding(live: KubeObject, pointers: readonly string[]): Promise<string[]> {
+    const held = await Promise.all(
+      pointers.map((pointer) => (pointer === REPLICAS ? this.#isScaled(live) : isInjected(live))),
+    );
+    return pointers.filter((_, index) => held[index]);
+  }
+
+  async #isScaled(live: KubeObject): Promise<boolean> {
+    const key = keyOf(refOf(live));
+    if (this.#planned.has(key)) return true;
+    const { namespace } = live.metadata;
+    const scaled = this.#scaled.get(namespace) ?? this.#listScaled(namespace);
+    this.#scaled.set(namespace, scaled);
+    return (await scaled).has(key);
+  }
+
+  async #listScaled(namespace: string | undefined): Promise<Set<string>> {
+    const found = namespace ? await this.#client.list({ ...AUTOSCALERS, namespace }).catch(ignoring(403, 404)) : [];
+    return new Set(found?.map((autoscaler) => scaledKey(autoscaler, namespace)));
+  }
+}
+
+/** The contested fields on which the manifest and the object may disagree. Dropping `replicas` would scale to one. */
+export function disputedPointers(object: KubeObject, live: HasMetadata): string[] {
+  const named = contestedPointers(object);
+  const dropsReplicas = !named.includes(REPLICAS) && ourFields(live.metadata)['f:spec']?.['f:replicas'] !== undefined;
+  return dropsReplicas ? [REPLICAS, ...named] : named;
+}

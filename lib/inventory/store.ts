@@ -1,0 +1,136 @@
+import { ADMIN_NAMESPACE, type DeliveryKey, deliveryId, hashedName, LABEL } from '../api/names.ts';
+import { cacheOf } from '../base/cache.ts';
+import { digest } from '../base/json.ts';
+import { blobsOf, compress, Damaged, decompress, deleteSecrets, readBlobs, writeBlobs } from '../blobs/blobs.ts';
+import { guardOf, type KubeClient, type ReadOptions } from '../kube/client.ts';
+import { ignoring, isGone } from '../kube/errors.ts';
+import type { HasMetadata, Metadata } from '../kube/objects.ts';
+import { type Location, NAMESPACES, SECRETS } from '../kube/paths.ts';
+import { dataOf, SECRET_BYTES, type Secret, secretOf } from '../kube/secrets.ts';
+import type { Inventory } from './inventory.ts';
+
+const FORMAT = '1';
+
+/** An inventory is on the target. In Report mode, which writes nothing there, what was seen is kept on the hub. */
+export type Holds = 'inventory' | 'report';
+
+export interface StoredInventory {
+  readonly metadata: Metadata;
+  readonly blobs: readonly string[];
+  /** Undefined when it is damaged, which is as good as lost. */
+  readonly inventory?: Inventory;
+  /** A later version of kubeferry wrote it, so it must not be touched. */
+  readonly isFromTheFuture?: boolean;
+}
+
+export function inventoryName(holds: Holds, key: DeliveryKey): string {
+  return hashedName(`${holds}.${key.bundle}`, deliveryId(key));
+}
+
+const BYTES_PER_ENTRY = 600;
+/** What was written lately, by the digest of its packed bytes: the next pass mostly finds just that. */
+const written = cacheOf<{ readonly client: KubeClient; readonly inventory: Inventory }>(
+  16 << 20,
+  ({ inventory }) => (inventory.entries.length + 1) * BYTES_PER_ENTRY,
+);
+
+/** Inventories, packed into Secrets of one namespace. */
+export class InventoryStore {
+  readonly #client: KubeClient;
+  readonly #namespace: string;
+  readonly #holds: Holds;
+
+  constructor(client: KubeClient, namespace: string, holds: Holds = 'inventory') {
+    this.#client = client;
+    this.#namespace = namespace;
+    this.#holds = holds;
+  }
+
+  async read(key: DeliveryKey, options?: ReadOptions): Promise<StoredInventory | undefined> {
+    const secret = await this.#client.get<Secret>(this.#at(key), options);
+    return secret && this.open(secret);
+  }
+
+  async readAll(): Promise<Inventory[]> {
+    const options = { labelSelector: `${LABEL.holds}=${this.#holds}`, pageSize: 200 };
+    const secrets = await this.#client.list<Secret>({ ...SECRETS, namespace: this.#namespace }, options);
+    const stored = await Promise.all(secrets.map((secret) => this.open(secret)));
+    return stored.flatMap(({ inventory }) => inventory ?? []);
+  }
+
+  async open(secret: Secret): Promise<StoredInventory> {
+    const data = dataOf(secret);
+    const stored = {
+      metadata: { ...guardOf(secret.metadata), name: secret.metadata.name },
+      blobs: data.get('blobs')?.toString().split(' ') ?? [],
+    };
+    if (Number(data.get('format')) > Number(FORMAT)) return { ...stored, isFromTheFuture: true };
+    try {
+      const bytes = data.get('inventory') ?? (await readBlobs(this.#client, this.#namespace, stored.blobs));
+      const known = written.get(digest(bytes));
+      const inventory: Inventory = known?.client === this.#client ? known.inventory : JSON.parse(decompress(bytes));
+      return Array.isArray(inventory.entries) ? { ...stored, inventory } : stored;
+    } catch (error) {
+      if (error instanceof Damaged || error instanceof SyntaxError) return stored;
+      throw error;
+    }
+  }
+
+  /** Fails with 409 unless `before` is still what is stored. */
+  async write(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
+    const at = this.#at(inventory.key);
+    const bytes = compress(JSON.stringify(inventory));
+    written.set(digest(bytes), { client: this.#client, inventory });
+    const blobs = bytes.length > SECRET_BYTES ? blobsOf(at.name, bytes) : [];
+    const names = blobs.map(({ name }) => name);
+    const labels = {
+      [LABEL.holds]: this.#holds,
+      [LABEL.bundle]: inventory.key.bundle,
+      [LABEL.cluster]: inventory.key.cluster,
+    };
+    const content: Record<string, Buffer> =
+      blobs.length > 0 ? { blobs: Buffer.from(names.join(' ')) } : { inventory: bytes };
+    const metadata = { name: at.name, labels, ...(before && guardOf(before.metadata)) };
+    const secret = secretOf(metadata, `kubeferry.dev/${this.#holds}`, { format: Buffer.from(FORMAT), ...content });
+    const send = async (): Promise<HasMetadata> => {
+      await writeBlobs(
+        this.#client,
+        { namespace: at.namespace, labels: { ...labels, [LABEL.holds]: `${this.#holds}-part` } },
+        blobs,
+      );
+      return this.#client[before ? 'update' : 'create'](at, secret, { metadataOnly: true });
+    };
+    const saved = await send().catch(async (error: unknown) => {
+      if (!isGone(error, this.#namespace)) throw error;
+      const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.#namespace } };
+      await this.#client.create(NAMESPACES, namespace).catch(ignoring(409));
+      return send();
+    });
+    await this.#deleteBlobs(before?.blobs.filter((name) => !names.includes(name)) ?? []);
+    return { metadata: saved.metadata, blobs: names, inventory };
+  }
+
+  async delete(key: DeliveryKey, stored: StoredInventory): Promise<void> {
+    await this.#client.delete(this.#at(key), stored.metadata);
+    await this.#deleteBlobs(stored.blobs);
+  }
+
+  async #deleteBlobs(names: readonly string[]): Promise<void> {
+    const read = (name: string): Promise<HasMetadata | undefined> =>
+      this.#client.get({ ...SECRETS, namespace: this.#namespace, name }, { metadataOnly: true });
+    const found = await Promise.all(names.map(read));
+    await deleteSecrets(
+      this.#client,
+      found.flatMap((secret) => secret?.metadata ?? []),
+    );
+  }
+
+  #at(key: DeliveryKey): Location {
+    return { ...SECRETS, namespace: this.#namespace, name: inventoryName(this.#holds, key) };
+  }
+}
+
+/** The watcher acts on a report with the cluster's own rights, so reports are kept where no tenant can write. */
+export function reportsOn(hub: KubeClient): InventoryStore {
+  return new InventoryStore(hub, ADMIN_NAMESPACE, 'report');
+}

@@ -1,0 +1,122 @@
+import type { KubeClient } from './client.ts';
+import { ApiError, Unreachable } from './errors.ts';
+import { groupKind, groupOf, type ObjectRef } from './objects.ts';
+import type { Resource } from './paths.ts';
+
+const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+const KEPT_MS = 10 * 60_000;
+
+export interface ServedKind extends Resource {
+  readonly kind: string;
+  readonly namespaced: boolean;
+  readonly hasStatus: boolean;
+  readonly listable: boolean;
+}
+
+interface GroupList {
+  readonly kind?: string;
+  readonly items?: readonly {
+    readonly metadata: { readonly name?: string };
+    readonly versions?: readonly {
+      readonly version: string;
+      readonly freshness?: string;
+      readonly resources?: readonly {
+        readonly resource: string;
+        readonly responseKind?: { readonly kind: string };
+        readonly scope: string;
+        readonly verbs?: readonly string[];
+        readonly subresources?: readonly { readonly subresource: string }[];
+      }[];
+    }[];
+  }[];
+}
+
+type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
+
+/** The kinds that a cluster serves, as of one moment. */
+export class Catalog {
+  /** The preferred version comes first. */
+  readonly #versions: Map<string, ServedKind[]>;
+  readonly #byKind: Map<string, ServedKind[]>;
+  readonly #staleGroups = new Set<string>();
+
+  constructor(lists: readonly GroupList[]) {
+    const served: ServedKind[] = [];
+    for (const { metadata, versions = [] } of lists.flatMap((list) => list.items ?? [])) {
+      for (const { version, freshness, resources = [] } of versions) {
+        if (freshness === 'Stale') this.#staleGroups.add(metadata.name ?? '');
+        served.push(
+          ...resources.map((resource) => ({
+            apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
+            kind: resource.responseKind?.kind ?? '',
+            plural: resource.resource,
+            namespaced: resource.scope === 'Namespaced',
+            hasStatus: resource.subresources?.some(({ subresource }) => subresource === 'status') ?? false,
+            listable: resource.verbs?.includes('list') ?? false,
+          })),
+        );
+      }
+    }
+    this.#versions = Map.groupBy(served, groupKind);
+    this.#byKind = Map.groupBy(served, ({ kind }) => kind);
+  }
+
+  exactly(type: Typed): ServedKind | undefined {
+    return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
+  }
+
+  /** The version asked for, or else the preferred one: they are views of the same objects. */
+  inAnyVersion(type: Typed): ServedKind | undefined {
+    return this.exactly(type) ?? this.#versions.get(groupKind(type))?.[0];
+  }
+
+  /** The group's aggregated API server is down, so nothing is known about its kinds. */
+  isStale(apiVersion: string): boolean {
+    return this.#staleGroups.has(groupOf(apiVersion));
+  }
+
+  kinds(): ServedKind[] {
+    return [...this.#versions.values()].flatMap((versions) => versions.slice(0, 1));
+  }
+}
+
+/** Aggregated discovery: two requests, neither of which a dead aggregated API can fail. */
+export class Discovery {
+  readonly #client: KubeClient;
+  #known: { readonly catalog: Promise<Catalog>; readonly at: number } | undefined;
+
+  constructor(client: KubeClient) {
+    this.#client = client;
+  }
+
+  /** A catalog that is either fresh or has every one of `types`. */
+  async covering(types: readonly Typed[]): Promise<Catalog> {
+    const known = this.#known && Date.now() - this.#known.at < KEPT_MS ? await this.#known.catalog : undefined;
+    return known && types.every((type) => known.exactly(type)) ? known : this.#read();
+  }
+
+  forget(): void {
+    this.#known = undefined;
+  }
+
+  #read(): Promise<Catalog> {
+    const read = async (path: string): Promise<GroupList> => {
+      const list = await this.#client.request<GroupList>('GET', path, { accept: `${AGGREGATED},application/json` });
+      // An older server's answer would read as a cluster that serves no kind at all.
+      if (list.kind === 'APIGroupDiscoveryList') return list;
+      throw new Unreachable('Connection', 'it has no aggregated discovery: kubeferry needs Kubernetes 1.30 or later');
+    };
+    const catalog = Promise.all([read('/api'), read('/apis')]).then((lists) => new Catalog(lists));
+    this.#known = { catalog, at: Date.now() };
+    catalog.catch(() => this.forget());
+    return catalog;
+  }
+}
+
+/** Nothing is known of a kind whose aggregated API server is down, so it is not taken for one that is not served. */
+export function staleGroup(apiVersion: string): ApiError {
+  return new ApiError(
+    503,
+    JSON.stringify({ kind: 'Status', message: `the aggregated API ${apiVersion} is not answering` }),
+  );
+}

@@ -1,0 +1,99 @@
+import { isRecord } from '../base/json.ts';
+
+export interface Cause {
+  readonly reason?: string;
+  readonly field?: string;
+  readonly message?: string;
+}
+
+interface Status {
+  readonly reason?: string;
+  readonly message?: string;
+  readonly details?: { readonly name?: string; readonly kind?: string; readonly causes?: readonly Cause[] };
+}
+
+function parseStatus(body: string): Status | undefined {
+  try {
+    const parsed: unknown = JSON.parse(body);
+    return isRecord(parsed) && parsed.kind === 'Status' ? parsed : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The API server, or something in front of it, answered with a refusal. */
+export class ApiError extends Error {
+  override readonly name = 'ApiError';
+  readonly code: number;
+  readonly reason: string | undefined;
+  readonly details: NonNullable<Status['details']>;
+
+  constructor(code: number, body: string) {
+    const status = parseStatus(body);
+    super(status?.message ?? `HTTP ${code}: ${body.trim().slice(0, 200)}`);
+    this.code = code;
+    this.reason = status?.reason;
+    this.details = status?.details ?? {};
+  }
+}
+
+export type UnreachableReason = 'DNS' | 'TLS' | 'Timeout' | 'Connection' | 'Unauthorized' | 'Forbidden' | 'Credentials';
+
+/** No usable answer came. A write that ends this way may still land. */
+export class Unreachable extends Error {
+  override readonly name = 'Unreachable';
+  readonly reason: UnreachableReason;
+
+  constructor(reason: UnreachableReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+const NETWORK_FAULTS: readonly (readonly [RegExp, UnreachableReason, string])[] = [
+  [/ENOTFOUND|EAI_AGAIN/, 'DNS', 'its name does not resolve'],
+  [/TIMEOUT|TIMEDOUT/, 'Timeout', 'it did not answer in time'],
+  [/CERT|SSL|TLS|SIGNATURE|ISSUER|EPROTO/, 'TLS', 'the TLS handshake failed'],
+  [/ECONNREFUSED/, 'Connection', 'the connection was refused'],
+];
+
+export function asUnreachable(error: unknown, host: string): Unreachable {
+  if (error instanceof Unreachable) return error;
+  const code = String((error as { code?: unknown }).code ?? 'no code');
+  const [, reason, words] = NETWORK_FAULTS.find(([pattern]) => pattern.test(code)) ?? [];
+  return new Unreachable(reason ?? 'Connection', `${host}: ${words ?? 'the connection broke'} (${code})`);
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** A 404 proves that an object is gone only if it names it: an API version that is not served answers 404 too. */
+export function isGone(error: unknown, name: string): boolean {
+  return hasCode(error, 404) && error.reason === 'NotFound' && error.details.name === name;
+}
+
+export function isUnserved(error: unknown): boolean {
+  return hasCode(error, 404) && error.details.name === undefined;
+}
+
+/** Such as a quota or an admission policy: asking again at once will not help. */
+export function isLastingRefusal(error: unknown): error is ApiError {
+  return error instanceof ApiError && error.code < 429 && error.code !== 409;
+}
+
+export function isKubeError(error: unknown): error is ApiError | Unreachable {
+  return error instanceof ApiError || error instanceof Unreachable;
+}
+
+/** For `.catch`: these answers are expected and give undefined. */
+export function ignoring(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+    return undefined;
+  };
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

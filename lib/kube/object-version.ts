@@ -1,0 +1,18 @@
+import { digestOf } from '../base/json.ts';
+import type { HasMetadata, Metadata } from './objects.ts';
+
+/** All that must be known of an object on the hub to tell whether a source has changed. */
+export interface Stamp {
+  readonly name: string;
+  readonly labels?: Record<string, string>;
+  readonly version: string;
+}
+
+/** Where a kind has a generation, a status write leaves the stamp as it is. */
+export function stampOf({ metadata }: HasMetadata): Stamp {
+  const { name, uid, generation, resourceVersion, labels, annotations, deletionTimestamp }: Metadata = metadata;
+  const version = generation
+    ? digestOf([uid, generation, labels, annotations, deletionTimestamp])
+    : `${uid}/${resourceVersion}`;
+  return { name, labels, version };
+}

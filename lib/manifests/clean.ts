@@ -1,0 +1,127 @@
+import { API_VERSION, LABEL, OWNER_ANNOTATION } from '../api/names.ts';
+import { isRecord } from '../base/json.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { LAST_APPLIED } from '../kube/objects.ts';
+import { isPathSegment } from '../kube/paths.ts';
+import { Fault } from '../yaml/budget.ts';
+import { setField } from '../yaml/parse.ts';
+import { narrow } from '../yaml/scalars.ts';
+import { checkAnnotations } from './policy.ts';
+import { dropHiddenVariables } from './repeated-env.ts';
+import { piecesOf } from './template-text.ts';
+
+type Fields = Record<string, unknown>;
+
+const SET_BY_THE_SERVER = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'selfLink',
+  'managedFields',
+];
+const LEFT_BY_AN_EXPORT = {
+  labels: [LABEL.cluster],
+  annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION],
+};
+/** In a Bundle that is itself delivered, a null in these removes a field. */
+const OVERRIDE_PATCHES = ['patch', 'jsonPatch'];
+const GROUP_VERSION = /^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?[a-z0-9][-a-z0-9]*$/i;
+const KIND = /^[a-z][-a-z0-9]*$/i;
+const HELM_ACTION = /\{\{-?\s*(\.[A-Z]|\$|include |template |printf |default )/;
+
+function isTemplate(text: string): boolean {
+  return piecesOf(text).some((piece) => !('text' in piece));
+}
+
+/**
+ * `kubectl apply` drops null fields when it creates an object, where server-side apply would refuse some and store
+ * others. Nulls stay below the fields named in `keepsNulls`, or everywhere if it is `true`.
+ */
+function copy(value: unknown, keepsNulls?: readonly string[] | true): unknown {
+  if (typeof value === 'bigint') return narrow(value);
+  if (typeof value === 'number' && !Number.isFinite(value)) throw new Fault('a number is infinite or not a number');
+  if (Array.isArray(value)) return value.map((item) => copy(item, keepsNulls));
+  return isRecord(value) ? copyFields(value, keepsNulls) : value;
+}
+
+function copyFields(fields: Fields, keepsNulls?: readonly string[] | true): Fields {
+  const record: Fields = {};
+  for (const key in fields) {
+    const field = fields[key];
+    if (field === undefined || (field === null && keepsNulls !== true)) continue;
+    setField(record, key, copy(field, keepsNulls === true || keepsNulls?.includes(key) || keepsNulls));
+  }
+  return record;
+}
+
+/** The one place where kubectl reads a null as an empty string. */
+function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
+  if (!isRecord(parsed) || !isRecord(parsed.annotations) || !isRecord(copied) || !isRecord(copied.annotations)) return;
+  for (const key in parsed.annotations) if (parsed.annotations[key] === null) setField(copied.annotations, key, '');
+}
+
+function checkType(object: Fields, field: string, pattern: RegExp): void {
+  const value = object[field];
+  if (value === undefined || value === '') throw new Fault(`the object has no ${field}`);
+  if (typeof value !== 'string' || !pattern.test(value)) throw new Fault(`${field} is not well formed`);
+}
+
+function checkName(metadata: Fields, field: 'name' | 'namespace'): void {
+  const name = metadata[field];
+  if (typeof name !== 'string') throw new Fault(`metadata.${field} must be a string; put it in quotes`);
+  if (isTemplate(name)) return;
+  if (HELM_ACTION.test(name)) {
+    throw new Fault(`metadata.${field} looks like an unrendered Helm template; render it first with \`helm template\``);
+  }
+  if (!isPathSegment(name) || !name.isWellFormed()) {
+    throw new Fault(`metadata.${field} cannot be part of a URL: it may not be . or .., or hold / or %`);
+  }
+}
+
+function cleanStrings(metadata: Fields, field: 'labels' | 'annotations'): void {
+  const strings = metadata[field];
+  if (strings === undefined) return;
+  if (typeof strings === 'string' && field === 'labels' && isTemplate(strings)) return;
+  if (!isRecord(strings)) throw new Fault(`metadata.${field} must be a mapping`);
+  for (const key of LEFT_BY_AN_EXPORT[field]) if (key in strings) delete strings[key];
+  const keys = Object.keys(strings);
+  const wrong = keys.find((key) => typeof strings[key] !== 'string');
+  if (wrong !== undefined) {
+    throw new Fault(`metadata.${field}[${JSON.stringify(wrong.slice(0, 100))}] must be a string; put it in quotes`);
+  }
+  if (keys.length === 0) delete metadata[field];
+}
+
+function cleanMetadata(metadata: unknown): void {
+  if (!isRecord(metadata) || metadata.name === undefined || metadata.name === '') {
+    const isGenerated = isRecord(metadata) && metadata.generateName !== undefined;
+    const hint = isGenerated ? '; generateName alone would make a new object on every pass' : '';
+    throw new Fault(`the object has no metadata.name${hint}`);
+  }
+  checkName(metadata, 'name');
+  if (metadata.namespace === '') delete metadata.namespace;
+  if (metadata.namespace !== undefined) checkName(metadata, 'namespace');
+  for (const field of SET_BY_THE_SERVER) if (field in metadata) delete metadata[field];
+  cleanStrings(metadata, 'labels');
+  cleanStrings(metadata, 'annotations');
+  if (Array.isArray(metadata.finalizers) && metadata.finalizers.length === 0) delete metadata.finalizers;
+}
+
+/** A checked copy of a parsed object, without what a server or an earlier delivery added. Throws Fault or PolicyError. */
+export function clean({ status: _, ...parsed }: Fields): KubeObject {
+  const fields = copyFields(parsed, parsed.apiVersion === API_VERSION ? OVERRIDE_PATCHES : undefined);
+  restoreEmptyAnnotations(parsed.metadata, fields.metadata);
+  if (fields.kind === 'Kustomization' && String(fields.apiVersion).startsWith('kustomize.config.k8s.io/')) {
+    throw new Fault('this is a kustomization, not a manifest; build it with -k');
+  }
+  checkType(fields, 'kind', KIND);
+  checkType(fields, 'apiVersion', GROUP_VERSION);
+  cleanMetadata(fields.metadata);
+  const object = fields as KubeObject;
+  checkAnnotations(object, isTemplate);
+  dropHiddenVariables(object);
+  return object;
+}

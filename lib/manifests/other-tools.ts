@@ -1,0 +1,149 @@
+/** What other deployment tools write on objects, and what it means here. */
+import {
+  groupOf,
+  type HasMetadata,
+  type KubeObject,
+  LAST_APPLIED,
+  type ManagedFields,
+  type Metadata,
+} from '../kube/objects.ts';
+import type { Policy } from './policy.ts';
+
+type Meaning = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wave' | 'skippedHook'>>;
+
+/** Gardener reads its switches with Go's ParseBool. */
+const GO_TRUE = /^(1|t|T|true|True|TRUE)$/;
+const FLUX = 'kustomize.toolkit.fluxcd.io/';
+
+const MEANINGS: readonly (readonly [key: string, value: RegExp, meaning: Meaning])[] = [
+  ['resources.gardener.cloud/delete-on-invalid-update', GO_TRUE, { recreate: 'IfImmutable' }],
+  ['resources.gardener.cloud/ignore', GO_TRUE, { update: 'CreateOnly' }],
+  ['resources.gardener.cloud/keep-object', GO_TRUE, { prune: 'None' }],
+  ['resources.gardener.cloud/mode', /^Ignore$/, { skippedHook: 'mode: Ignore', prune: 'None' }],
+  [`${FLUX}force`, /^enabled$/i, { recreate: 'IfImmutable' }],
+  [`${FLUX}prune`, /^disabled$/i, { prune: 'None' }],
+  [`${FLUX}ssa`, /^IfNotPresent$/i, { update: 'CreateOnly' }],
+  [`${FLUX}ssa`, /^Ignore$/i, { skippedHook: 'ssa: Ignore', prune: 'None' }],
+  [`${FLUX}reconcile`, /^disabled$/i, { skippedHook: 'reconcile: disabled', prune: 'None' }],
+  // Nobody is there to confirm a deletion, so `confirm` keeps the object too.
+  ['argocd.argoproj.io/sync-options', /(^|,)\s*(Prune|Delete)=(false|confirm)\s*(,|$)/, { prune: 'None' }],
+  ['helm.sh/resource-policy', /^\s*keep\s*$/i, { prune: 'None' }],
+];
+
+/** Ordinary waves and hook weights fit 32 bits, so hooks moved by this much never mix with them. */
+const PHASE = 10_000_000_000;
+
+/** The hooks that are applied, earliest first. As in Argo CD, an upgrade hook counts as an install hook. */
+const APPLIED_HOOKS: readonly (readonly [names: readonly string[], firstWave: number])[] = [
+  [['PreSync', 'pre-install', 'pre-upgrade', 'crd-install'], -PHASE],
+  [['Sync'], 0],
+  [['PostSync', 'post-install', 'post-upgrade'], PHASE],
+];
+
+export function parseWave(text: string | undefined): number | undefined {
+  const wave = /^[-+]?\d{1,10}$/.test(text?.trim() ?? '') ? Number(text) : Number.NaN;
+  return wave === (wave | 0) ? wave | 0 : undefined;
+}
+
+function timingOf(annotations: Record<string, string>): Meaning {
+  const wave = parseWave(annotations['argocd.argoproj.io/sync-wave']);
+  const argo = annotations['argocd.argoproj.io/hook'];
+  const names = (argo ?? annotations['helm.sh/hook']?.toLowerCase() ?? '').match(/[\w-]+/g);
+  if (!names) return { wave };
+  const applied = APPLIED_HOOKS.find(([hooks]) => names.some((name) => hooks.includes(name)));
+  if (!applied || names.includes('Skip')) return { skippedHook: names.join(',').slice(0, 63) };
+  return { wave: applied[1] + (wave ?? parseWave(annotations['helm.sh/hook-weight']) ?? 0) };
+}
+
+/** What other tools' annotations ask for. Like those tools, it passes over a value that it does not know. */
+export function foreignPolicy({ annotations, labels }: Metadata): Meaning {
+  const meaning = annotations ? timingOf(annotations) : {};
+  for (const [key, pattern, means] of MEANINGS) {
+    const annotation = annotations?.[key];
+    // Flux reads its switches from labels as well.
+    const label = key.startsWith(FLUX) ? labels?.[key] : undefined;
+    if ((annotation && pattern.test(annotation)) || (label && pattern.test(label))) Object.assign(meaning, means);
+  }
+  return meaning;
+}
+
+const MANAGERS = {
+  kubectl: /^(kubectl(-(client-side-apply|last-applied|create|replace))?|before-first-apply)$/,
+  helm: /^(helm(\.exe|-controller)?|terraform-provider-helm.*)$/i,
+  argo: /^argocd(-application)?-controller$/,
+  flux: /^(kustomize|helm)-controller$/,
+  gardener: /^gardener-resource-manager$/,
+};
+
+const HELM_RELEASE = 'meta.helm.sh/release-name';
+const MANAGED_BY = 'app.kubernetes.io/managed-by';
+const ARGO_ID = 'argocd.argoproj.io/tracking-id';
+const ARGO_INSTANCE = 'argocd.argoproj.io/instance';
+const INSTANCE = 'app.kubernetes.io/instance';
+const FLUX_NAMES = [`${FLUX}name`, 'helm.toolkit.fluxcd.io/name'];
+
+const TRACKING_LABELS = [
+  'applyset.kubernetes.io/part-of',
+  ARGO_INSTANCE,
+  ...FLUX_NAMES,
+  `${FLUX}namespace`,
+  'helm.toolkit.fluxcd.io/namespace',
+  'resources.gardener.cloud/managed-by',
+];
+const TRACKING_ANNOTATIONS = [
+  LAST_APPLIED,
+  HELM_RELEASE,
+  'meta.helm.sh/release-namespace',
+  ARGO_ID,
+  'argocd.argoproj.io/installation-id',
+  `${FLUX}checksum`,
+  'resources.gardener.cloud/origin',
+  'resources.gardener.cloud/description',
+];
+
+/** Whether a field manager stands for a tool that deploys whole manifests, as against an edit or a controller. */
+export function isDeploymentTool(manager: string): boolean {
+  return Object.values(MANAGERS).some((pattern) => pattern.test(manager));
+}
+
+function entriesOf({ managedFields = [] }: Metadata, tool: RegExp): ManagedFields[] {
+  return managedFields.filter(({ manager, subresource }) => !subresource && tool.test(manager));
+}
+
+function argoWroteLabel(metadata: Metadata, label: string): boolean {
+  const wrote = ({ fieldsV1 }: ManagedFields): boolean => !!fieldsV1?.['f:metadata']?.['f:labels']?.[`f:${label}`];
+  return metadata.labels?.[label] !== undefined && entriesOf(metadata, MANAGERS.argo).some(wrote);
+}
+
+/** The keys on a live object by which another tool would still count it as its own. */
+export function trackingMarks({ metadata }: HasMetadata): { labels: string[]; annotations: string[] } {
+  const labels = TRACKING_LABELS.filter((key) => metadata.labels?.[key] !== undefined);
+  if (metadata.labels?.[MANAGED_BY] === 'Helm') labels.push(MANAGED_BY);
+  if (argoWroteLabel(metadata, INSTANCE)) labels.push(INSTANCE);
+  return { labels, annotations: TRACKING_ANNOTATIONS.filter((key) => metadata.annotations?.[key] !== undefined) };
+}
+
+/** Argo CD's id is `app:group/Kind:namespace/name`, with the app's namespace for a cluster-scoped object. */
+function argoIdNames({ apiVersion, kind, metadata }: KubeObject, id: string): boolean {
+  const [, type, namespace, name] = /^[^:]+:([^:]*):([^/]*)\/(.*)$/.exec(id) ?? [];
+  const isHere = !metadata.namespace || namespace === metadata.namespace;
+  return type === `${groupOf(apiVersion)}/${kind}` && name === metadata.name && isHere;
+}
+
+/**
+ * Whether Helm, Argo CD or Flux deployed this very object. Controllers copy marks onto what they make, not always with
+ * an owner reference (Endpoints, a StatefulSet's claims), so the tool must also be among the field managers.
+ */
+export function wasDeployedByTool(object: KubeObject): boolean {
+  const { metadata } = object;
+  const { labels = {}, annotations = {} } = metadata;
+  if (metadata.ownerReferences?.length) return false;
+  const wrote = (tool: RegExp): boolean => entriesOf(metadata, tool).length > 0;
+  const id = annotations[ARGO_ID];
+  const isArgo =
+    id === undefined
+      ? argoWroteLabel(metadata, INSTANCE) || argoWroteLabel(metadata, ARGO_INSTANCE)
+      : argoIdNames(object, id);
+  const isHelm = annotations[HELM_RELEASE] !== undefined && wrote(MANAGERS.helm);
+  return isArgo || isHelm || (FLUX_NAMES.some((key) => key in labels) && wrote(MANAGERS.flux));
+}

@@ -1,0 +1,77 @@
+import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE } from '../api/names.ts';
+import type { BundleSpec, TargetCluster } from '../api/types.ts';
+import { digest, digestOf } from '../base/json.ts';
+import { matches } from '../kube/selector.ts';
+import { isOpenTo } from './tenants.ts';
+
+type Targets = NonNullable<BundleSpec['targets']>;
+
+export interface Selection {
+  readonly clusters: readonly TargetCluster[];
+  /** Clusters that the Bundle names but cannot use, each with the reason. */
+  readonly missing: readonly string[];
+}
+
+export function isTargeted(targets: Targets | undefined, { metadata }: TargetCluster): boolean {
+  if (targets?.clusterNames?.includes(metadata.name)) return true;
+  return targets?.clusterSelector !== undefined && matches(targets.clusterSelector, metadata.labels);
+}
+
+/** Whether a Bundle of this namespace may go to the cluster, before `count` has its say. */
+export function isCandidate(namespace: string, targets: Targets | undefined, cluster: TargetCluster): boolean {
+  return isOpenTo(namespace, cluster) && isTargeted(targets, cluster);
+}
+
+export function stateNamespaceOf(cluster: TargetCluster): string {
+  return cluster.spec.stateNamespace ?? DEFAULT_STATE_NAMESPACE;
+}
+
+/** Changes when rendering for the cluster, or the way to reach it, may have. */
+export function clusterDigestOf({ metadata, spec }: TargetCluster): string {
+  return digestOf([metadata.labels, metadata.annotations, spec]).slice(0, 16);
+}
+
+/** Keeps the clusters that have the Bundle, then fills the thinnest group first, in an order that is the Bundle's own. */
+function pick(
+  candidates: readonly TargetCluster[],
+  targets: Targets,
+  seed: string,
+  held: ReadonlySet<string>,
+): TargetCluster[] {
+  const groupOf = ({ metadata }: TargetCluster): string => metadata.labels?.[targets.spreadBy ?? ''] ?? '';
+  const ranks = new Map(candidates.map((cluster) => [cluster, digest(`${seed}/${cluster.metadata.name}`)]));
+  const ranked = candidates.toSorted((a, b) => (ranks.get(a) ?? '').localeCompare(ranks.get(b) ?? '', 'en'));
+  const sizes = new Map<string, number>();
+  const withPlace = (cluster: TargetCluster): { cluster: TargetCluster; place: number } => {
+    const place = sizes.get(groupOf(cluster)) ?? 0;
+    sizes.set(groupOf(cluster), place + 1);
+    return { cluster, place };
+  };
+  const spread = (isHeld: boolean): TargetCluster[] =>
+    ranked
+      .filter(({ metadata }) => held.has(metadata.name) === isHeld)
+      .map(withPlace)
+      .sort((a, b) => a.place - b.place)
+      .map(({ cluster }) => cluster);
+  return [...spread(true), ...spread(false)].slice(0, targets.count);
+}
+
+/** `held` names the clusters that have the Bundle now. The result is in order of name. */
+export function selectClusters(
+  bundle: { readonly namespace: string; readonly name: string; readonly targets?: Targets },
+  fleet: readonly TargetCluster[],
+  held: ReadonlySet<string>,
+): Selection {
+  const { namespace, name, targets = {} } = bundle;
+  const candidates = fleet.filter((cluster) => isCandidate(namespace, targets, cluster));
+  const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, held) : candidates;
+  const usable = new Set(candidates.map(({ metadata }) => metadata.name));
+  const cause =
+    namespace === ADMIN_NAMESPACE ? 'is not registered' : `is not registered, or does not list the tenant ${namespace}`;
+  const unusable =
+    chosen.length === targets.count ? [] : (targets.clusterNames ?? []).filter((named) => !usable.has(named));
+  return {
+    clusters: chosen.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)),
+    missing: unusable.map((named) => `cluster ${named} ${cause}`),
+  };
+}

@@ -1,0 +1,43 @@
+import { type BundleKey, bundleId, deliveryId } from '../api/names.ts';
+import { digest, isRecord } from '../base/json.ts';
+
+const VERSION = 1;
+
+/** Why a pass is asked for. A pass reads the present state whatever the reason, which only tunes how. */
+export type Reason = 'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'continue' | 'retry';
+
+/** A key and a reason, never content. With a cluster it is for apply, and without one for place. */
+export interface Message extends BundleKey {
+  readonly cluster?: string;
+  readonly reason: Reason;
+  /** On a retry: it counts only while status holds the same token. */
+  readonly token?: string;
+}
+
+export function idOf(message: Omit<Message, 'reason'>): string {
+  return message.cluster ? deliveryId({ ...message, cluster: message.cluster }) : bundleId(message);
+}
+
+export function groupIdOf(message: Message): string {
+  return digest(idOf(message));
+}
+
+export function encodeMessage({ namespace, bundle, cluster, reason, token }: Message): string {
+  return JSON.stringify({ v: VERSION, namespace, bundle, cluster, reason, token });
+}
+
+function isName(value: unknown): boolean {
+  return typeof value === 'string' && /^[a-z0-9][-.a-z0-9]{0,62}$/.test(value);
+}
+
+/** Undefined for a body that is not one of ours. */
+export function decodeMessage(body: string): Message | undefined {
+  try {
+    const parsed: unknown = JSON.parse(body);
+    if (!isRecord(parsed) || parsed.v !== VERSION || typeof parsed.reason !== 'string') return undefined;
+    const names = [parsed.namespace, parsed.bundle, ...(parsed.cluster === undefined ? [] : [parsed.cluster])];
+    return names.every(isName) ? (parsed as unknown as Message) : undefined;
+  } catch {
+    return undefined;
+  }
+}

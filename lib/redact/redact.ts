@@ -1,0 +1,119 @@
+import { isRecord, scalarsOf, toJson } from '../base/json.ts';
+import { groupKind, type KubeObject, LAST_APPLIED, REDACTED } from '../kube/objects.ts';
+import { echoesIn, formsOf, holdsAny } from './search.ts';
+
+const MASK = '***';
+const SECRET_FIELDS = ['data', 'stringData'];
+
+/** Unquoted YAML such as `{hunter2}` turns a password into a key, so below a Secret's own keys, keys count too. */
+function partsOf(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(partsOf);
+  return isRecord(value) ? partsOf(Object.entries(value)) : scalarsOf(value);
+}
+
+export function secretValuesOf(object: KubeObject): string[] {
+  if (groupKind(object) !== 'Secret') return [];
+  const valuesOf = (field: unknown): string[] => partsOf(isRecord(field) ? Object.values(field) : field);
+  const encoded = valuesOf(object.data);
+  const decoded = encoded.map((value) => Buffer.from(value, 'base64').toString());
+  return [...new Set([...encoded, ...decoded, ...valuesOf(object.stringData)])].filter((value) => value !== '');
+}
+
+/** Removes each secret from a message, in every form that an API server echoes one. */
+export function redact(text: string, secrets: Iterable<string>): string {
+  const hidden = echoesIn(text, formsOf(secrets));
+  let result = '';
+  for (let at = 0; at < text.length; at++) {
+    if (!hidden[at]) result += text[at];
+    else if (!hidden[at - 1]) result += REDACTED;
+  }
+  return result;
+}
+
+/** One field before and after; `undefined` where it is absent. */
+type Pair = readonly [before: unknown, after: unknown];
+type Holds = (value: unknown) => boolean;
+
+function hide([before, after]: Pair): Pair {
+  const differs = before !== undefined && after !== undefined && toJson(before) !== toJson(after);
+  const mask = (value: unknown, side: string): unknown => {
+    if (value === undefined) return undefined;
+    return differs ? `${MASK} (${side})` : MASK;
+  };
+  return [mask(before, 'before'), mask(after, 'after')];
+}
+
+function isRecordOrAbsent(value: unknown): value is Record<string, unknown> | undefined {
+  return value === undefined || isRecord(value);
+}
+
+function isListOrAbsent(value: unknown): value is unknown[] | undefined {
+  return value === undefined || Array.isArray(value);
+}
+
+/** Maps two records key by key. Anything else is hidden whole. */
+function eachField(pair: Pair, mask: (field: Pair, key: string) => Pair): Pair {
+  const [before, after] = pair;
+  if (!isRecordOrAbsent(before) || !isRecordOrAbsent(after)) return hide(pair);
+  const [old, next] = [new Map(Object.entries(before ?? {})), new Map(Object.entries(after ?? {}))];
+  for (const key of new Set([...old.keys(), ...next.keys()])) {
+    const [oldValue, nextValue] = mask([old.get(key), next.get(key)], key);
+    if (old.has(key)) old.set(key, oldValue);
+    if (next.has(key)) next.set(key, nextValue);
+  }
+  return [before && Object.fromEntries(old), after && Object.fromEntries(next)];
+}
+
+function identityOf(item: unknown): string {
+  return isRecord(item) && typeof item.name === 'string' ? `name ${item.name}` : toJson(item);
+}
+
+function hideItem(item: unknown, holds: Holds): unknown {
+  if (!isRecord(item)) return `${MASK} (before)`;
+  return eachField([item, undefined], (field, key) => (key === 'name' ? maskHolders(field, holds) : hide(field)))[0];
+}
+
+/** Items pair up by name or by value. One that left a list with a secret in it may be that secret's old value. */
+function maskList(before: unknown[] | undefined, after: unknown[] | undefined, holds: Holds): Pair {
+  const old = [...(before ?? [])];
+  const unpaired = Map.groupBy(old.keys(), (index) => identityOf(old[index]));
+  const next = after?.map((item) => {
+    const index = unpaired.get(identityOf(item))?.shift();
+    const [oldItem, nextItem] = maskHolders([index === undefined ? undefined : old[index], item], holds);
+    if (index !== undefined) old[index] = oldItem;
+    return nextItem;
+  });
+  const left = [...unpaired.values()].flat();
+  const hasSecret = left.length > 0 && scalarsOf(after).some(holds);
+  for (const index of left) {
+    old[index] = hasSecret ? hideItem(old[index], holds) : maskHolders([old[index], undefined], holds)[0];
+  }
+  return [before && old, next];
+}
+
+function maskHolders(pair: Pair, holds: Holds): Pair {
+  const [before, after] = pair;
+  if (isListOrAbsent(before) && isListOrAbsent(after)) return maskList(before, after, holds);
+  if (!isRecordOrAbsent(before) || !isRecordOrAbsent(after)) return scalarsOf(pair).some(holds) ? hide(pair) : pair;
+  // A map may be a copy of a Secret, and then a key that left it held a secret too.
+  const hasSecret = Object.values(after ?? {}).some(holds);
+  return eachField(pair, (field, key) =>
+    key === LAST_APPLIED || (hasSecret && field[1] === undefined) ? hide(field) : maskHolders(field, holds),
+  );
+}
+
+/** Both sides of a diff, showing which secret fields changed but none of their values. */
+export function maskSecret(
+  before: KubeObject | undefined,
+  after: KubeObject | undefined,
+  secrets: Iterable<string>,
+): [KubeObject | undefined, KubeObject | undefined] {
+  const isSecret = [before, after].some((object) => object && groupKind(object) === 'Secret');
+  const forms = formsOf(secrets);
+  if (!isSecret && forms.length === 0) return [before, after];
+  const holds: Holds = (value) => value !== undefined && typeof value !== 'object' && holdsAny(String(value), forms);
+  return eachField([before, after], (field, key) => {
+    if (key === 'apiVersion' || key === 'kind') return field;
+    return isSecret && SECRET_FIELDS.includes(key) ? eachField(field, hide) : maskHolders(field, holds);
+  }) as [KubeObject | undefined, KubeObject | undefined];
+}

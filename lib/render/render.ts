@@ -1,0 +1,244 @@
+import { LIMITS } from '../api/names.ts';
+import type { Override, TargetCluster } from '../api/types.ts';
+import { digestOf, toJson } from '../base/json.ts';
+import { newBudget } from '../cel/budget.ts';
+import type { Catalog, ServedKind } from '../kube/discovery.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../kube/objects.ts';
+import { isPathSegment } from '../kube/paths.ts';
+import { matches } from '../kube/selector.ts';
+import { type Manifest, SourceError } from '../manifests/manifest.ts';
+import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
+import type { Original, Snapshot } from '../revisions/snapshot.ts';
+import { Kinds } from './kinds.ts';
+import { applyOverride, overrideMatches } from './override.ts';
+import { fillTemplates, hasTemplate } from './template.ts';
+
+const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-error';
+
+/** Each manifest's templates are bounded, and this bounds their sum, so that a pass always ends. */
+const STEPS_PER_RENDERING = 40_000_000;
+
+export interface Fault {
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** One manifest as one cluster is to have it. */
+export interface Rendered {
+  readonly key: string;
+  readonly ref: ObjectRef;
+  readonly object: KubeObject;
+  readonly digest: string;
+  readonly policy: Policy;
+  /** The kind, in the manifest's version if that is served, else in another. Undefined if it is in none. */
+  readonly served?: ServedKind;
+  readonly error?: Fault;
+  /** A template failed in its name or namespace, so there is no telling which object it means. */
+  readonly isNameless?: boolean;
+  /** Text that templates made from secret inputs. */
+  readonly derived?: readonly string[];
+  readonly original?: Original;
+  /** The namespace whose matching `namespaceSelector` brought it about. */
+  readonly copyFor?: string;
+}
+
+export interface Rendering {
+  readonly manifests: readonly Rendered[];
+  readonly warnings: readonly string[];
+  /** The keys of manifests that are marked never to be applied. What is on the cluster under them is left alone. */
+  readonly skipped: ReadonlySet<string>;
+  readonly kinds: Kinds;
+}
+
+export interface RenderTarget {
+  readonly cluster: TargetCluster;
+  readonly catalog: Catalog;
+  /** Those that match `namespaceSelector`. */
+  readonly namespaces?: readonly string[];
+}
+
+interface Draft {
+  readonly object: KubeObject;
+  readonly error?: Fault;
+  readonly derived?: readonly string[];
+}
+
+class Renderer {
+  readonly kinds: Kinds;
+  readonly #snapshot: Snapshot;
+  readonly #target: RenderTarget;
+  readonly #overrides: ReadonlyMap<number, Override>;
+  readonly #matched = new Set<number>();
+  readonly skipped = new Map<string, string>();
+  #stepsLeft = STEPS_PER_RENDERING;
+
+  constructor(snapshot: Snapshot, target: RenderTarget) {
+    this.#snapshot = snapshot;
+    this.#target = target;
+    this.kinds = new Kinds(target.catalog, snapshot.manifests);
+    const overrides = [...(snapshot.settings.overrides ?? []).entries()];
+    this.#overrides = new Map(
+      overrides.filter(([, { clusterSelector = {} }]) => matches(clusterSelector, target.cluster.metadata.labels)),
+    );
+  }
+
+  get warnings(): string[] {
+    if (this.#target.namespaces?.length === 0)
+      return ['namespaceSelector matches no namespace', ...this.skipped.values()];
+    const unmatched = this.#overrides.keys().filter((index) => !this.#matched.has(index));
+    return [...unmatched.map((index) => `overrides[${index}] matches no manifest`), ...this.skipped.values()];
+  }
+
+  /** The `targetNamespace` of each copy of the manifest. */
+  copiesOf(manifest: Manifest): readonly string[] {
+    const { settings } = this.#snapshot;
+    const all = (this.#isCopied(manifest) && this.#target.namespaces) || [settings.namespace ?? 'default'];
+    const original = settings.originals?.[manifest.digest];
+    if (!original || !this.#target.cluster.spec.hub) return all;
+    // Rule 1: a copy never lands on its own source.
+    return all.filter((targetNamespace) => this.#namespaceOf(manifest.object, targetNamespace) !== original.namespace);
+  }
+
+  render(manifest: Manifest, targetNamespace: string): Rendered | undefined {
+    const namespace = this.#namespaceOf(manifest.object, targetNamespace);
+    const overridden = this.#override(manifest.object, { ...refOf(manifest.object), namespace });
+    if (!overridden) return undefined;
+    const json = overridden.object === manifest.object ? manifest.json : toJson(overridden.object);
+    const draft = hasTemplate(json) ? this.#fill(overridden, targetNamespace) : overridden;
+    const { object, derived } = draft;
+    const served = this.kinds.find(object);
+    const ref = {
+      ...refOf(object),
+      namespace: this.#namespaceOf(object, targetNamespace),
+      ...secretPartsOf(overridden.object, draft),
+    };
+    const { policy, error: policyError } = this.#policyOf(object);
+    if (policy.skippedHook) {
+      this.skipped.set(
+        keyOf(ref),
+        `${nameOf(ref)} is never applied: it is a hook or marked to be skipped (${policy.skippedHook})`,
+      );
+      return undefined;
+    }
+    const original = this.#snapshot.settings.originals?.[manifest.digest];
+    const isNameless = ![ref.name, ref.namespace ?? 'none', ref.kind, ...String(ref.apiVersion).split('/')].every(
+      (name) => isPathSegment(name) && !hasTemplate(name),
+    );
+    return {
+      key: keyOf(ref),
+      ref,
+      object,
+      digest: (object === manifest.object ? manifest.digest : digestOf(object)).slice(0, 16),
+      policy,
+      served,
+      error: draft.error ?? policyError ?? faultOf(object, original, isNameless),
+      isNameless,
+      derived,
+      original,
+      copyFor: this.#isCopied(manifest) ? targetNamespace : undefined,
+    };
+  }
+
+  #namespaceOf(object: KubeObject, targetNamespace: string): string | undefined {
+    return this.kinds.find(object)?.namespaced === false ? undefined : object.metadata.namespace || targetNamespace;
+  }
+
+  #isCopied({ object, json }: Manifest): boolean {
+    if (!this.#target.namespaces) return false;
+    return this.#namespaceOf(object, '') === '' || (hasTemplate(json) && json.includes('targetNamespace'));
+  }
+
+  #override(start: KubeObject, ref: ObjectRef): Draft | undefined {
+    let object = start;
+    let error: Fault | undefined;
+    let isOmitted = false;
+    for (const [index, override] of this.#overrides) {
+      if (!overrideMatches(override, ref)) continue;
+      this.#matched.add(index);
+      const result = applyOverride(object, override);
+      if ('omit' in result) isOmitted = true;
+      else if ('error' in result)
+        error ??= { reason: 'TemplateError', message: `overrides[${index}]: ${result.error}` };
+      else object = result.object;
+    }
+    return isOmitted ? undefined : { object, error };
+  }
+
+  #fill(draft: Draft, targetNamespace: string): Draft {
+    const { inputs = {}, secretInputs = [] } = this.#snapshot.settings;
+    const { name, labels = {}, annotations = {} } = this.#target.cluster.metadata;
+    const context = { cluster: { name, labels, annotations }, inputs, secretInputs, targetNamespace };
+    const allowed = Math.min(newBudget().left, this.#stepsLeft);
+    const budget = { left: allowed };
+    const filled = fillTemplates(draft.object, context, budget);
+    this.#stepsLeft -= allowed - Math.max(0, budget.left);
+    const error = filled.error ? { reason: 'TemplateError', message: filled.error } : undefined;
+    return { object: filled.object, derived: filled.derived, error: draft.error ?? error };
+  }
+
+  #policyOf(object: KubeObject): { readonly policy: Policy; readonly error?: Fault } {
+    const defaults = this.#snapshot.settings.policy;
+    try {
+      const policy = policyOf(object, defaults);
+      if (object.kind !== 'Secret') return { policy };
+      // `stringData` is sent, and kept, as `data`.
+      const ignoreFields = policy.ignoreFields.map((pointer) => pointer.replace(/^\/stringData(?=\/|$)/, '/data'));
+      return { policy: { ...policy, ignoreFields } };
+    } catch (error) {
+      if (!(error instanceof PolicyError)) throw error;
+      const policy = policyOf(
+        { ...object, metadata: { name: object.metadata.name } },
+        { ...defaults, onBlocked: 'Keep' },
+      );
+      return { policy, error: { reason: 'Invalid', message: error.message } };
+    }
+  }
+}
+
+function secretPartsOf(unfilled: KubeObject, { object, derived = [] }: Draft): Pick<ObjectRef, 'secretParts'> {
+  const secretParts = (['namespace', 'name'] as const).filter((part) => {
+    const filled = object.metadata[part];
+    return filled !== unfilled.metadata[part] && derived.some((text) => text && String(filled).includes(text));
+  });
+  return secretParts.length > 0 ? { secretParts } : {};
+}
+
+function faultOf(object: KubeObject, original: Original | undefined, isNameless: boolean): Fault | undefined {
+  const hubError = object.metadata.annotations?.[HUB_TEMPLATES_ERROR];
+  if (hubError) return { reason: 'TemplateError', message: `its hub templates failed: ${hubError}` };
+  if (original?.error) return { reason: 'MissingReference', message: original.error };
+  return isNameless ? { reason: 'TemplateError', message: 'its name or namespace is not a valid name' } : undefined;
+}
+
+function placed({ object, ref }: Rendered): string {
+  return digestOf({ ...object, metadata: { ...object.metadata, namespace: ref.namespace } });
+}
+
+/** A pure function of a revision and a cluster. */
+export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
+  const renderer = new Renderer(snapshot, target);
+  const copies = snapshot.manifests.map((manifest) => ({ manifest, namespaces: renderer.copiesOf(manifest) }));
+  if (copies.reduce((count, { namespaces }) => count + namespaces.length, 0) > LIMITS.copies) {
+    throw new SourceError(
+      `namespaceSelector would make more than the limit of ${LIMITS.copies} objects on one cluster`,
+    );
+  }
+  const byKey = new Map<string, Rendered>();
+  for (const { manifest, namespaces } of copies) {
+    for (const rendered of namespaces.flatMap((namespace) => renderer.render(manifest, namespace) ?? [])) {
+      const twin = byKey.get(rendered.key);
+      const error = { reason: 'Invalid', message: 'it is defined twice, in different ways' };
+      const isClash = twin && (twin.error !== undefined || placed(twin) !== placed(rendered));
+      byKey.set(
+        rendered.key,
+        isClash ? { ...rendered, error, policy: { ...rendered.policy, onBlocked: 'Keep' } } : rendered,
+      );
+    }
+  }
+  return {
+    manifests: [...byKey.values()],
+    warnings: renderer.warnings,
+    skipped: new Set(renderer.skipped.keys()),
+    kinds: renderer.kinds,
+  };
+}

@@ -1,0 +1,101 @@
+import { type BundleKey, LABEL } from '../api/names.ts';
+import { deleteSecrets } from '../blobs/blobs.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ignoring } from '../kube/errors.ts';
+import type { HasMetadata, Metadata } from '../kube/objects.ts';
+import { type Location, SECRETS } from '../kube/paths.ts';
+
+const KEPT = 10;
+export const SUMMARY_ANNOTATION = 'kubeferry.dev/revision';
+const COMPLETED_ANNOTATION = 'kubeferry.dev/completed-at';
+
+/** What a revision's Secret says about it in an annotation, so that a metadata list gives the whole history. */
+export interface RevisionSummary {
+  readonly v: 1;
+  readonly number: number;
+  readonly digest: string;
+  /** Shared by all revisions of one life of a Bundle, also across a restore from YAML. */
+  readonly history: string;
+  readonly createdAt: string;
+  readonly objects: number;
+  /** The Bundles that it depends on. */
+  readonly needs: string[];
+  readonly blobs: readonly string[];
+  readonly note?: string;
+}
+
+export interface Revision extends RevisionSummary {
+  readonly metadata: Metadata;
+  /** When its rollout last finished. */
+  readonly completedAt?: string;
+}
+
+export interface History {
+  /** Oldest first. */
+  readonly revisions: readonly Revision[];
+  readonly blobs: ReadonlyMap<string, Metadata>;
+}
+
+export function revisionAt({ namespace, bundle }: BundleKey, number: number): Location {
+  return { ...SECRETS, namespace, name: `kubeferry.revision.${bundle}.${number}` };
+}
+
+export function revisionOf({ metadata }: HasMetadata): Revision | undefined {
+  try {
+    const summary: RevisionSummary = JSON.parse(metadata.annotations?.[SUMMARY_ANNOTATION] ?? '');
+    if (!Number.isInteger(summary.number) || !Array.isArray(summary.blobs) || !Array.isArray(summary.needs))
+      return undefined;
+    return { ...summary, metadata, completedAt: metadata.annotations?.[COMPLETED_ANNOTATION] };
+  } catch {
+    return undefined;
+  }
+}
+
+export async function readHistory(hub: KubeClient, key: BundleKey, cached = false): Promise<History> {
+  const labelSelector = `${LABEL.bundle}=${key.bundle},${LABEL.holds} in (revision,revision-part)`;
+  const options = { labelSelector, metadataOnly: true, cached };
+  const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace: key.namespace }, options);
+  const blobs = secrets.filter(({ metadata }) => metadata.labels?.[LABEL.holds] === 'revision-part');
+  return {
+    revisions: secrets.flatMap((secret) => revisionOf(secret) ?? []).sort((a, b) => a.number - b.number),
+    blobs: new Map(blobs.map(({ metadata }) => [metadata.name, metadata])),
+  };
+}
+
+export function lastCompleted({ revisions }: History): Revision | undefined {
+  const completed = revisions.filter(({ completedAt }) => completedAt);
+  return completed.sort((a, b) => Date.parse(a.completedAt ?? '') - Date.parse(b.completedAt ?? '')).at(-1);
+}
+
+/** Status is lost when a hub is restored from YAML, and a halted rollout must stay halted. */
+export async function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {
+  const patch = { metadata: { annotations: { [COMPLETED_ANNOTATION]: new Date(now).toISOString() } } };
+  const at = revisionAt(key, revision.number);
+  await hub.mergePatch(at, patch, revision.metadata, { metadataOnly: true }).catch(ignoring(404, 409));
+}
+
+function surplusOf(
+  { revisions, blobs }: History,
+  inUse: ReadonlySet<number | undefined>,
+): Record<keyof History, Metadata[]> {
+  const kept = revisions.filter(({ number }, index) => index >= revisions.length - KEPT || inUse.has(number));
+  const needed = new Set(kept.flatMap((revision) => revision.blobs));
+  return {
+    revisions: revisions.filter((revision) => !kept.includes(revision)).map(({ metadata }) => metadata),
+    blobs: [...blobs.values()].filter(({ name }) => !needed.has(name)),
+  };
+}
+
+/** Deletes all but the last ten revisions and those in use, and the blobs that only they held. */
+export async function trimHistory(
+  hub: KubeClient,
+  key: BundleKey,
+  cached: History,
+  inUse: ReadonlySet<number | undefined>,
+): Promise<void> {
+  const guess = surplusOf(cached, inUse);
+  // A cached list may show a blob and not yet the revision that holds it.
+  const { revisions, blobs } = guess.blobs.length > 0 ? surplusOf(await readHistory(hub, key), inUse) : guess;
+  await deleteSecrets(hub, revisions);
+  await deleteSecrets(hub, blobs);
+}

@@ -1,0 +1,89 @@
+import type { BundlePolicy, Dependency, HealthCheck, Override } from '../api/types.ts';
+import { digest, digestOf } from '../base/json.ts';
+import type { ObjectRef } from '../kube/objects.ts';
+import type { LabelSelector } from '../kube/selector.ts';
+import type { Manifest } from '../manifests/manifest.ts';
+
+const MANIFESTS_PER_PART = 128;
+const PART_BYTES = 512 * 1024;
+
+/** Where a `hubObjects` manifest came from. */
+export interface Original {
+  readonly namespace?: string;
+  readonly uid?: string;
+  /** The templates that it refers to, which are created first. */
+  readonly after?: readonly Omit<ObjectRef, 'namespace'>[];
+  /** Why it cannot be copied. */
+  readonly error?: string;
+}
+
+/** All that rendering reads besides the manifests and the cluster. */
+export interface Settings {
+  readonly inputs?: Record<string, Record<string, string>>;
+  readonly secretInputs?: string[];
+  readonly overrides?: readonly Override[];
+  readonly policy?: BundlePolicy;
+  readonly dependsOn?: readonly Dependency[];
+  readonly healthChecks?: readonly HealthCheck[];
+  readonly namespace?: string;
+  readonly namespaceSelector?: LabelSelector;
+  /** By manifest digest. */
+  readonly originals?: Readonly<Record<string, Original>>;
+}
+
+export interface Part {
+  readonly digest: string;
+  readonly manifests: readonly Manifest[];
+}
+
+/** The content of a revision. */
+export interface Snapshot {
+  readonly digest: string;
+  readonly settings: Settings;
+  readonly parts: readonly Part[];
+  readonly manifests: readonly Manifest[];
+}
+
+const boundaries = new WeakMap<Manifest, boolean>();
+
+/** By name, not by position or content, so that an edit, an insertion or a removal changes one part. */
+function endsPart(manifest: Manifest): boolean {
+  return boundaries.get(manifest) ?? remember(manifest);
+}
+
+function remember(manifest: Manifest): boolean {
+  const { kind, metadata } = manifest.object;
+  const ends =
+    Number.parseInt(digest(`${kind}/${metadata.namespace}/${metadata.name}`).slice(0, 6), 16) % MANIFESTS_PER_PART ===
+    0;
+  boundaries.set(manifest, ends);
+  return ends;
+}
+
+export function partOf(manifests: readonly Manifest[]): Part {
+  return { digest: digest(manifests.map((manifest) => manifest.digest).join('')), manifests };
+}
+
+export function partsOf(manifests: readonly Manifest[]): Part[] {
+  const parts: Part[] = [];
+  let start = 0;
+  let bytes = 0;
+  manifests.forEach((manifest, index) => {
+    bytes += manifest.json.length;
+    if (bytes < PART_BYTES && !endsPart(manifest) && index < manifests.length - 1) return;
+    parts.push(partOf(manifests.slice(start, index + 1)));
+    start = index + 1;
+    bytes = 0;
+  });
+  return parts;
+}
+
+/** One JSON object a line. */
+export function textOf(part: Part): string {
+  return part.manifests.map((manifest) => manifest.json).join('\n');
+}
+
+export function snapshotOf(settings: Settings, parts: readonly Part[]): Snapshot {
+  const manifests = parts.flatMap((part) => part.manifests);
+  return { digest: digestOf([settings, parts.map((part) => part.digest)]), settings, parts, manifests };
+}

@@ -1,0 +1,143 @@
+import pMap from 'p-map';
+import { type BundleKey, LABEL, LIMITS } from '../api/names.ts';
+import { cacheOf } from '../base/cache.ts';
+import { digest, parseJson, toJson } from '../base/json.ts';
+import { type Blob, blobsOf, compress, Damaged, decompress, readBlobs, writeBlobs } from '../blobs/blobs.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { dataOf, secretOf } from '../kube/secrets.ts';
+import { dependenciesOf } from './dependencies.ts';
+import {
+  type History,
+  type Revision,
+  type RevisionSummary,
+  revisionAt,
+  revisionOf,
+  SUMMARY_ANNOTATION,
+} from './history.ts';
+import { type Part, partOf, type Settings, type Snapshot, snapshotOf, textOf } from './snapshot.ts';
+
+/** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
+const INLINE_BYTES = 48 * 1024;
+const PARTS_AT_ONCE = 8;
+
+/** Compressed text, either in the revision's own Secret under `key`, or in blobs. */
+interface Stored {
+  readonly key: string;
+  readonly blobs?: readonly string[];
+}
+
+interface Index {
+  readonly settings: Stored;
+  readonly parts: readonly Stored[];
+}
+
+/** Saves and loads revisions. Its caches only save time, and are by namespace so that tenants share nothing. */
+export class RevisionStore {
+  readonly #hub: KubeClient;
+  readonly #compressed = cacheOf<Buffer>(32 << 20, (bytes) => bytes.buffer.byteLength);
+  readonly #parts = cacheOf<Part>(LIMITS.manifestBytes * 1.25, ({ manifests }) =>
+    manifests.reduce((bytes, { json }) => bytes + json.length + 256, 1),
+  );
+  readonly #heads = cacheOf<Promise<KubeObject | undefined>>(256, () => 1);
+
+  constructor(hub: KubeClient) {
+    this.#hub = hub;
+  }
+
+  /** Blobs go first, so that a revision that exists is whole. */
+  async save(
+    key: BundleKey,
+    snapshot: Snapshot,
+    about: Pick<RevisionSummary, 'number' | 'history' | 'createdAt' | 'note'>,
+    existing: History['blobs'],
+  ): Promise<Revision> {
+    const contents = new Map([
+      ['settings', compress(toJson(snapshot.settings))],
+      ...snapshot.parts.map((part): [string, Buffer] => [part.digest, this.#compress(part)]),
+    ]);
+    const isSmall = contents.values().reduce((sum, bytes) => sum + bytes.length, 0) <= INLINE_BYTES;
+    const data: Record<string, Buffer> = {};
+    const blobs: Blob[] = [];
+    const [settings = { key: 'settings' }, ...parts] = Array.from(contents, ([name, bytes]): Stored => {
+      if (isSmall || (name === 'settings' && bytes.length <= INLINE_BYTES)) {
+        data[name] = bytes;
+        return { key: name };
+      }
+      const slices = blobsOf(`kubeferry.part.${key.bundle}`, bytes);
+      blobs.push(...slices);
+      return { key: name, blobs: slices.map((blob) => blob.name) };
+    });
+    data.index = Buffer.from(JSON.stringify({ settings, parts } satisfies Index));
+    const labelled = (holds: string): Record<string, string> => ({ [LABEL.bundle]: key.bundle, [LABEL.holds]: holds });
+    const missing = blobs.filter(({ name }) => !existing.has(name));
+    await writeBlobs(this.#hub, { namespace: key.namespace, labels: labelled('revision-part') }, missing);
+
+    const summary: RevisionSummary = {
+      v: 1,
+      ...about,
+      digest: snapshot.digest,
+      objects: snapshot.manifests.length,
+      needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
+      blobs: blobs.map(({ name }) => name),
+    };
+    const at = revisionAt(key, about.number);
+    const annotations = { [SUMMARY_ANNOTATION]: JSON.stringify(summary) };
+    const secret = secretOf(
+      { name: at.name, labels: labelled('revision'), annotations },
+      'kubeferry.dev/revision',
+      data,
+    );
+    const { metadata } = await this.#hub.create(at, { ...secret, immutable: true }, { metadataOnly: true });
+    return { ...summary, metadata };
+  }
+
+  async load(key: BundleKey, wanted: Pick<RevisionSummary, 'number' | 'digest'>): Promise<Snapshot> {
+    const at = revisionAt(key, wanted.number);
+    const id = `${at.namespace}/${at.name}/${wanted.digest}`;
+    const head = this.#heads.get(id) ?? this.#hub.get(at);
+    this.#heads.set(id, head);
+    try {
+      const secret = await head;
+      const revision = secret && revisionOf(secret);
+      if (!secret || !revision) throw new Damaged(`Secret ${at.namespace}/${at.name} is missing`);
+      if (revision.v !== 1) throw new Damaged('a later version of kubeferry wrote it');
+      const snapshot = await this.#open(key.namespace, dataOf(secret));
+      if (snapshot.digest !== wanted.digest) throw new Damaged('its content does not match its digest');
+      return snapshot;
+    } catch (error) {
+      this.#heads.delete(id);
+      throw error instanceof SyntaxError ? new Damaged('it does not parse') : error;
+    }
+  }
+
+  async #open(namespace: string, data: ReadonlyMap<string, Buffer>): Promise<Snapshot> {
+    const index: Index = JSON.parse(data.get('index')?.toString() ?? '');
+    let bytes = 0;
+    const read = async ({ key, blobs = [] }: Stored): Promise<string> => {
+      const text = decompress(data.get(key) ?? (await readBlobs(this.#hub, namespace, blobs)));
+      bytes += text.length;
+      if (bytes > 2 * LIMITS.manifestBytes) throw new Damaged('it is larger than a Bundle may be');
+      return text;
+    };
+    const readPart = async (stored: Stored): Promise<Part> => {
+      const cached = this.#parts.get(`${namespace}/${stored.key}`);
+      if (cached) return cached;
+      const lines = (await read(stored)).split('\n');
+      const part = partOf(lines.map((json) => ({ json, digest: digest(json), object: parseJson<KubeObject>(json) })));
+      this.#parts.set(`${namespace}/${part.digest}`, part);
+      return part;
+    };
+    const [settings, parts] = await Promise.all([
+      read(index.settings),
+      pMap(index.parts, readPart, { concurrency: PARTS_AT_ONCE }),
+    ]);
+    return snapshotOf(parseJson<Settings>(settings), parts);
+  }
+
+  #compress(part: Part): Buffer {
+    const bytes = this.#compressed.get(part.digest) ?? compress(textOf(part));
+    this.#compressed.set(part.digest, bytes);
+    return bytes;
+  }
+}

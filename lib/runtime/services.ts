@@ -1,0 +1,11 @@
+import type { Clusters } from '../clusters/clusters.ts';
+import type { Queues } from '../queue/queues.ts';
+import type { Telemetry } from '../telemetry/events.ts';
+
+/** What a handler is given: by its Lambda entry point, by `kubeferry run`, or by a test. */
+export interface Dependencies {
+  readonly clusters: Clusters;
+  readonly queues: Queues;
+  readonly telemetry: Telemetry;
+  readonly now: () => number;
+}

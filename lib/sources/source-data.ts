@@ -1,0 +1,37 @@
+import { brotliDecompressSync, gunzipSync } from 'node:zlib';
+import { SourceError } from '../manifests/manifest.ts';
+import { type Located, readManifests } from '../manifests/read.ts';
+import { type Allowance, newAllowance, TOO_MANY_BYTES } from '../yaml/budget.ts';
+
+const COMPRESSIONS = [
+  { suffix: '.gz', name: 'gzip', decompress: gunzipSync },
+  { suffix: '.br', name: 'Brotli', decompress: brotliDecompressSync },
+];
+
+function unpack(bytes: Uint8Array, origin: string, allowance: Allowance): Uint8Array {
+  const compression = COMPRESSIONS.find(({ suffix }) => origin.endsWith(suffix));
+  if (!compression) return bytes;
+  try {
+    return compression.decompress(bytes, { maxOutputLength: Math.max(1, allowance.textBytes) });
+  } catch (error) {
+    const isTooLarge = (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE';
+    const cause = isTooLarge ? `decompresses to ${TOO_MANY_BYTES}` : `is not complete ${compression.name} data`;
+    throw new SourceError(`${origin}: ${cause}`);
+  }
+}
+
+/** The manifests in the keys of a Secret or ConfigMap, each located as `origin/key`. Throws SourceError. */
+export function readSourceData(
+  data: ReadonlyMap<string, Uint8Array>,
+  origin: string,
+  allowance = newAllowance(),
+): Located[] {
+  const located = [...data]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .flatMap(([key, bytes]) => {
+      const place = `${origin}/${key}`;
+      return readManifests(unpack(bytes, place, allowance), place, allowance);
+    });
+  if (located.length === 0) throw new SourceError(`${origin}: holds no manifests`);
+  return located;
+}

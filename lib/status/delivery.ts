@@ -1,0 +1,78 @@
+import { currentCondition, holds, lastCondition, type Verdict } from '../api/conditions.ts';
+import type { BundleDependency, Delivery, Finding } from '../api/types.ts';
+import { digestOf } from '../base/json.ts';
+import { counted } from '../base/words.ts';
+import { firstOf, unknown, type Verdicts, verdictsFrom } from './conditions.ts';
+
+/** Pending reasons that pass with time alone, unlike those that wait for something else to change. */
+const PASSING = new Set(['Retrying', 'OutOfTime']);
+
+export interface Findings {
+  readonly objects: number;
+  readonly failures: readonly Finding[];
+  readonly pending: readonly Finding[];
+  readonly unhealthy: readonly Finding[];
+  readonly leftovers: readonly Finding[];
+  readonly differences: readonly Finding[];
+}
+
+/** Rule 5: True when everything is applied, False when some manifest failed, otherwise Unknown. */
+function appliedOf({ objects, failures, pending, differences }: Findings): Verdict {
+  if (failures.length > 0) return { status: 'False', reason: 'ManifestsFailed', message: firstOf(failures) };
+  if (pending.length > 0) {
+    return unknown(pending.every(({ reason }) => PASSING.has(reason)) ? 'Progressing' : 'Pending', firstOf(pending));
+  }
+  if (differences.length > 0)
+    return unknown('Pending', `Report mode: ${counted(differences.length, 'object')} would change`);
+  return { status: 'True', reason: 'Applied', message: `${counted(objects, 'object')} applied` };
+}
+
+export function deliveryVerdicts(findings: Findings): Verdicts {
+  const degraded = findings.unhealthy.filter(({ reason }) => reason === 'Degraded');
+  const worst = degraded.length > 0 ? degraded : findings.unhealthy;
+  const cycle = findings.pending.filter(({ reason }) => reason === 'DependencyCycle');
+  const [unhealthy, stall] = [worst, cycle.length > 0 ? cycle.slice(0, 1) : degraded].map(
+    (some) => some[0] && { reason: some[0].reason, message: firstOf(some) },
+  );
+  return verdictsFrom(appliedOf(findings), unhealthy, stall);
+}
+
+export function isObserved({
+  metadata,
+  status,
+}: Pick<Delivery, 'metadata'> & { status?: { observedGeneration: number } }): boolean {
+  return status?.observedGeneration === metadata.generation;
+}
+
+export function dependencyStateOf(delivery: Delivery | undefined): BundleDependency['state'] {
+  if (!delivery) return 'Unmet';
+  if (holds(delivery, 'Ready') && !delivery.spec.remove) return 'Met';
+  if (currentCondition(delivery, 'Stalled')?.reason === 'DependencyCycle') return 'Cycle';
+  // Such a verdict says nothing of the objects on the cluster, and an unmet dependency may withdraw others.
+  if (delivery.spec.report || !isTracked(delivery)) return 'Unknown';
+  const ready = currentCondition(delivery, 'Ready');
+  const isWaiting = delivery.status?.pending?.some(
+    ({ reason }) => !PASSING.has(reason) && reason !== 'DependencyUnknown',
+  );
+  return ready?.status === 'False' || (ready?.reason === 'Pending' && isWaiting) ? 'Unmet' : 'Unknown';
+}
+
+/** The last pass compared the target with its inventory, so a difference between the two is news. */
+export function isTracked(delivery: Delivery): boolean {
+  const reasons = [lastCondition(delivery, 'Applied')?.reason, lastCondition(delivery, 'Stalled')?.reason];
+  const stops = [
+    'Suspended',
+    'ClusterUnreachable',
+    'SourceError',
+    'TargetAhead',
+    'Forbidden',
+    'StateNotWritable',
+    'InternalError',
+  ];
+  return isObserved(delivery) && !delivery.status?.removed && !reasons.some((reason) => stops.includes(reason ?? ''));
+}
+
+/** Changes when the Bundle's roll-up may. */
+export function statusDigestOf({ status }: Delivery): string {
+  return digestOf({ observedGeneration: -1, ...status, retry: undefined, dependencies: undefined }).slice(0, 16);
+}

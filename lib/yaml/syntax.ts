@@ -1,0 +1,81 @@
+import { type Event, parseEvents, YAMLException } from 'js-yaml';
+import { type Allowance, Fault, MAX_DEPTH, TOO_DEEP } from './budget.ts';
+import { countLines } from './documents.ts';
+
+const PADDING = ' '.repeat(32);
+/** Throwing costs about as much as parsing this many characters. */
+const COST_OF_A_RETRY = 1000;
+
+function lineStart(text: string, offset: number): number {
+  return offset === 0 ? 0 : text.lastIndexOf('\n', offset - 1) + 1;
+}
+
+/**
+ * Rewrites, without changing its meaning, what kubectl accepts and YAML 1.2 does not: brackets and quotes that
+ * continue on a line indented too little, tabs between flow items, `\'`, and a comment with no space before it.
+ */
+function repair(text: string, reason: string, at: number): string | undefined {
+  const splice = (start: number, end: number, insert: string): string =>
+    text.slice(0, start) + insert + text.slice(end);
+  if (reason === 'deficient indentation') {
+    const start = lineStart(text, at);
+    if (text.slice(start, at).trim() === '')
+      return at < text.length ? splice(start, at, PADDING + text.slice(start, at)) : undefined;
+    const tab = text.lastIndexOf('\t', at);
+    return tab >= start && /^ *(?:[[{] *)?$/.test(text.slice(tab + 1, at)) ? splice(tab, tab + 1, ' ') : undefined;
+  }
+  if (reason === 'unknown escape sequence') return text[at] === "'" ? splice(at - 1, at, '') : undefined;
+  return text[at] === '#' && /["'\]}|>]/.test(text.charAt(at - 1)) ? splice(at, at, ' ') : undefined;
+}
+
+/** Explains `{{` where YAML takes it for structure, if that is what stands at or before the offset. */
+export function templateCause(text: string, offset: number): string | undefined {
+  const end = text.indexOf('\n', offset);
+  const upToFault = end < 0 ? text : text.slice(0, end);
+  const near = upToFault.slice(lineStart(text, Math.max(0, lineStart(text, offset) - 1)));
+  if (/(?:^|[:,[-] *)\{\{ferry\b/m.test(near)) return 'a value that starts with {{ferry must be in quotes';
+  const isHelm = /(?:^|[:,[-] *)\{\{/m.test(near) || /^ *\{\{- /m.test(upToFault);
+  return isHelm ? 'this looks like an unrendered Helm template; render it first with `helm template`' : undefined;
+}
+
+function faultOf(text: string, reason: string, offset: number): Fault {
+  const line = countLines(text, 0, Math.min(offset, text.length - 1));
+  if (reason.startsWith('nesting exceeded')) return new Fault(TOO_DEEP, line);
+  // Only reasons about tags repeat the input, and an unquoted password that starts with ! reads as a tag.
+  const plain = /\btag\b/.test(reason) ? 'a malformed tag; quote a value that starts with !' : reason;
+  const cause = plain === 'deficient indentation' ? 'a quote or bracket before this line is not closed' : plain;
+  return new Fault(templateCause(text, offset) ?? `invalid YAML: ${cause}`, line);
+}
+
+function tryParse(text: string): Event[] | { reason: string; at: number } {
+  try {
+    return parseEvents(text, { maxDepth: MAX_DEPTH });
+  } catch (error) {
+    if (error instanceof YAMLException) return { reason: error.reason, at: error.mark?.position ?? 0 };
+    throw error;
+  }
+}
+
+/** The events of one document, and the text that their offsets refer to, which has the same lines as `original`. */
+export function parseSyntax(original: string, allowance: Allowance): { events: Event[]; text: string } {
+  let text = original;
+  let first: Fault | undefined;
+  for (;;) {
+    const result = tryParse(text);
+    if (Array.isArray(result)) return { events: result, text };
+    const { reason, at } = result;
+    first ??= faultOf(text, reason, at);
+    const repaired = repair(text, reason, at);
+    if (repaired === undefined) {
+      // Repairs that follow an unclosed quote or bracket end far from it, so the first complaint is the useful one.
+      const isUnclosed = at >= text.length || reason.startsWith('missed comma');
+      throw isUnclosed ? first : faultOf(text, reason, at);
+    }
+    allowance.reparsed -= text.length + COST_OF_A_RETRY;
+    if (allowance.reparsed < 0) {
+      const cause = 'too many lines inside quotes or brackets are not indented past their key, or one is not closed';
+      throw new Fault(`invalid YAML: ${cause}`, first.line);
+    }
+    text = repaired;
+  }
+}
