@@ -2,7 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { bundleSpec } from '../lib/api/bundle-spec.ts';
-import { API_VERSION, type BundleKey, STEER } from '../lib/api/names.ts';
+import { API_VERSION, type BundleKey, CONTROL_ANNOTATIONS } from '../lib/api/names.ts';
 import type { BundleSpec } from '../lib/api/types.ts';
 import { isRecord } from '../lib/base/json.ts';
 import { compile } from '../lib/cel/expression.ts';
@@ -12,7 +12,12 @@ import { readBytes } from './files.ts';
 
 const MOST_ISSUES = 10;
 /** An exported Bundle has these, and they are about that Bundle's past. */
-const NOT_COPIED = [STEER.force, STEER.sync, STEER.note, 'kubectl.kubernetes.io/last-applied-configuration'];
+const NOT_COPIED = [
+  CONTROL_ANNOTATIONS.force,
+  CONTROL_ANNOTATIONS.sync,
+  CONTROL_ANNOTATIONS.note,
+  'kubectl.kubernetes.io/last-applied-configuration',
+];
 
 export interface BundleFile extends Pick<Metadata, 'labels' | 'annotations'> {
   readonly origin: string;

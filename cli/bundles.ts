@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ADMIN_NAMESPACE, type BundleKey, LABEL } from '../lib/api/names.ts';
-import { bundleAt, DELIVERIES, isGenuine, keyOfBundle, TARGET_CLUSTERS } from '../lib/api/resources.ts';
+import { bundleAt, DELIVERIES, hasCanonicalName, keyOfBundle, TARGET_CLUSTERS } from '../lib/api/resources.ts';
 import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../lib/api/types.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { hasCode, ignoring } from '../lib/kube/errors.ts';
@@ -63,7 +63,7 @@ export function readFleet(hub: KubeClient): Promise<TargetCluster[] | undefined>
 
 export async function readDeliveries(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<Delivery[]> {
   const listed = await hub.list<Delivery>({ ...DELIVERIES, namespace }, { labelSelector: `${LABEL.bundle}=${bundle}` });
-  return listed.filter(isGenuine);
+  return listed.filter(hasCanonicalName);
 }
 
 /** Runs a read and its guarded write again when someone else, such as a status update, wrote in between. */

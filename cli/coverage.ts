@@ -2,9 +2,9 @@ import type { BundleKey } from '../lib/api/names.ts';
 import { keyOfBundle } from '../lib/api/resources.ts';
 import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../lib/api/types.ts';
 import { toJson } from '../lib/base/json.ts';
-import { counted, some } from '../lib/base/words.ts';
+import { listSome, pluralize } from '../lib/base/words.ts';
 import { isTargeted, type Selection, selectClusters } from '../lib/placement/select.ts';
-import { accessOf } from '../lib/placement/tenants.ts';
+import { tenantAccess } from '../lib/placement/tenants.ts';
 import { NAMESPACE_HINT } from './errors.ts';
 
 export interface Coverage {
@@ -45,14 +45,14 @@ export function coverageOf(
   const selection = select(next);
   const staying = new Set(selection.clusters);
   const leaving = select(present).clusters.filter((cluster) => !staying.has(cluster));
-  const closed = fleet.filter((cluster) => isTargeted(next.spec.targets, cluster) && !accessOf(namespace, cluster));
+  const closed = fleet.filter((cluster) => isTargeted(next.spec.targets, cluster) && !tenantAccess(namespace, cluster));
   const nameOf = ({ metadata }: TargetCluster): string => metadata.name;
   return { selection, dropped: leaving.map(nameOf), closed: closed.map(nameOf) };
 }
 
 export function deselectRefusal({ spec }: Bundle, { dropped, selection }: Coverage): string {
   const fate = spec.targets?.onDeselect === 'Prune' ? 'deleted' : 'left unmanaged';
-  const clusters = `${counted(dropped.length, 'cluster')} (${some(dropped, 8)})`;
+  const clusters = `${pluralize(dropped.length, 'cluster')} (${listSome(dropped, 8)})`;
   return `the new targets ${selection ? 'drop' : 'may drop'} ${clusters}, where the objects would be ${fate}; if that is meant, add --allow-deselect`;
 }
 
@@ -60,7 +60,7 @@ export function coverageWarnings({ namespace }: BundleKey, { selection, closed =
   if (!selection) return [];
   const nowhere =
     closed.length > 0
-      ? `nothing is delivered, as the namespace ${namespace} is no tenant of ${some(closed)}; add it with kubeferry join --tenant, or leave out -n: ${NAMESPACE_HINT}`
+      ? `nothing is delivered, as the namespace ${namespace} is no tenant of ${listSome(closed)}; add it with kubeferry join --tenant, or leave out -n: ${NAMESPACE_HINT}`
       : 'no cluster matches the targets, so nothing is delivered until one does';
   return [...selection.missing, ...(selection.clusters.length === 0 ? [nowhere] : [])];
 }

@@ -1,5 +1,5 @@
 import { ADMIN_NAMESPACE, type DeliveryKey } from '../lib/api/names.ts';
-import { counted } from '../lib/base/words.ts';
+import { pluralize } from '../lib/base/words.ts';
 import type { Condition } from '../lib/kube/objects.ts';
 import type { Action, TelemetryEvent } from '../lib/telemetry/events.ts';
 import { type Colour, paint, print, type Span, wrap } from './terminal.ts';
@@ -28,7 +28,7 @@ function wordsOf(event: TelemetryEvent): Span[] | undefined {
     case 'object':
       return [subjectOf(event), ` ${wordsFor(event.action)} ${event.object}`];
     case 'revision':
-      return [subjectOf(event), ` revision ${event.revision} has ${counted(event.objects, 'object')}`];
+      return [subjectOf(event), ` revision ${event.revision} has ${pluralize(event.objects, 'object')}`];
     case 'bundle':
       if (event.reason === 'Progressing' && !event.stalled) return undefined;
       return [

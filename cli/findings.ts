@@ -1,5 +1,5 @@
 import type { Finding } from '../lib/api/types.ts';
-import { some } from '../lib/base/words.ts';
+import { listSome } from '../lib/base/words.ts';
 import { nameOf } from '../lib/kube/objects.ts';
 import { type Colour, type Line, paint, wrap } from './terminal.ts';
 
@@ -9,7 +9,7 @@ export function findingLines(title: string, colour: Colour, findings: readonly F
   const groups = [...Map.groupBy(findings, (one) => `${nameOf(one)} ${one.reason} ${one.message}`).values()];
   const lines = groups.slice(0, most).flatMap((group) => {
     const [first] = group as [Finding];
-    const where = ` on ${some(group.map(({ cluster }) => cluster))}`;
+    const where = ` on ${listSome(group.map(({ cluster }) => cluster))}`;
     return [
       ...wrap([paint('bold', nameOf(first)), where], 2, 4),
       ...wrap([paint(colour, `${first.reason}:`), ` ${first.message}`], 4),

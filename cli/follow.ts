@@ -1,9 +1,9 @@
 import type { KubeClient } from '../lib/kube/client.ts';
-import { Mirror, type MirrorOptions } from '../lib/kube/informer.ts';
+import { Informer, type InformerOptions } from '../lib/kube/informer.ts';
 import type { HasMetadata } from '../lib/kube/objects.ts';
 import type { Collection } from '../lib/kube/paths.ts';
 
-type Selection<T> = Pick<MirrorOptions<T, T>, 'labelSelector' | 'fieldSelector' | 'onChange'>;
+type Selection<T> = Pick<InformerOptions<T, T>, 'labelSelector' | 'fieldSelector' | 'onChange'>;
 
 /** Keeps collections of the hub current until the command ends, and wakes one waiter when any of them changes. */
 export class Follower {
@@ -21,8 +21,8 @@ export class Follower {
     return this.#faults.values().next().value;
   }
 
-  follow<T extends HasMetadata>(of: Collection, selection: Selection<T> = {}): Mirror<T, T> {
-    return new Mirror<T, T>(this.#hub, of, {
+  follow<T extends HasMetadata>(of: Collection, selection: Selection<T> = {}): Informer<T, T> {
+    return new Informer<T, T>(this.#hub, of, {
       ...selection,
       signal: new AbortController().signal,
       summarize: (object) => object,
@@ -42,7 +42,7 @@ export class Follower {
   }
 
   /** Resolves once something has changed since the last call, or after `withinMs`. */
-  async news(withinMs: number): Promise<void> {
+  async nextChange(withinMs: number): Promise<void> {
     if (!this.#hasNews) {
       const { promise, resolve } = Promise.withResolvers<void>();
       const timer = setTimeout(resolve, Math.max(0, withinMs));

@@ -1,7 +1,7 @@
-import { currentCondition, holds } from '../lib/api/conditions.ts';
+import { currentCondition, isConditionTrue } from '../lib/api/conditions.ts';
 import { keyOfBundle } from '../lib/api/resources.ts';
 import type { Bundle, BundleSpec } from '../lib/api/types.ts';
-import { counted } from '../lib/base/words.ts';
+import { pluralize } from '../lib/base/words.ts';
 import { commandFor } from './bundles.ts';
 import { UsageError } from './errors.ts';
 import type { Goal } from './flags.ts';
@@ -24,7 +24,7 @@ export function requireStage(spec: BundleSpec, stage: string): void {
 /** A stage with no clusters is never listed as passed, and a first delivery goes through no stages. */
 function hasPassed(bundle: Bundle, stage: string): boolean {
   const { waitsFor, passed = [], stage: present } = bundle.status?.rollout ?? {};
-  if (!waitsFor) return holds(bundle, 'Ready');
+  if (!waitsFor) return isConditionTrue(bundle, 'Ready');
   const names = stageNamesOf(bundle.spec);
   return passed.includes(stage) || (present !== undefined && names.indexOf(present) > names.indexOf(stage));
 }
@@ -33,8 +33,8 @@ function success(bundle: Bundle, goal: Goal): string | undefined {
   const { revision, clusters } = bundle.status ?? {};
   if (goal.until === 'stage')
     return hasPassed(bundle, goal.stage) ? `revision ${revision} has passed stage ${goal.stage}` : undefined;
-  if (!holds(bundle, goal.until === 'ready' ? 'Ready' : 'Applied')) return undefined;
-  return `revision ${revision} is ${goal.until} on ${counted(clusters?.selected ?? 0, 'cluster')}`;
+  if (!isConditionTrue(bundle, goal.until === 'ready' ? 'Ready' : 'Applied')) return undefined;
+  return `revision ${revision} is ${goal.until} on ${pluralize(clusters?.selected ?? 0, 'cluster')}`;
 }
 
 /** An unhealthy object is no failure to apply, unless it halts the rollout. */

@@ -1,5 +1,5 @@
 import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../lib/api/names.ts';
-import { lapse, some } from '../lib/base/words.ts';
+import { formatDuration, listSome } from '../lib/base/words.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { ignoring } from '../lib/kube/errors.ts';
 import type { HasMetadata } from '../lib/kube/objects.ts';
@@ -41,10 +41,10 @@ export function shardsOf(leases: readonly Lease[], now: number): Shards {
   });
   if (silent.length === 0) return { count };
   const isTotal = silent.length === count;
-  const since = freshest ? `been silent for ${lapse(now - renewedAt(freshest))}` : 'never sent a heartbeat';
+  const since = freshest ? `been silent for ${formatDuration(now - renewedAt(freshest))}` : 'never sent a heartbeat';
   const cause = isTotal
     ? `nothing is running: the watcher has ${since}`
-    : `the watcher is silent on shard ${some(silent)} of ${count}, so some clusters are not watched`;
+    : `the watcher is silent on shard ${listSome(silent)} of ${count}, so some clusters are not watched`;
   return { count, silence: { cause, isTotal } };
 }
 

@@ -5,8 +5,8 @@ import { getSystemErrorMessage, promisify } from 'node:util';
 import { API_VERSION, LIMITS } from '../lib/api/names.ts';
 import { collect } from '../lib/manifests/collect.ts';
 import { type Manifest, SourceError } from '../lib/manifests/manifest.ts';
-import { type Located, readManifests } from '../lib/manifests/read.ts';
-import { type Allowance, newAllowance, TOO_MANY_BYTES } from '../lib/yaml/budget.ts';
+import { readManifests, type SourcedManifest } from '../lib/manifests/read.ts';
+import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../lib/yaml/budget.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;
@@ -38,7 +38,11 @@ function filesBelow(folder: string, visited: Set<string>): string[] {
 }
 
 /** A pipe has no size to check beforehand, and may never end. */
-async function readStream(stream: AsyncIterable<Buffer>, origin: string, allowance: Allowance): Promise<Located[]> {
+async function readStream(
+  stream: AsyncIterable<Buffer>,
+  origin: string,
+  allowance: ParseBudget,
+): Promise<SourcedManifest[]> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {
@@ -49,7 +53,7 @@ async function readStream(stream: AsyncIterable<Buffer>, origin: string, allowan
   return readManifests(Buffer.concat(chunks), origin, allowance);
 }
 
-function readFile(file: string, allowance: Allowance): Located[] {
+function readFile(file: string, allowance: ParseBudget): SourcedManifest[] {
   if (statSync(file).size > allowance.textBytes) throw new SourceError(`${file}: ${TOO_MANY_BYTES}`);
   return readManifests(readFileSync(file), file, allowance);
 }
@@ -66,7 +70,7 @@ function manifestsBelow(folder: string, bundleFile: string | undefined): string[
 }
 
 /** As a manifest, a Bundle would be sent to its own clusters in place of its objects. */
-function refuseItself(located: readonly Located[], name: string | undefined): void {
+function refuseItself(located: readonly SourcedManifest[], name: string | undefined): void {
   const itself = located.find(
     ({ manifest: { object } }) =>
       object.apiVersion === API_VERSION && object.kind === 'Bundle' && object.metadata.name === name,
@@ -77,7 +81,11 @@ function refuseItself(located: readonly Located[], name: string | undefined): vo
   );
 }
 
-async function readPath(path: string, allowance: Allowance, bundleFile: string | undefined): Promise<Located[]> {
+async function readPath(
+  path: string,
+  allowance: ParseBudget,
+  bundleFile: string | undefined,
+): Promise<SourcedManifest[]> {
   if (path === '-') return readStream(process.stdin, 'stdin', allowance);
   if (/^https?:\/\//.test(path)) throw new SourceError('-f takes no URL; download it and pipe it to -f -');
   try {
@@ -110,7 +118,7 @@ async function build(folder: string): Promise<Buffer> {
 }
 
 /** An argument that gives nothing is refused even beside others: it is what a failed `helm template |` leaves. */
-function nonEmpty(located: Located[], origin: string): Located[] {
+function nonEmpty(located: SourcedManifest[], origin: string): SourcedManifest[] {
   if (located.length === 0) throw new SourceError(`${origin}: holds no manifests; the input is empty`);
   return located;
 }
@@ -125,8 +133,8 @@ export interface ManifestInput {
 
 /** The manifests that `-f` (files, folders, `-` for standard input) and `-k` name. Throws SourceError. */
 export async function readManifestFiles(input: ManifestInput): Promise<Manifest[]> {
-  const allowance = newAllowance();
-  const parts: Located[][] = [];
+  const allowance = newParseBudget();
+  const parts: SourcedManifest[][] = [];
   for (const path of new Set(input.files)) {
     parts.push(nonEmpty(await readPath(path, allowance, input.bundleFile), path === '-' ? 'stdin' : path));
   }

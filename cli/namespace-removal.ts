@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
 import { valueAt } from '../lib/base/pointers.ts';
-import { some } from '../lib/base/words.ts';
+import { listSome } from '../lib/base/words.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { Discovery } from '../lib/kube/discovery.ts';
 import { ignoring } from '../lib/kube/errors.ts';
@@ -22,7 +22,7 @@ interface Held {
 
 /** Throws if some kind cannot be listed. */
 async function contentsOf(hub: KubeClient): Promise<Held[]> {
-  const [catalog, services] = await Promise.all([new Discovery(hub).covering([]), hub.list(API_SERVICES)]);
+  const [catalog, services] = await Promise.all([new Discovery(hub).mapperFor([]), hub.list(API_SERVICES)]);
   const down = services.find((service) => catalog.isStale(`${valueAt(service, '/spec/group') ?? ''}/any`));
   if (down) throw new Error(`the API ${down.metadata.name} is not answering`);
   const kinds = catalog.kinds().filter(({ namespaced, listable }) => namespaced && listable);
@@ -64,7 +64,7 @@ export async function removeNamespace(hub: KubeClient): Promise<string | undefin
   if (contents instanceof Error) return `what it holds is not known: ${contents.message}`;
   const others = contents.filter((held) => !isFurniture(held));
   if (others.length > 0)
-    return `it holds ${some(others.map(({ kind, metadata }) => nameOf({ kind, name: metadata.name })))}`;
+    return `it holds ${listSome(others.map(({ kind, metadata }) => nameOf({ kind, name: metadata.name })))}`;
   if (!namespace.metadata.deletionTimestamp) await hub.delete(NAMESPACE, namespace.metadata);
   await finish(hub, namespace);
   return undefined;

@@ -1,4 +1,4 @@
-import { lapse } from '../lib/base/words.ts';
+import { formatDuration } from '../lib/base/words.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { isKubeError, messageOf } from '../lib/kube/errors.ts';
 import type { Follower } from './follow.ts';
@@ -11,7 +11,7 @@ const QUIET_MS = 300;
 const HEARTBEAT_AFTER_MS = 2000;
 const TICK_MS = 200;
 
-export type Look<T> =
+export type PollResult<T> =
   | { readonly result: T }
   /** `awaited` ends the sentence "waiting for". */
   | { readonly awaited: string; readonly gauge?: Line };
@@ -28,12 +28,17 @@ export async function silence(hub: KubeClient): Promise<string | undefined> {
 
 function frameOf(awaited: string, gauge: Line | undefined, elapsedMs: number): Line[] {
   if (!isInteractive()) return [`waiting for ${awaited}`];
-  return [...(gauge ? [gauge] : []), ...wrap([paint('dim', lapse(elapsedMs)), ` waiting for ${awaited}`], 0, 2)];
+  return [
+    ...(gauge ? [gauge] : []),
+    ...wrap([paint('dim', formatDuration(elapsedMs)), ` waiting for ${awaited}`], 0, 2),
+  ];
 }
 
 async function timeout(hub: KubeClient, follower: Follower, timeoutMs: number, awaited: string): Promise<Error> {
   const cause = follower.fault ? undefined : await silence(hub);
-  return new Error([`timed out after ${lapse(timeoutMs)} waiting for ${awaited}`, cause ?? []].flat().join('\n'));
+  return new Error(
+    [`timed out after ${formatDuration(timeoutMs)} waiting for ${awaited}`, cause ?? []].flat().join('\n'),
+  );
 }
 
 /** Looks again at each change until there is a result, showing progress. A timeout says what was awaited. */
@@ -41,7 +46,7 @@ export async function awaitResult<T>(
   hub: KubeClient,
   follower: Follower,
   timeoutMs: number,
-  look: () => Look<T> | Promise<Look<T>>,
+  look: () => PollResult<T> | Promise<PollResult<T>>,
 ): Promise<T> {
   const startedAt = Date.now();
   const live = new Live();
@@ -64,7 +69,7 @@ export async function awaitResult<T>(
       const awaited = follower.fault ? `the hub: ${messageOf(follower.fault)}` : seen.awaited;
       if (elapsed >= timeoutMs) throw await timeout(hub, follower, timeoutMs, awaited);
       if (elapsed >= QUIET_MS) live.show(frameOf(awaited, seen.gauge, elapsed));
-      await follower.news(Math.min(TICK_MS, timeoutMs - elapsed));
+      await follower.nextChange(Math.min(TICK_MS, timeoutMs - elapsed));
     }
   } finally {
     process.off('SIGINT', interrupt);

@@ -3,13 +3,13 @@ import type { Bundle, BundleSpec } from '../lib/api/types.ts';
 import type { LabelSelector } from '../lib/kube/selector.ts';
 import { collect } from '../lib/manifests/collect.ts';
 import type { Manifest } from '../lib/manifests/manifest.ts';
-import { type Located, readInline } from '../lib/manifests/read.ts';
+import { readInline, type SourcedManifest } from '../lib/manifests/read.ts';
 import type { Part } from '../lib/revisions/snapshot.ts';
 import type { BundleFile } from './bundle-file.ts';
 import { type BundleOptions, commandFor, keyFor } from './bundles.ts';
 import { UsageError } from './errors.ts';
 import { readManifestFiles } from './manifest-files.ts';
-import { cut, isPushed, uploadName } from './uploads.ts';
+import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
 
 /** The flags that `push` and `diff` share. */
 export interface ProposalOptions extends BundleOptions {
@@ -25,7 +25,7 @@ export interface ProposalOptions extends BundleOptions {
   readonly allowDeselect?: boolean;
 }
 
-export interface Material {
+export interface PushInput {
   readonly manifests?: readonly Manifest[];
   readonly file?: BundleFile;
 }
@@ -46,7 +46,7 @@ export function checkUsage({ filename, kustomize, bundle }: ProposalOptions): vo
   if (kustomize === '') throw new UsageError('-k names no folder');
 }
 
-export async function readMaterial(options: ProposalOptions): Promise<Material> {
+export async function readPushInput(options: ProposalOptions): Promise<PushInput> {
   const { filename: files = [], kustomize, bundle: path } = options;
   const [file, manifests] = await Promise.all([
     path === undefined
@@ -63,7 +63,7 @@ export async function readMaterial(options: ProposalOptions): Promise<Material> 
   return { file, manifests };
 }
 
-export function locatedOf(manifests: readonly Manifest[] = []): Located[] {
+export function locatedOf(manifests: readonly Manifest[] = []): SourcedManifest[] {
   return manifests.map((manifest, index) => ({ manifest, origin: 'the pushed manifests', line: index + 1 }));
 }
 
@@ -108,7 +108,7 @@ function requireTargets({ targets }: BundleSpec, key: BundleKey): void {
 /** What a push makes of a Bundle. Without `-f` or `-k`, the manifests that were pushed before stay. */
 export function propose(
   options: ProposalOptions,
-  { manifests, file }: Material,
+  { manifests, file }: PushInput,
   present: Bundle | undefined,
 ): Proposal {
   const key = keyFor(options);
@@ -117,7 +117,7 @@ export function propose(
     throw new Error(`${name} is being deleted; see ${commandFor('status', key)}`);
   const base = baseOf(present?.spec, file);
   const own = base.sources?.filter((source) => !isPushed(name, source)) ?? [];
-  const parts = manifests ? cut(manifests, own.length) : [];
+  const parts = manifests ? splitIntoSecrets(manifests, own.length) : [];
   const pushed = manifests
     ? parts.map((part) => ({ secretRef: { name: uploadName(name, part) } }))
     : ((present?.spec ?? base).sources?.filter((source) => isPushed(name, source)) ?? []);

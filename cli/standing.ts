@@ -29,12 +29,12 @@ export const STATES = {
 
 export type State = keyof typeof STATES;
 
-export interface Standing {
+export interface DisplayState {
   readonly state: State;
   readonly message: string;
 }
 
-export interface ClusterStanding extends Standing {
+export interface ClusterStanding extends DisplayState {
   readonly cluster: string;
   /** The revision that it has been given. */
   readonly revision: number;
@@ -48,16 +48,16 @@ const BY_REASON: Readonly<Record<string, State>> = {
   Pending: 'Pending',
 };
 
-export function worstFirst(a: Pick<Standing, 'state'>, b: Pick<Standing, 'state'>): number {
+export function worstFirst(a: Pick<DisplayState, 'state'>, b: Pick<DisplayState, 'state'>): number {
   return ORDER.indexOf(a.state) - ORDER.indexOf(b.state);
 }
 
-function standing(state: State, { message }: Pick<Condition, 'message'>): Standing {
+function standing(state: State, { message }: Pick<Condition, 'message'>): DisplayState {
   return { state, message };
 }
 
 /** Undefined unless the conditions are about the object's present generation. */
-function byConditions(object: Bundle | Delivery): Standing | undefined {
+function byConditions(object: Bundle | Delivery): DisplayState | undefined {
   const [applied, ready, stalled] = (['Applied', 'Ready', 'Stalled'] as const).map((type) =>
     currentCondition(object, type),
   );
@@ -69,7 +69,7 @@ function byConditions(object: Bundle | Delivery): Standing | undefined {
   return standing(BY_REASON[applied.reason] ?? 'Updating', applied);
 }
 
-export function bundleStanding(bundle: Bundle): Standing {
+export function bundleStanding(bundle: Bundle): DisplayState {
   const judged = byConditions(bundle);
   if (bundle.metadata.deletionTimestamp)
     return standing('Deleting', judged ?? { message: 'kubeferry has not seen its deletion yet' });
@@ -82,7 +82,7 @@ export function bundleStanding(bundle: Bundle): Standing {
   return judged;
 }
 
-function standingOn(bundle: Bundle, delivery: Delivery, cluster: TargetCluster | undefined): Standing {
+function standingOn(bundle: Bundle, delivery: Delivery, cluster: TargetCluster | undefined): DisplayState {
   const { spec } = delivery;
   const judged = byConditions(delivery);
   const cause = cluster && unreachableCause(cluster);

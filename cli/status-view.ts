@@ -1,7 +1,7 @@
 import { bundleId } from '../lib/api/names.ts';
-import { isGenuine, keyOfBundle, keyOfDelivery } from '../lib/api/resources.ts';
+import { hasCanonicalName, keyOfBundle, keyOfDelivery } from '../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../lib/api/types.ts';
-import { counted, some } from '../lib/base/words.ts';
+import { listSome, pluralize } from '../lib/base/words.ts';
 import { isObserved } from '../lib/status/delivery.ts';
 import { unreachableCause } from '../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
@@ -10,8 +10,8 @@ import {
   bundleStanding,
   type ClusterStanding,
   clusterStandings,
+  type DisplayState,
   STATES,
-  type Standing,
   type State,
   worstFirst,
 } from './standing.ts';
@@ -20,7 +20,7 @@ import { columnWidths, type Line, paint, plain, type Span, table, wrap } from '.
 const MOST_GROUPS = 12;
 const MOST_PROBLEMS = 20;
 
-export interface Row extends Standing {
+export interface Row extends DisplayState {
   readonly bundle: Bundle;
   readonly clusters: readonly ClusterStanding[];
 }
@@ -32,7 +32,7 @@ export function rowsOf(
   fleet: readonly TargetCluster[] = [],
 ): Row[] {
   const byName = new Map(fleet.map((cluster) => [cluster.metadata.name, cluster]));
-  const byBundle = Map.groupBy(deliveries.filter(isGenuine), (delivery) => bundleId(keyOfDelivery(delivery)));
+  const byBundle = Map.groupBy(deliveries.filter(hasCanonicalName), (delivery) => bundleId(keyOfDelivery(delivery)));
   const idOf = (bundle: Bundle): string => bundleId(keyOfBundle(bundle));
   const rows = bundles.map((bundle): Row => {
     const clusters = clusterStandings(bundle, byBundle.get(idOf(bundle)) ?? [], byName);
@@ -95,8 +95,8 @@ function matrixOf(rows: readonly Row[], nameOf: (row: Row) => string, width: num
   const healthy = columns.filter(({ isHealthy }) => isHealthy).length;
   const others = columns.length - shown.length - healthy;
   const rest = [
-    others > 0 ? `${counted(others, 'more cluster')} not ready` : [],
-    healthy > 0 ? `${counted(healthy, 'cluster')} where all is ready` : [],
+    others > 0 ? `${pluralize(others, 'more cluster')} not ready` : [],
+    healthy > 0 ? `${pluralize(healthy, 'cluster')} where all is ready` : [],
   ].flat();
   return [...table([...heading, ...names], cells), ...(allFit ? [] : [paint('dim', `Not shown: ${rest.join(', ')}.`)])];
 }
@@ -112,7 +112,7 @@ function fleetLines(fleet: readonly TargetCluster[] | undefined): Line[] {
   if (!fleet) return [];
   if (fleet.length === 0) return ['No cluster has joined; add one with kubeferry join.'];
   const dead = fleet.filter((cluster) => unreachableCause(cluster) !== undefined);
-  const summary = `${counted(fleet.length, 'cluster')} joined${dead.length > 0 ? `, ${dead.length} unreachable:` : '.'}`;
+  const summary = `${pluralize(fleet.length, 'cluster')} joined${dead.length > 0 ? `, ${dead.length} unreachable:` : '.'}`;
   return [
     summary,
     ...capped(dead, 5, (cluster) =>
@@ -172,7 +172,7 @@ function clusterLines({ clusters }: Row): Line[] {
   const stateWidth = Math.max(...groups.map(([first]) => first?.state.length ?? 0)) + 2;
   const lines = capped(groups, MOST_GROUPS, (group) => {
     const [{ state, revision }] = group as [ClusterStanding];
-    const names = some(
+    const names = listSome(
       group.map(({ cluster }) => cluster),
       state === 'Ready' || state === 'Behind' ? 4 : 12,
     );

@@ -19,7 +19,7 @@ const ABANDONED_MS = 3_600_000;
 
 export type Source = NonNullable<BundleSpec['sources']>[number];
 /** The pushed Secrets on the hub, by name. */
-export type Stock = ReadonlyMap<string, Metadata>;
+export type UploadedSecrets = ReadonlyMap<string, Metadata>;
 
 export function uploadName(bundle: string, part: Part): string {
   return `${SOURCE_PREFIX}${bundle}.${part.digest}`;
@@ -48,7 +48,7 @@ function fitted(part: Part): Part[] {
 }
 
 /** Parts that each fit a Secret, and that fit `spec.sources` beside `others`. */
-export function cut(manifests: readonly Manifest[], others: number): Part[] {
+export function splitIntoSecrets(manifests: readonly Manifest[], others: number): Part[] {
   let parts = partsOf(manifests).flatMap(fitted);
   while (parts.length + others > MOST_SOURCES) {
     const pairs = Map.groupBy(parts, (_, index) => index >> 1).values();
@@ -60,7 +60,7 @@ export function cut(manifests: readonly Manifest[], others: number): Part[] {
   return parts;
 }
 
-export async function readStock(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<Stock> {
+export async function readUploadedSecrets(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<UploadedSecrets> {
   const labelSelector = `${LABEL.bundle}=${bundle},${LABEL.holds}=source`;
   const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace }, { labelSelector, metadataOnly: true });
   return new Map(secrets.map(({ metadata }) => [metadata.name, metadata]));
@@ -74,7 +74,7 @@ export async function upload(
   hub: KubeClient,
   { namespace, bundle }: BundleKey,
   parts: readonly Part[],
-  stock: Stock,
+  stock: UploadedSecrets,
   present: BundleSpec | undefined,
 ): Promise<number> {
   const inUse = namesIn(present);
@@ -95,7 +95,7 @@ export async function upload(
 /** Deletes the pushed Secrets that the replaced spec used and the new one does not, and those of pushes that died. */
 export function discard(
   hub: KubeClient,
-  stock: Stock,
+  stock: UploadedSecrets,
   replaced: BundleSpec | undefined,
   spec: BundleSpec,
 ): Promise<void> {

@@ -4,7 +4,7 @@ import type { Bundle, BundleSpec, SourceRead } from '../lib/api/types.ts';
 import { toJson } from '../lib/base/json.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { ignoring } from '../lib/kube/errors.ts';
-import type { Mirror } from '../lib/kube/informer.ts';
+import type { Informer } from '../lib/kube/informer.ts';
 import { byName } from '../lib/kube/paths.ts';
 import { isCurrent } from '../lib/sources/reads.ts';
 import { isObserved } from '../lib/status/delivery.ts';
@@ -13,7 +13,7 @@ import { findingLines } from './findings.ts';
 import type { Goal } from './flags.ts';
 import { Follower } from './follow.ts';
 import { type Judgement, judge } from './goal.ts';
-import { awaitResult, type Look, silence } from './poll.ts';
+import { awaitResult, type PollResult, silence } from './poll.ts';
 import { complain, type Line, paint, print, say, warn } from './terminal.ts';
 
 const GAUGE_WIDTH = 24;
@@ -62,7 +62,7 @@ class BundleWait {
   readonly #hub: KubeClient;
   readonly #key: BundleKey;
   readonly #follower: Follower;
-  readonly #mirror: Mirror<Bundle, Bundle>;
+  readonly #mirror: Informer<Bundle, Bundle>;
   readonly #gone = new Set<string | undefined>();
 
   constructor(hub: KubeClient, key: BundleKey) {
@@ -105,7 +105,7 @@ class BundleWait {
     return 1;
   }
 
-  async #look(goal: Goal, awaited: Awaited): Promise<Look<Ending>> {
+  async #look(goal: Goal, awaited: Awaited): Promise<PollResult<Ending>> {
     const { uid, generation = 0 } = awaited.written ?? awaited.before?.metadata ?? {};
     const bundle = this.#mirror.values().find(({ metadata }) => metadata.uid === uid);
     if (this.#gone.has(uid) || bundle?.metadata.deletionTimestamp)

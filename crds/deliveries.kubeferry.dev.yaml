@@ -1,4 +1,4 @@
-# Generated from functions/shared/api by `npm run generate`. Do not edit.
+# Generated from lib/api by `npm run generate`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,8 +1,8 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
-import { LABEL, STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS, LABEL } from '../../lib/api/names.ts';
 import { BUNDLES, bundleAt, DELIVERIES } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery } from '../../lib/api/types.ts';
-import { counted, some } from '../../lib/base/words.ts';
+import { listSome, pluralize } from '../../lib/base/words.ts';
 import { byName } from '../../lib/kube/paths.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { hasFinalizer } from '../../lib/status/observed.ts';
@@ -10,7 +10,7 @@ import { type BundleOptions, editBundle, keyFor, NoSuchBundle, readBundle, retry
 import { findingLines } from '../findings.ts';
 import { Follower } from '../follow.ts';
 import { openHub } from '../hub.ts';
-import { awaitResult, type Look } from '../poll.ts';
+import { awaitResult, type PollResult } from '../poll.ts';
 import { print, say } from '../terminal.ts';
 
 /** The watch on Deliveries may lag the one on the Bundle, and it alone tells what was left. */
@@ -43,8 +43,8 @@ function report(name: string, orphans: boolean, last: readonly Delivery[]): void
     ),
   );
   const fates = [
-    pruned.length > 0 ? `, and removed from ${counted(pruned.length, 'cluster')}` : '',
-    untouched.length > 0 ? `; its objects stay on ${some(untouched.sort())}` : '',
+    pruned.length > 0 ? `, and removed from ${pluralize(pruned.length, 'cluster')}` : '',
+    untouched.length > 0 ? `; its objects stay on ${listSome(untouched.sort())}` : '',
   ];
   say(`${name}: deleted${fates.join('')}`);
 }
@@ -71,12 +71,13 @@ export async function run(options: DeleteOptions): Promise<void> {
     bundles.hasListed && deliveries.hasListed ? { result: true } : { awaited: 'the hub' },
   );
 
-  if (options.orphan) await editBundle(hub, key, () => ({ metadata: { annotations: { [STEER.orphan]: 'true' } } }));
+  if (options.orphan)
+    await editBundle(hub, key, () => ({ metadata: { annotations: { [CONTROL_ANNOTATIONS.orphan]: 'true' } } }));
   const orphans = await retryingConflicts(async () => {
     const { metadata } = await readBundle(hub, key);
     if (metadata.uid !== uid) throw new Error(`${name} has been replaced by another Bundle of that name`);
     if (!metadata.deletionTimestamp) await hub.delete(bundleAt(key), metadata);
-    return metadata.annotations?.[STEER.orphan] === 'true';
+    return metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true';
   }).catch((error: unknown) => {
     // Once orphaned, a Bundle whose deletion was stuck may go before it is read again.
     if (options.orphan && error instanceof NoSuchBundle) return true;
@@ -85,7 +86,7 @@ export async function run(options: DeleteOptions): Promise<void> {
   if (!options.wait) return say(`${name}: its deletion has been ordered`);
 
   let goneAt: number | undefined;
-  await awaitResult(hub, follower, options.timeout, (): Look<true> => {
+  await awaitResult(hub, follower, options.timeout, (): PollResult<true> => {
     const bundle = bundles.values().find(({ metadata }) => metadata.uid === uid);
     if (bundle) return { awaited: whyWaiting(bundle) };
     goneAt ??= Date.now();

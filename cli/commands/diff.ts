@@ -2,10 +2,10 @@ import pMap from 'p-map';
 import { bundleAt } from '../../lib/api/resources.ts';
 import type { Bundle, BundleSpec } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import { Clusters } from '../../lib/clusters/clusters.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
-import { type Forecast, Forecaster } from '../../lib/operations/diff/differ.ts';
+import { type ClusterDiff, Differ } from '../../lib/operations/diff/differ.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import { SourceReader } from '../../lib/sources/source-reader.ts';
@@ -15,7 +15,7 @@ import { differs, diffLines, isFaulty } from '../diff/view.ts';
 import { lazyEks } from '../eks.ts';
 import { openHub } from '../hub.ts';
 import { type Format, printData } from '../output.ts';
-import { checkUsage, locatedOf, type Material, type ProposalOptions, propose, readMaterial } from '../proposal.ts';
+import { checkUsage, locatedOf, type ProposalOptions, type PushInput, propose, readPushInput } from '../proposal.ts';
 import { print, say, warn } from '../terminal.ts';
 import { isPushed } from '../uploads.ts';
 
@@ -26,12 +26,12 @@ export interface DiffOptions extends ProposalOptions {
 }
 
 interface Preview {
-  readonly forecasts: readonly Forecast[];
+  readonly forecasts: readonly ClusterDiff[];
   /** Why `push` would refuse these arguments. */
   readonly refusal?: string;
 }
 
-async function snapshotFor(clusters: Clusters, bundle: Bundle, { manifests }: Material): Promise<Snapshot> {
+async function snapshotFor(clusters: Clusters, bundle: Bundle, { manifests }: PushInput): Promise<Snapshot> {
   const sources = bundle.spec.sources?.filter((source) => !manifests || !isPushed(bundle.metadata.name, source));
   const reading = await new SourceReader(clusters.hub).read(
     { ...bundle, spec: { ...bundle.spec, sources } },
@@ -51,7 +51,9 @@ function restraintsOf({ spec }: Bundle): string[] {
   return [
     spec.mode === 'Report' ? 'the Bundle is in Report mode, so a push would write none of this' : [],
     spec.suspend ? 'the Bundle is suspended, so a push would write none of this until it is resumed' : [],
-    spec.suspendedClusters?.length ? `nothing is written to ${some(spec.suspendedClusters)} until it is resumed` : [],
+    spec.suspendedClusters?.length
+      ? `nothing is written to ${listSome(spec.suspendedClusters)} until it is resumed`
+      : [],
   ].flat();
 }
 
@@ -60,7 +62,7 @@ async function preview(options: DiffOptions): Promise<Preview> {
   const key = keyFor(options);
   const [[present, fleet, deliveries, { revisions }], material] = await Promise.all([
     Promise.all([hub.get<Bundle>(bundleAt(key)), readFleet(hub), readDeliveries(hub, key), readHistory(hub, key)]),
-    readMaterial(options),
+    readPushInput(options),
   ]);
   if (!fleet)
     throw new Error(
@@ -74,12 +76,12 @@ async function preview(options: DiffOptions): Promise<Preview> {
     material.file && writeBundle(hub, bundle, true).catch(ignoring(403, 409)),
   ]);
   const coverage = coverageOf(present, bundle, fleet, deliveries);
-  const forecaster = new Forecaster(clusters, { present, bundle, snapshot, revisions, deliveries });
+  const forecaster = new Differ(clusters, { present, bundle, snapshot, revisions, deliveries });
   const departure = bundle.spec.mode === 'Report' ? 'Orphan' : (bundle.spec.targets?.onDeselect ?? 'Orphan');
   const departing = fleet.filter(({ metadata }) => coverage.dropped.includes(metadata.name));
   const forecasts = await pMap(
     [...(coverage.selection?.clusters ?? []), ...departing],
-    (cluster) => forecaster.forecast(cluster, departing.includes(cluster) ? departure : undefined),
+    (cluster) => forecaster.diffCluster(cluster, departing.includes(cluster) ? departure : undefined),
     { concurrency: CLUSTERS_AT_ONCE },
   );
 

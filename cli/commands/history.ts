@@ -1,4 +1,4 @@
-import { lapse } from '../../lib/base/words.ts';
+import { formatDuration } from '../../lib/base/words.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { type BundleOptions, keyFor, readBundle, readDeliveries } from '../bundles.ts';
@@ -26,7 +26,7 @@ export async function run(options: BundleOptions & { readonly output?: Format })
   if (items.length === 0) return say(`${options.name} has no revisions yet`);
   const rows = items.map((item): Span[] => [
     String(item.revision),
-    lapse(Date.now() - Date.parse(item.createdAt)),
+    formatDuration(Date.now() - Date.parse(item.createdAt)),
     String(item.objects),
     item.clusters.length > 0 ? String(item.clusters.length) : '-',
     item.current

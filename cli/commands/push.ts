@@ -1,9 +1,9 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
-import { type BundleKey, STEER } from '../../lib/api/names.ts';
+import { type BundleKey, CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
-import { counted, some } from '../../lib/base/words.ts';
+import { listSome, pluralize } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import {
@@ -20,9 +20,9 @@ import { UsageError } from '../errors.ts';
 import { requireStage } from '../goal.ts';
 import { openHub } from '../hub.ts';
 import type { Format } from '../output.ts';
-import { checkUsage, type Material, type ProposalOptions, propose, readMaterial } from '../proposal.ts';
+import { checkUsage, type ProposalOptions, type PushInput, propose, readPushInput } from '../proposal.ts';
 import { say, warn } from '../terminal.ts';
-import { discard, isPushed, readStock, type Stock, upload } from '../uploads.ts';
+import { discard, isPushed, readUploadedSecrets, type UploadedSecrets, upload } from '../uploads.ts';
 import { type Awaited, type WaitOptions, withWait } from '../wait.ts';
 
 export interface PushOptions extends ProposalOptions, WaitOptions {
@@ -31,15 +31,15 @@ export interface PushOptions extends ProposalOptions, WaitOptions {
   readonly output?: Format;
 }
 
-type HubState = readonly [present: Bundle | undefined, stock: Stock, fleet: TargetCluster[] | undefined];
+type HubState = readonly [present: Bundle | undefined, stock: UploadedSecrets, fleet: TargetCluster[] | undefined];
 
 interface Pushed extends Awaited {
-  readonly stock: Stock;
+  readonly stock: UploadedSecrets;
   readonly coverage: Coverage;
 }
 
 function readHub(hub: KubeClient, key: BundleKey): Promise<HubState> {
-  return Promise.all([hub.get<Bundle>(bundleAt(key)), readStock(hub, key), readFleet(hub)]);
+  return Promise.all([hub.get<Bundle>(bundleAt(key)), readUploadedSecrets(hub, key), readFleet(hub)]);
 }
 
 function needsWrite(present: Bundle | undefined, next: Bundle): boolean {
@@ -50,15 +50,19 @@ function needsWrite(present: Bundle | undefined, next: Bundle): boolean {
 }
 
 function stamped(bundle: Bundle, note: string | undefined): Bundle {
-  const { [STEER.note]: _, ...others } = bundle.metadata.annotations ?? {};
-  const annotations = { ...others, [STEER.force]: timeAfter(others[STEER.force]), ...(note && { [STEER.note]: note }) };
+  const { [CONTROL_ANNOTATIONS.note]: _, ...others } = bundle.metadata.annotations ?? {};
+  const annotations = {
+    ...others,
+    [CONTROL_ANNOTATIONS.force]: timeAfter(others[CONTROL_ANNOTATIONS.force]),
+    ...(note && { [CONTROL_ANNOTATIONS.note]: note }),
+  };
   return { ...bundle, metadata: { ...bundle.metadata, annotations } };
 }
 
 async function attempt(
   hub: KubeClient,
   options: PushOptions,
-  material: Material,
+  material: PushInput,
   [before, stock, fleet]: HubState,
 ): Promise<Pushed> {
   const { bundle, parts } = propose(options, material, before);
@@ -81,16 +85,16 @@ async function attempt(
 
 function report(
   options: PushOptions,
-  { manifests }: Material,
+  { manifests }: PushInput,
   { before, written, spec, coverage, hasUploaded }: Pushed,
 ): void {
   const { name } = options;
   const clusters = coverage.selection?.clusters.length;
-  const what = manifests ? counted(manifests.length, 'object') : 'the spec';
-  const where = clusters === undefined ? '' : ` for ${counted(clusters, 'cluster')}`;
+  const what = manifests ? pluralize(manifests.length, 'object') : 'the spec';
+  const where = clusters === undefined ? '' : ` for ${pluralize(clusters, 'cluster')}`;
   say(written || hasUploaded ? `${name}: pushed ${what}${where}` : `${name}: unchanged`);
   if (before?.spec.revision) say(`${name}: no longer pinned to revision ${before.spec.revision}`);
-  if (coverage.dropped.length > 0) say(`${name}: leaves ${some(coverage.dropped, 8)}`);
+  if (coverage.dropped.length > 0) say(`${name}: leaves ${listSome(coverage.dropped, 8)}`);
   if (!manifests && spec.sources?.some((source) => isPushed(name, source)))
     say(`${name}: keeps the manifests that were pushed before`);
   for (const text of coverageWarnings(keyFor(options), coverage)) warn(text);
@@ -110,7 +114,7 @@ export async function run(options: PushOptions): Promise<number> {
   let tidying: Promise<void> | undefined;
   try {
     return await withWait(hub, key, options, async () => {
-      const material = await readMaterial(options);
+      const material = await readPushInput(options);
       const pushed = await retryingConflicts(async (isRetry) =>
         attempt(hub, options, material, await (isRetry ? readHub(hub, key) : reading)),
       );

@@ -1,5 +1,5 @@
 import type { BundleSpec } from '../../lib/api/types.ts';
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import { type BundlePatch, commandFor, editBundle, keyFor } from '../bundles.ts';
 import { openHub } from '../hub.ts';
 import { say, warn } from '../terminal.ts';
@@ -21,9 +21,9 @@ export async function run(options: SuspendOptions): Promise<void> {
   const { name, cluster: clusters } = options;
   const key = keyFor(options);
   const { before, written } = await editBundle(openHub(options), key, ({ spec }) => resumption(spec, clusters));
-  say(`${name}: ${written ? 'resumed' : 'had no suspension to lift'}${clusters ? ` on ${some(clusters)}` : ''}`);
+  say(`${name}: ${written ? 'resumed' : 'had no suspension to lift'}${clusters ? ` on ${listSome(clusters)}` : ''}`);
   const rest = stillSuspended(before.spec, clusters);
   if (clusters && before.spec.suspend) warn(`the whole Bundle stays suspended until ${commandFor('resume', key)}`);
   if (rest.length > 0)
-    warn(`it stays suspended on ${some(rest)} until ${commandFor('resume', key, `--cluster ${rest[0]}`)}`);
+    warn(`it stays suspended on ${listSome(rest)} until ${commandFor('resume', key, `--cluster ${rest[0]}`)}`);
 }

@@ -4,7 +4,7 @@ import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../lib/api/resources.ts
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
-import type { Mirror } from '../../lib/kube/informer.ts';
+import type { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { byName } from '../../lib/kube/paths.ts';
 import { NoSuchBundle, readFleet } from '../bundles.ts';
@@ -64,7 +64,7 @@ async function watch(hub: KubeClient, options: StatusOptions, first: Sight): Pro
   const deliveries = follower.follow<Delivery>(...scope.deliveries);
   const fleet = first[2] && follower.follow<TargetCluster>(TARGET_CLUSTERS);
   const leases = first[3] && follower.follow<Lease>(HEARTBEATS);
-  const latest = <T extends HasMetadata>(mirror: Mirror<T, T> | undefined): T[] | undefined =>
+  const latest = <T extends HasMetadata>(mirror: Informer<T, T> | undefined): T[] | undefined =>
     mirror?.hasListed ? mirror.values() : undefined;
   const live = new Live();
   for (;;) {
@@ -76,7 +76,7 @@ async function watch(hub: KubeClient, options: StatusOptions, first: Sight): Pro
     ];
     const doubt = follower.fault ? `this status may be out of date: ${messageOf(follower.fault)}` : staleness(sight[3]);
     live.show([...(doubt ? warning(doubt) : []), ...linesOf(options, sight), ...(isInteractive() ? [] : [''])]);
-    await follower.news(LOOK_AT_CLOCK_MS);
+    await follower.nextChange(LOOK_AT_CLOCK_MS);
     await sleep(FRAME_MS);
   }
 }

@@ -1,4 +1,4 @@
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import {
   type BundleOptions,
   commandFor,
@@ -31,11 +31,11 @@ export async function run(options: SuspendOptions): Promise<void> {
   ]);
   const known = new Set([...fleet.map(({ metadata }) => metadata.name), ...deliveries.map(({ spec }) => spec.cluster)]);
   const unknown = clusters.filter((cluster) => !known.has(cluster));
-  if (unknown.length > 0) throw new Error(`no cluster named ${some(unknown)} is known`);
+  if (unknown.length > 0) throw new Error(`no cluster named ${listSome(unknown)} is known`);
   await editBundle(hub, key, ({ spec: { suspendedClusters: before = [] } }) =>
     clusters.every((cluster) => before.includes(cluster))
       ? undefined
       : { spec: { suspendedClusters: [...new Set([...before, ...clusters])].sort() } },
   );
-  say(`${name}: suspended on ${some(clusters)}`);
+  say(`${name}: suspended on ${listSome(clusters)}`);
 }

@@ -1,4 +1,4 @@
-import { STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { type BundleOptions, commandFor, editBundle, keyFor, timeAfter } from '../bundles.ts';
 import { requireStage } from '../goal.ts';
 import { openHub } from '../hub.ts';
@@ -12,7 +12,7 @@ export async function run(options: BundleOptions & WaitOptions & { readonly forc
   return withWait(hub, key, options, async () => {
     const edit = await editBundle(hub, key, ({ metadata, spec }) => {
       if (wait?.until === 'stage') requireStage(spec, wait.stage);
-      const steered = force ? [STEER.sync, STEER.force] : [STEER.sync];
+      const steered = force ? [CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.force] : [CONTROL_ANNOTATIONS.sync];
       const times = steered.map((annotation) => [annotation, timeAfter(metadata.annotations?.[annotation])]);
       return { metadata: { annotations: Object.fromEntries(times) } };
     });

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { ADMIN_NAMESPACE, FINALIZER, HEARTBEAT_PREFIX, LABEL, STEER } from '../../lib/api/names.ts';
+import { ADMIN_NAMESPACE, CONTROL_ANNOTATIONS, FINALIZER, HEARTBEAT_PREFIX, LABEL } from '../../lib/api/names.ts';
 import { BUNDLES, bundleAt, keyOfBundle, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
-import { counted } from '../../lib/base/words.ts';
+import { pluralize } from '../../lib/base/words.ts';
 import type { KubeClient, ListOptions } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
@@ -32,7 +32,7 @@ async function deleteAll(hub: KubeClient, of: Collection, objects: readonly HasM
 
 /** A removal that was already ordered checks this annotation before it prunes. */
 async function orphan(hub: KubeClient, bundles: readonly HasMetadata[]): Promise<void> {
-  const patch = { metadata: { annotations: { [STEER.orphan]: 'true' } } };
+  const patch = { metadata: { annotations: { [CONTROL_ANNOTATIONS.orphan]: 'true' } } };
   const annotate = (bundle: HasMetadata): Promise<unknown> =>
     hub.mergePatch(bundleAt(keyOfBundle(bundle)), patch, {}, { metadataOnly: true }).catch(ignoring(404));
   await pMap(bundles, annotate, AT_ONCE);
@@ -78,7 +78,7 @@ export async function run(options: HubOptions): Promise<void> {
   // With no cluster registered, no function can reach a target, whatever happens to the Bundles.
   await deleteAll(hub, TARGET_CLUSTERS, fleet);
   say(
-    `orphaned ${counted(bundles.length, 'Bundle')} on ${counted(fleet.length, 'cluster')}; every delivered object stays`,
+    `orphaned ${pluralize(bundles.length, 'Bundle')} on ${pluralize(fleet.length, 'cluster')}; every delivered object stays`,
   );
   await removeCrds(hub);
   const access = [...installedObjects().filter(({ kind }) => kind.includes('Role')), HUB_TARGET_BINDING];

@@ -1,5 +1,5 @@
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { Mirror } from '../../lib/kube/informer.ts';
+import { Informer } from '../../lib/kube/informer.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { pathOf, type Resource } from '../../lib/kube/paths.ts';
 
@@ -24,7 +24,7 @@ export function standInForNodes(client: KubeClient, signal: AbortSignal): void {
       .request('PATCH', pathOf(at, { fieldManager: 'stand-in' }), { body, contentType: 'application/merge-patch+json' })
       .catch(() => undefined);
   };
-  const mirror: Mirror<Deployment, Deployment> = new Mirror(client, DEPLOYMENTS, {
+  const mirror: Informer<Deployment, Deployment> = new Informer(client, DEPLOYMENTS, {
     signal,
     summarize: (deployment) => deployment,
     onChange: report,

@@ -1,8 +1,8 @@
 import type { Finding } from '../../lib/api/types.ts';
 import { digestOf } from '../../lib/base/json.ts';
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import { nameOf } from '../../lib/kube/objects.ts';
-import type { Forecast, ObjectChange } from '../../lib/operations/diff/differ.ts';
+import type { ClusterDiff, ObjectChange } from '../../lib/operations/diff/differ.ts';
 import { findingLines } from '../findings.ts';
 import { type Colour, type Line, paint, wrap } from '../terminal.ts';
 
@@ -22,14 +22,14 @@ const ACTION_COLOURS: Readonly<Record<ObjectChange['action'], Colour>> = {
 const ACTIONS = Object.keys(ACTION_COLOURS);
 
 function clustersOf(group: readonly { readonly cluster: string }[]): string {
-  return some(
+  return listSome(
     group.map(({ cluster }) => cluster),
     NAMED_CLUSTERS,
   );
 }
 
 /** Each change once, with the clusters that have it. */
-function changeLines(forecasts: readonly Forecast[]): Line[] {
+function changeLines(forecasts: readonly ClusterDiff[]): Line[] {
   const digests = new Map<ObjectChange['diff'], string>();
   const idOf = ({ diff, ...heading }: ObjectChange): string => {
     const known = digests.get(diff) ?? digestOf(diff);
@@ -57,7 +57,7 @@ function changeLines(forecasts: readonly Forecast[]): Line[] {
   });
 }
 
-function summaryOf({ error, departs, changes, failures = [], pending = [], leftovers = [] }: Forecast): string {
+function summaryOf({ error, departs, changes, failures = [], pending = [], leftovers = [] }: ClusterDiff): string {
   if (error) return `no diff: ${error}`;
   if (departs === 'Orphan') return 'departs; its objects stay, unmanaged';
   const byAction = Map.groupBy(changes, ({ action }): string => action);
@@ -71,15 +71,15 @@ function summaryOf({ error, departs, changes, failures = [], pending = [], lefto
   return `${departs ? 'departs; ' : ''}${words.join(', ') || 'no changes'}`;
 }
 
-export function isFaulty({ error, failures = [] }: Forecast): boolean {
+export function isFaulty({ error, failures = [] }: ClusterDiff): boolean {
   return error !== undefined || failures.length > 0;
 }
 
-export function differs({ departs, changes, pending = [], leftovers = [] }: Forecast): boolean {
+export function differs({ departs, changes, pending = [], leftovers = [] }: ClusterDiff): boolean {
   return departs !== undefined || changes.length + pending.length + leftovers.length > 0;
 }
 
-export function diffLines(forecasts: readonly Forecast[]): Line[] {
+export function diffLines(forecasts: readonly ClusterDiff[]): Line[] {
   const all = (list: 'failures' | 'pending' | 'leftovers'): Finding[] => forecasts.flatMap((one) => one[list] ?? []);
   const summaries = [...Map.groupBy(forecasts, summaryOf)].flatMap(([summary, group]) => {
     const colour = group.some((one) => isFaulty(one) || one.departs) ? 'red' : undefined;

@@ -1,7 +1,7 @@
 import { crds } from '../../lib/api/crds.ts';
 import { bucketOf, FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import type { TargetCluster } from '../../lib/api/types.ts';
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { HEARTBEATS, type Lease, shardsOf } from '../heartbeat.ts';
@@ -48,7 +48,7 @@ export async function judgeRights(hub: KubeClient): Promise<Verdict> {
   const bound = objects.filter(({ metadata }) => objects.some(({ roleRef }) => roleRef?.name === metadata.name));
   const missing = await denied(hub, bound.flatMap(rightsIn), FUNCTIONS_GROUP);
   return missing.length > 0
-    ? fault(`the group ${FUNCTIONS_GROUP} may not ${some(missing)}`, INSTALL)
+    ? fault(`the group ${FUNCTIONS_GROUP} may not ${listSome(missing)}`, INSTALL)
     : ok(`the group ${FUNCTIONS_GROUP} has all that it needs`);
 }
 

@@ -1,7 +1,7 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
 import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import type { TargetCluster } from '../../lib/api/types.ts';
-import { some } from '../../lib/base/words.ts';
+import { listSome } from '../../lib/base/words.ts';
 import type { Clusters } from '../../lib/clusters/clusters.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { Unreachable, type UnreachableReason } from '../../lib/kube/errors.ts';
@@ -57,7 +57,10 @@ async function judgeRights(client: KubeClient, cluster: TargetCluster): Promise<
   );
   const rejoin = hub && `run kubeferry join ${cluster.metadata.name} --hub`;
   if (missing.length > 0)
-    return fault(`kubeferry may not ${some(missing)}`, rejoin ?? "grant that to kubeferry's identity on the cluster");
+    return fault(
+      `kubeferry may not ${listSome(missing)}`,
+      rejoin ?? "grant that to kubeferry's identity on the cluster",
+    );
   return {
     state: 'warning',
     message: 'kubeferry is not its administrator, so some kinds may be refused',

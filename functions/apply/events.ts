@@ -5,7 +5,7 @@ import type { Delivery } from '../../lib/api/types.ts';
 import { secrecyOf } from '../../lib/engine/findings.ts';
 import { postEvent } from '../../lib/kube/events.ts';
 import { nameOf, shownRef } from '../../lib/kube/objects.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import type { Action } from '../../lib/telemetry/events.ts';
 import type { Outcome } from './outcome.ts';
 
@@ -15,15 +15,15 @@ const EVENTS_AT_ONCE = 16;
 const EVENTS_GRACE_MS = 4000;
 
 /** Tells telemetry what a pass did, and posts an Event for each recreate: on the object, and on its Bundle. */
-export async function announce(
-  { telemetry, clusters, now }: Dependencies,
+export async function recordEvents(
+  { telemetry, clusters, now }: Services,
   delivery: Delivery,
   outcome: Outcome,
   { startedAt, stopAt }: { readonly startedAt: number; readonly stopAt: number },
 ): Promise<void> {
   const key = keyOfDelivery(delivery);
   const { revision, bundleUid } = delivery.spec;
-  const { convergence, verdicts } = outcome;
+  const { convergence, conditions: verdicts } = outcome;
   const actions: Partial<Record<Action, number>> = {};
   const events: (() => Promise<void>)[] = [];
   if (convergence && !convergence.pass.dryRun) {

@@ -5,43 +5,43 @@ import type { Convergence } from '../../lib/engine/converge.ts';
 import { findingsOf } from '../../lib/engine/findings.ts';
 import {
   type Cause,
-  firstOf,
-  listed,
-  listedUnhealthy,
+  type Conditions,
+  capForStatus,
+  capUnhealthy,
+  deriveConditions,
   stalledBy,
+  summarizeFindings,
   unknown,
-  type Verdicts,
-  verdictsFrom,
 } from '../../lib/status/conditions.ts';
-import { deliveryVerdicts } from '../../lib/status/delivery.ts';
+import { deliveryConditions } from '../../lib/status/delivery.ts';
 
 /** How a pass ended. */
 export interface Outcome {
-  readonly verdicts: Verdicts;
+  readonly conditions: Conditions;
   readonly details?: Partial<DeliveryStatus>;
   /** `now`: it ran out of time. `later`: only time will help. */
   readonly again?: 'now' | 'later';
   readonly convergence?: Convergence;
 }
 
-export const SUSPENDED: Outcome = { verdicts: verdictsFrom(unknown('Suspended', 'it is suspended')) };
+export const SUSPENDED: Outcome = { conditions: deriveConditions(unknown('Suspended', 'it is suspended')) };
 
 export const ORPHANED: Outcome = {
-  verdicts: verdictsFrom(unknown('Progressing', 'its objects are orphaned')),
+  conditions: deriveConditions(unknown('Progressing', 'its objects are orphaned')),
   details: { removed: true },
 };
 
 export function unreachable(message: string, again?: 'later'): Outcome {
-  return { verdicts: verdictsFrom(unknown('ClusterUnreachable', message)), again };
+  return { conditions: deriveConditions(unknown('ClusterUnreachable', message)), again };
 }
 
 /** The pass touched nothing, and will not until someone acts. */
 export function stopped(cause: Cause): Outcome {
-  return { verdicts: stalledBy(cause) };
+  return { conditions: stalledBy(cause) };
 }
 
 export function sourceError(message: string): Outcome {
-  return { verdicts: verdictsFrom({ status: 'False', reason: 'SourceError', message }), again: 'later' };
+  return { conditions: deriveConditions({ status: 'False', reason: 'SourceError', message }), again: 'later' };
 }
 
 /** The inventory goes only once status no longer counts on it: else it would be rebuilt, and what it had left be pruned. */
@@ -57,26 +57,31 @@ export function converged(convergence: Convergence, { spec, status }: Delivery):
   const staying = findings.leftovers.filter(
     (_, index) => leftovers[index]?.hold && leftovers[index].reason !== 'Postponed',
   );
-  const removing = verdictsFrom(
-    unknown('Progressing', isEmptied ? 'it has been removed' : `its removal waits for ${firstOf(staying)}`),
+  const removing = deriveConditions(
+    unknown('Progressing', isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(staying)}`),
   );
   const details = {
     objects: findings.objects,
-    failures: listed(findings.failures),
-    pending: listed(findings.pending),
-    unhealthy: listedUnhealthy(findings.unhealthy),
-    leftovers: listed(findings.leftovers),
-    differences: listed(findings.differences),
-    warnings: listed(rendering.warnings),
+    failures: capForStatus(findings.failures),
+    pending: capForStatus(findings.pending),
+    unhealthy: capUnhealthy(findings.unhealthy),
+    leftovers: capForStatus(findings.leftovers),
+    differences: capForStatus(findings.differences),
+    warnings: capForStatus(rendering.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
     ...(!pass.dryRun && { hasInventory: !isEmptied || undefined }),
     removed: removed || undefined,
   };
-  const verdicts = isRemoval && findings.failures.length === 0 ? removing : deliveryVerdicts(findings);
-  return { verdicts, details: { ...details, outcome: digestOf([verdicts, details]).slice(0, 16) }, again, convergence };
+  const verdicts = isRemoval && findings.failures.length === 0 ? removing : deliveryConditions(findings);
+  return {
+    conditions: verdicts,
+    details: { ...details, outcome: digestOf([verdicts, details]).slice(0, 16) },
+    again,
+    convergence,
+  };
 }
 
-export function statusOf(delivery: Delivery, { verdicts, details }: Outcome, now: number): DeliveryStatus {
+export function statusOf(delivery: Delivery, { conditions: verdicts, details }: Outcome, now: number): DeliveryStatus {
   const { metadata, spec, status } = delivery;
   const isReady = verdicts.Ready.status === 'True';
   return {

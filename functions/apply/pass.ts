@@ -1,4 +1,4 @@
-import { bundleAt, clusterAt, deliveryAt, isGenuine, keyOfDelivery } from '../../lib/api/resources.ts';
+import { bundleAt, clusterAt, deliveryAt, hasCanonicalName, keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
@@ -7,14 +7,14 @@ import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { clusterDigestOf, isTargeted } from '../../lib/placement/select.ts';
 import { areSuperseded, continueNow, planRetry } from '../../lib/queue/retry-chain.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
-import { announce } from './events.ts';
+import { recordEvents } from './events.ts';
 import { statusOf } from './outcome.ts';
-import type { Courier } from './reconciler.ts';
+import type { DeliveryReconciler } from './reconciler.ts';
 
 /** The create of a Delivery may land late, when its Bundle has moved on. Place takes such a one away again. */
-async function isUnasked(
+async function isStaleDelivery(
   hub: KubeClient,
   delivery: Delivery,
   cluster: TargetCluster,
@@ -26,7 +26,7 @@ async function isUnasked(
 }
 
 /** One pass over one Delivery: read it, deliver it, and write its status once. */
-export async function runPass(deps: Dependencies, courier: Courier, work: Work): Promise<void> {
+export async function runPass(deps: Services, courier: DeliveryReconciler, work: Work): Promise<void> {
   const { messages } = work;
   const startedAt = deps.now();
   const hub = deps.clusters.hub.client;
@@ -37,7 +37,7 @@ export async function runPass(deps: Dependencies, courier: Courier, work: Work):
     hub.get<TargetCluster>(clusterAt(key.cluster)).catch(ignoring(404)),
     hub.get(bundleAt(key), { metadataOnly: true }).catch(ignoring(404)),
   ]);
-  if (!delivery || !cluster || !owner || !isGenuine(delivery) || areSuperseded(messages, delivery.status?.retry))
+  if (!delivery || !cluster || !owner || !hasCanonicalName(delivery) || areSuperseded(messages, delivery.status?.retry))
     return;
   // Place has yet to look at this Bundle or this cluster, and will rewrite the Delivery or take it away.
   const { bundleUid, clusterUid, clusterDigest } = delivery.spec;
@@ -48,10 +48,10 @@ export async function runPass(deps: Dependencies, courier: Courier, work: Work):
   )
     return;
 
-  if (await isUnasked(hub, delivery, cluster, owner)) return;
+  if (await isStaleDelivery(hub, delivery, cluster, owner)) return;
 
   const stopAt = stopTimeOf(work, startedAt);
-  const outcome = await courier.deliver({
+  const outcome = await courier.reconcile({
     delivery,
     cluster,
     stopAt,
@@ -66,7 +66,7 @@ export async function runPass(deps: Dependencies, courier: Courier, work: Work):
   const status = { ...statusOf(delivery, outcome, now), retry };
   const [isCurrent] = await Promise.all([
     toJson(status) === toJson(delivery.status) || hub.writeStatus(deliveryAt(key), delivery, status),
-    announce(deps, delivery, outcome, { startedAt, stopAt }),
+    recordEvents(deps, delivery, outcome, { startedAt, stopAt }),
   ]);
   if (!isCurrent || outcome.again === 'now') await continueNow(deps.queues, key);
 }

@@ -1,12 +1,12 @@
-import { type DeliveryKey, STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS, type DeliveryKey } from '../../lib/api/names.ts';
 import { bundleAt, keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
 import { once } from '../../lib/base/once.ts';
-import { Damaged } from '../../lib/blobs/blobs.ts';
+import { CorruptDataError } from '../../lib/blobs/blobs.ts';
 import type { Connection } from '../../lib/clusters/clusters.ts';
 import { converge, inventoriesOf } from '../../lib/engine/converge.ts';
 import type { Hub, Target } from '../../lib/engine/pass/target.ts';
-import { reach } from '../../lib/engine/pass/target.ts';
+import { connectTarget } from '../../lib/engine/pass/target.ts';
 import { StateNotWritable } from '../../lib/engine/pass/working-inventory.ts';
 import type { Provenance } from '../../lib/inventory/inventory.ts';
 import type { StoredInventory } from '../../lib/inventory/store.ts';
@@ -14,21 +14,21 @@ import { hasCode, isKubeError, messageOf, Unreachable } from '../../lib/kube/err
 import { CONNECT_DEADLINE_MS } from '../../lib/kube/transport.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { isTargeted } from '../../lib/placement/select.ts';
-import { accessOf } from '../../lib/placement/tenants.ts';
+import { tenantAccess } from '../../lib/placement/tenants.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
-import { snapshotOf } from '../../lib/revisions/snapshot.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import { newSnapshot } from '../../lib/revisions/snapshot.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
 import { saveReport } from './report.ts';
 
 /** For this long after a cluster has timed out, its other Deliveries do not wait for it again. */
-const LEFT_ALONE_MS = 5000;
+const CIRCUIT_OPEN_MS = 5000;
 
-class HubFault extends Error {}
+class HubError extends Error {}
 
-export interface Errand {
+export interface ReconcileRequest {
   readonly delivery: Delivery;
   readonly cluster: TargetCluster;
   readonly stopAt: number;
@@ -48,7 +48,7 @@ function provenanceOf({ history, revision, digest, latest, force }: DeliverySpec
 
 function refusalOf(stored: StoredInventory | undefined, spec: DeliverySpec): Outcome | undefined {
   const reason = 'TargetAhead';
-  if (stored?.isFromTheFuture)
+  if (stored?.isNewerFormat)
     return stopped({ reason, message: 'a later version of kubeferry wrote the inventory: upgrade' });
   const last = stored?.inventory?.provenance;
   if (!last || spec.report || spec.remove || !isAhead(last, provenanceOf(spec))) return undefined;
@@ -71,24 +71,24 @@ function removalOrder(
     spec: { targets },
   } = bundle;
   if (metadata.deletionTimestamp)
-    return spec.report || metadata.annotations?.[STEER.orphan] === 'true' ? 'Orphan' : spec.remove;
+    return spec.report || metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true' ? 'Orphan' : spec.remove;
   const isDeselected = !isTargeted(targets, cluster) || targets?.count !== undefined;
   return isDeselected && targets?.onDeselect === 'Prune' && !spec.report ? spec.remove : 'Void';
 }
 
 /** Takes one Delivery to its cluster, and says how that went. */
-export class Courier {
-  readonly #deps: Dependencies;
+export class DeliveryReconciler {
+  readonly #deps: Services;
   readonly #hub: Hub;
   readonly #timedOut = new WeakMap<Connection, { readonly until: number; readonly message: string }>();
 
-  constructor(deps: Dependencies, hub: Hub) {
+  constructor(deps: Services, hub: Hub) {
     this.#deps = deps;
     this.#hub = hub;
   }
 
   /** Undefined when a late write changed the inventory underneath, and the pass must start again. */
-  async deliver(errand: Errand): Promise<Outcome | undefined> {
+  async reconcile(errand: ReconcileRequest): Promise<Outcome | undefined> {
     const { remove, suspend } = errand.delivery.spec;
     if (suspend) return remove === 'Orphan' ? ORPHANED : SUSPENDED;
     const outcome = await this.#attempt(errand);
@@ -96,15 +96,15 @@ export class Courier {
     return outcome && remove === 'Orphan' ? ORPHANED : outcome;
   }
 
-  async #attempt(errand: Errand): Promise<Outcome | undefined> {
+  async #attempt(errand: ReconcileRequest): Promise<Outcome | undefined> {
     const { delivery, cluster } = errand;
     const key = keyOfDelivery(delivery);
     // The watcher probes the cluster, and wakes this Delivery when it answers.
     const known = unreachableCause(cluster);
-    if (known !== undefined && accessOf(key.namespace, cluster)) return unreachable(known);
+    if (known !== undefined && tenantAccess(key.namespace, cluster)) return unreachable(known);
     const loading = delivery.spec.remove ? undefined : this.#load(key, delivery.spec);
     loading?.catch(() => undefined);
-    const target = await reach(this.#deps.clusters, key, cluster);
+    const target = await connectTarget(this.#deps.clusters, key, cluster);
     if (!target)
       return stopped({ reason: 'Forbidden', message: `the cluster does not list the tenant ${key.namespace}` });
     if (target instanceof Unreachable) return unreachable(target.message, 'later');
@@ -120,15 +120,16 @@ export class Courier {
   /** A fault of the hub must not pass for the cluster's: it is thrown, and the queue brings the message again. */
   #load(key: DeliveryKey, { revision, digest }: DeliverySpec): Promise<Snapshot> {
     return this.#hub.revisions.load(key, { number: revision, digest }).catch((error: unknown) => {
-      throw isKubeError(error) ? new HubFault(`revision ${revision} could not be fetched: ${error.message}`) : error;
+      throw isKubeError(error) ? new HubError(`revision ${revision} could not be fetched: ${error.message}`) : error;
     });
   }
 
   #failed({ spec }: Delivery, { connection, key }: Target, error: unknown): Outcome | undefined {
-    if (error instanceof Damaged) return sourceError(`revision ${spec.revision} cannot be read: ${error.message}`);
+    if (error instanceof CorruptDataError)
+      return sourceError(`revision ${spec.revision} cannot be read: ${error.message}`);
     if (error instanceof SourceError) return sourceError(error.message);
     if (hasCode(error, 409)) return undefined;
-    if (error instanceof HubFault) throw error;
+    if (error instanceof HubError) throw error;
     if (error instanceof StateNotWritable)
       return {
         ...stopped({ reason: error.name, message: `its inventory cannot be stored: ${error.message}` }),
@@ -146,13 +147,13 @@ export class Courier {
       };
     }
     if (error instanceof Unreachable && error.reason === 'Timeout') {
-      this.#timedOut.set(connection, { until: this.#deps.now() + LEFT_ALONE_MS, message: error.message });
+      this.#timedOut.set(connection, { until: this.#deps.now() + CIRCUIT_OPEN_MS, message: error.message });
     }
     return unreachable(error.message, 'later');
   }
 
   async #converge(
-    { delivery, stopAt }: Errand,
+    { delivery, stopAt }: ReconcileRequest,
     target: Target,
     loading: Promise<Snapshot> | undefined,
   ): Promise<Outcome> {
@@ -166,14 +167,14 @@ export class Courier {
     const order = spec.remove && removalOrder(spec, await readBundle(), target.cluster);
     if (order === 'Void') return stopped({ reason: 'Forbidden', message: 'its Bundle does not ask for this removal' });
     if (order === 'Orphan') {
-      if (stored && !stored.isFromTheFuture && !spec.report) await inventories.delete(target.key, stored);
+      if (stored && !stored.isNewerFormat && !spec.report) await inventories.delete(target.key, stored);
       return ORPHANED;
     }
     const refusal = refusalOf(stored, spec);
     if (refusal) return refusal;
 
     const goal = {
-      snapshot: loaded ?? snapshotOf({}, []),
+      snapshot: loaded ?? newSnapshot({}, []),
       provenance: provenanceOf(spec),
       stored,
       hadInventory: status?.hasInventory ?? false,

@@ -1,16 +1,16 @@
 import type { Convergence } from '../../lib/engine/converge.ts';
-import { Ledger } from '../../lib/engine/pass/working-inventory.ts';
+import { WorkingInventory } from '../../lib/engine/pass/working-inventory.ts';
 import { entryIn, sighting } from '../../lib/engine/steps/entries.ts';
 import type { Entry } from '../../lib/inventory/inventory.ts';
-import { reportsOn } from '../../lib/inventory/store.ts';
+import { reportStore } from '../../lib/inventory/store.ts';
 
 /** Report mode writes nothing on the target, so what the watcher needs to keep the report true goes on the hub. */
 export async function saveReport({ pass, rendering, observed }: Convergence): Promise<void> {
-  const store = reportsOn(pass.hub.client);
-  const ledger = new Ledger(store, await store.read(pass.key), pass.ledger.heading);
+  const store = reportStore(pass.hub.client);
+  const ledger = new WorkingInventory(store, await store.read(pass.key), pass.ledger.heading);
   ledger.entries.clear();
   for (const manifest of rendering.manifests) {
-    const served = pass.kinds.catalog.inAnyVersion(manifest.ref);
+    const served = pass.kinds.mapper.inAnyVersion(manifest.ref);
     const live = observed.get(manifest.key);
     if (!served || !live || live.state === 'unreadable') continue;
     const located = { manifest, served, rank: 0, prerequisites: [] };

@@ -1,5 +1,5 @@
 import { lastCondition } from '../../lib/api/conditions.ts';
-import { STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, Delivery, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { type Member, nextStep } from '../../lib/placement/rollout.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
@@ -36,7 +36,7 @@ export function commonSpec(
     clusterUid: cluster.metadata.uid ?? '',
     clusterDigest: clusterDigestOf(cluster),
     suspend: isSuspended(bundle, cluster.metadata.name) || undefined,
-    sync: bundle.metadata.annotations?.[STEER.sync],
+    sync: bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.sync],
   };
 }
 
@@ -112,7 +112,7 @@ function revisionSpec(
     // An earlier revision is handed out as of its own time, so that it cannot overwrite a cluster that has a later one.
     latest: given === target ? (history.revisions.at(-1)?.number ?? number) : number,
     needs: given.needs.length > 0 ? given.needs : undefined,
-    force: given === target ? bundle.metadata.annotations?.[STEER.force] : undefined,
+    force: given === target ? bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.force] : undefined,
   };
 }
 

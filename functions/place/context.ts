@@ -1,13 +1,13 @@
 import type { KubeClient } from '../../lib/kube/client.ts';
 import type { RevisionStore } from '../../lib/revisions/store.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import type { SourceReader } from '../../lib/sources/source-reader.ts';
 
 export const WRITES_AT_ONCE = 16;
 
 /** What the passes of one warm place function share. */
 export interface Placing {
-  readonly deps: Dependencies;
+  readonly deps: Services;
   readonly hub: KubeClient;
   readonly sources: SourceReader;
   readonly revisions: RevisionStore;

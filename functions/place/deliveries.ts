@@ -7,10 +7,10 @@ import {
   LABEL,
   LIMITS,
 } from '../../lib/api/names.ts';
-import { DELIVERIES, deliveryAt, isGenuine, keyOfDelivery } from '../../lib/api/resources.ts';
+import { DELIVERIES, deliveryAt, hasCanonicalName, keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Delivery, DeliverySpec } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
-import { reportsOn } from '../../lib/inventory/store.ts';
+import { reportStore } from '../../lib/inventory/store.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
 import { ifTornDown } from './teardown.ts';
@@ -39,7 +39,7 @@ export async function readDeliveries(
     ...fresh.flatMap((delivery) => delivery ?? []),
   ];
   return new Map(
-    all.filter((one) => isGenuine(one) && one.spec.bundle === key.bundle).map((one) => [one.spec.cluster, one]),
+    all.filter((one) => hasCanonicalName(one) && one.spec.bundle === key.bundle).map((one) => [one.spec.cluster, one]),
   );
 }
 
@@ -52,7 +52,7 @@ export async function roomForDeliveries(hub: KubeClient): Promise<number> {
 
 async function dropReport(hub: KubeClient, delivery: Delivery): Promise<void> {
   const key = keyOfDelivery(delivery);
-  const store = reportsOn(hub);
+  const store = reportStore(hub);
   const stored = await store.read(key);
   if (stored) await store.delete(key, stored);
 }

@@ -1,4 +1,4 @@
-import { STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
 import { isOpenTo } from '../../lib/placement/tenants.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
@@ -24,7 +24,7 @@ export function removalOf(
   )
     return undefined;
   if (metadata.deletionTimestamp) {
-    const remove = metadata.annotations?.[STEER.orphan] === 'true' ? 'Orphan' : 'Prune';
+    const remove = metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true' ? 'Orphan' : 'Prune';
     return { ...delivery.spec, ...commonSpec(bundle, cluster), remove };
   }
   // A cluster that has left and joined again, or a Bundle restored from YAML, has not "stopped matching".

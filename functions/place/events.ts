@@ -3,15 +3,15 @@ import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, BundleStatus } from '../../lib/api/types.ts';
 import { type Notice, postEvent } from '../../lib/kube/events.ts';
 import type { Revision } from '../../lib/revisions/history.ts';
-import type { Verdicts } from '../../lib/status/conditions.ts';
+import type { Conditions } from '../../lib/status/conditions.ts';
 import type { Placing } from './context.ts';
 
 /** Tells telemetry, and `kubectl describe`, what is new in a Bundle's status. */
-export async function announce(
+export async function recordEvents(
   { deps, hub }: Placing,
   bundle: Bundle,
   status: BundleStatus,
-  { Applied, Stalled }: Verdicts,
+  { Applied, Stalled }: Conditions,
   target?: Revision,
 ): Promise<void> {
   const before = bundle.status;

@@ -1,11 +1,11 @@
 import { RevisionStore } from '../../lib/revisions/store.ts';
 import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import { SourceReader } from '../../lib/sources/source-reader.ts';
 import { runPass } from './pass.ts';
 
 /** Turns each Bundle into revisions and Deliveries, and sums up their status. */
-export function createHandler(deps: Dependencies): BatchHandler {
+export function createHandler(deps: Services): BatchHandler {
   const { hub } = deps.clusters;
   const placing = { deps, hub: hub.client, sources: new SourceReader(hub), revisions: new RevisionStore(hub.client) };
   return batchHandler('place', deps, (work) => runPass(placing, work));

@@ -10,11 +10,11 @@ import { type History, markCompleted, readHistory, trimHistory } from '../../lib
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { stalledBy } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
-import { bundleStamp, clusterStamp, deliveryStamp, observedDigest } from '../../lib/status/observed.ts';
+import { bundleHash, clusterHash, deliveryHash, observedDigest } from '../../lib/status/observed.ts';
 import { assign } from './assign.ts';
 import type { Placing } from './context.ts';
 import { type Distributed, distribute } from './distribute.ts';
-import { announce } from './events.ts';
+import { recordEvents } from './events.ts';
 import { dropAbandoned, release, withFinalizer } from './finalizer.ts';
 import { asLastRevised, type Revised, revise } from './revise.ts';
 import { rollUp } from './roll-up.ts';
@@ -58,7 +58,7 @@ async function revisedFor(
   cached: History,
   surveying: Promise<Survey>,
 ): Promise<Revised> {
-  if (bundle.metadata.deletionTimestamp) return { history: cached, reads: [], hasGap: false };
+  if (bundle.metadata.deletionTimestamp) return { history: cached, reads: [], needsRetry: false };
   const expectChange = work.messages.some(({ reason }) => reason === 'source' || reason === 'sweep');
   const revised =
     (isRollUp(bundle, work) && asLastRevised(bundle, cached)) || (await revise(placing, bundle, cached, expectChange));
@@ -103,7 +103,7 @@ async function place(placing: Placing, work: Work, read: Bundle, cached: History
 function retryOf(
   { deps }: Placing,
   { messages }: Work,
-  { bundle, rollout, hasGap, refusals }: Placement,
+  { bundle, rollout, needsRetry: hasGap, refusals }: Placement,
 ): Promise<Retry> | undefined {
   const request = { messages, chain: isObserved(bundle) ? bundle.status?.retry : undefined, now: deps.now() };
   if (rollout?.soakUntil) return planRetry(deps.queues, { ...request, at: Date.parse(rollout.soakUntil) });
@@ -135,14 +135,14 @@ async function report(placing: Placing, work: Work, placement: Placement): Promi
     reads: reads.length > 0 ? reads : undefined,
     retry: await retryOf(placing, work, placement),
     observed: observedDigest([
-      bundleStamp(bundle),
-      ...placement.targeted.map(clusterStamp),
-      ...deliveries.values().map(deliveryStamp),
+      bundleHash(bundle),
+      ...placement.targeted.map(clusterHash),
+      ...deliveries.values().map(deliveryHash),
     ]),
   };
   if (toJson(status) === toJson(bundle.status)) return true;
   if (!(await placing.hub.writeStatus(bundleAt(keyOfBundle(bundle)), bundle, status))) return false;
-  await announce(placing, bundle, status, verdicts, target);
+  await recordEvents(placing, bundle, status, verdicts, target);
   return true;
 }
 

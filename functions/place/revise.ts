@@ -1,15 +1,15 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
-import { STEER } from '../../lib/api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
 import { type History, type Revision, readHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
-import type { Trail } from '../../lib/sources/hub-objects.ts';
+import type { SourceReads } from '../../lib/sources/hub-objects.ts';
 import type { Placing } from './context.ts';
 
-export interface Revised extends Trail {
+export interface Revised extends SourceReads {
   readonly history: History;
   /** The revision to deliver. When the sources cannot be read, the last good one. */
   readonly target?: Revision;
@@ -43,7 +43,7 @@ async function extended(
   if (holds(history, snapshot)) return history;
   const key = keyOfBundle(bundle);
   const latest = history.revisions.at(-1);
-  const note = bundle.metadata.annotations?.[STEER.note];
+  const note = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.note];
   const about = {
     number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0) + 1,
     history: latest?.history ?? bundle.metadata.uid ?? '',
@@ -71,7 +71,7 @@ export function asLastRevised(bundle: Bundle, history: History): Revised | undef
   const target = latestIfWhole(history);
   const isSound = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
   const stands = target !== undefined && target.number === revision && revision === latestRevision;
-  return isSound && stands ? { history, target, reads, hasGap: false } : undefined;
+  return isSound && stands ? { history, target, reads, needsRetry: false } : undefined;
 }
 
 /** Reads the sources, and makes a new revision if they differ from the latest. A pinned Bundle reads none. */
@@ -92,23 +92,23 @@ export async function revise(
       history: known,
       target,
       reads: [],
-      hasGap: !target,
+      needsRetry: !target,
       error: target ? undefined : `revision ${pin} is not in the history`,
     };
   }
-  const { reads, hasGap } = reading;
+  const { reads, needsRetry: hasGap } = reading;
   // After a rollback the latest revision is the bad one, so the clusters stay with what they were last told.
   const last = {
     history: known,
     target: known.revisions.find(({ number }) => number === bundle.status?.revision),
     reads,
   };
-  if ('error' in reading) return { ...last, hasGap, error: reading.error };
+  if ('error' in reading) return { ...last, needsRetry: hasGap, error: reading.error };
   try {
     const history = await extended(placing, bundle, known, reading.snapshot);
-    return { history, target: history.revisions.at(-1), reads, hasGap };
+    return { history, target: history.revisions.at(-1), reads, needsRetry: hasGap };
   } catch (error) {
     if (!isLastingRefusal(error)) throw error;
-    return { ...last, hasGap: true, error: `the hub refused to store the revision: ${error.message}` };
+    return { ...last, needsRetry: true, error: `the hub refused to store the revision: ${error.message}` };
   }
 }

@@ -1,15 +1,15 @@
-import { currentCondition, type Verdict } from '../../lib/api/conditions.ts';
+import { type ConditionState, currentCondition } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
 import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
-import { counted } from '../../lib/base/words.ts';
+import { pluralize } from '../../lib/base/words.ts';
 import { matches } from '../../lib/kube/selector.ts';
 import {
   type Cause,
-  listed,
-  listedUnhealthy,
+  type Conditions,
+  capForStatus,
+  capUnhealthy,
+  deriveConditions,
   unknown,
-  type Verdicts,
-  verdictsFrom,
 } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
@@ -33,19 +33,19 @@ export interface Fleet {
 }
 
 export interface RollUp {
-  readonly verdicts: Verdicts;
+  readonly verdicts: Conditions;
   readonly details: Pick<BundleStatus, (typeof LISTS)[number] | 'clusters' | 'warnings'>;
 }
 
-interface Standing {
+interface ClusterStatus {
   readonly name: string;
-  readonly applied: Verdict;
+  readonly applied: ConditionState;
   /** Set only if its status is about the Bundle's revision, and is not stale. */
   readonly current?: Delivery;
 }
 
 /** Rule 5: waiting, stale and unreachable are Unknown, and a stale failure is not a failure. */
-function standingOf({ bundle, deliveries, revision, rollout }: Fleet, cluster: TargetCluster): Standing {
+function standingOf({ bundle, deliveries, revision, rollout }: Fleet, cluster: TargetCluster): ClusterStatus {
   const { name } = cluster.metadata;
   const delivery = deliveries.get(name);
   const cause = unreachableCause(cluster);
@@ -65,11 +65,12 @@ function summed(some: readonly { readonly name: string; readonly verdict: Cause 
   return first && { reason: first.verdict.reason, message: `${first.name}: ${first.verdict.message}${share}` };
 }
 
-function appliedOf(fleet: Fleet, standings: readonly Standing[]): Verdict {
+function appliedOf(fleet: Fleet, standings: readonly ClusterStatus[]): ConditionState {
   // A cluster that has been given the revision says more than one that waits for its turn.
-  const isBehind = ({ name }: Standing): number => Number(fleet.deliveries.get(name)?.spec.revision !== fleet.revision);
+  const isBehind = ({ name }: ClusterStatus): number =>
+    Number(fleet.deliveries.get(name)?.spec.revision !== fleet.revision);
   const ordered = standings.toSorted((a, b) => isBehind(a) - isBehind(b));
-  const where = (test: (applied: Verdict) => boolean): Cause | undefined =>
+  const where = (test: (applied: ConditionState) => boolean): Cause | undefined =>
     summed(
       ordered.filter(({ applied }) => test(applied)).map(({ name, applied }) => ({ name, verdict: applied })),
       standings.length,
@@ -89,7 +90,7 @@ function appliedOf(fleet: Fleet, standings: readonly Standing[]): Verdict {
   return {
     status: 'True',
     reason: 'Applied',
-    message: `revision ${fleet.revision} is applied on ${counted(standings.length, 'cluster')}`,
+    message: `revision ${fleet.revision} is applied on ${pluralize(standings.length, 'cluster')}`,
   };
 }
 
@@ -109,7 +110,7 @@ function warningsOf(fleet: Fleet, current: readonly Delivery[]): string[] {
   const isShort = targets?.count !== undefined && clusters.length < targets.count && !bundle.metadata.deletionTimestamp;
   return [
     ...obstacles,
-    ...(isShort ? [`count is ${targets.count}, but the targets match ${counted(clusters.length, 'cluster')}`] : []),
+    ...(isShort ? [`count is ${targets.count}, but the targets match ${pluralize(clusters.length, 'cluster')}`] : []),
     ...overrides.flatMap((override, index) =>
       isIdle(override) ? `overrides[${index}] matches no selected cluster` : [],
     ),
@@ -118,17 +119,17 @@ function warningsOf(fleet: Fleet, current: readonly Delivery[]): string[] {
   ];
 }
 
-function verdictsOf(fleet: Fleet, standings: readonly Standing[]): Verdicts {
+function verdictsOf(fleet: Fleet, standings: readonly ClusterStatus[]): Conditions {
   const { bundle, rollout } = fleet;
   if (bundle.metadata.deletionTimestamp) {
     const staying = departing(fleet);
     const stuck = staying.find(isObserved);
     const { status = 'Unknown', reason = 'Progressing' } = currentCondition(stuck, 'Applied') ?? {};
     const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
-    const message = `its deletion waits for ${counted(staying.length, 'cluster')}${stuck ? `: ${whyStaying(stuck)}${remedy}` : ''}`;
-    return verdictsFrom({ status, reason, message });
+    const message = `its deletion waits for ${pluralize(staying.length, 'cluster')}${stuck ? `: ${whyStaying(stuck)}${remedy}` : ''}`;
+    return deriveConditions({ status, reason, message });
   }
-  const having = (type: 'Available' | 'Stalled', status: Verdict['status']): Cause | undefined => {
+  const having = (type: 'Available' | 'Stalled', status: ConditionState['status']): Cause | undefined => {
     const some = standings.flatMap(({ name, current }) => {
       const verdict = currentCondition(current, type);
       return verdict?.status === status ? { name, verdict } : [];
@@ -136,7 +137,7 @@ function verdictsOf(fleet: Fleet, standings: readonly Standing[]): Verdicts {
     return summed(some, standings.length);
   };
   const halt = rollout?.waitsFor === 'Halted' ? { reason: 'RolloutHalted', message: rollout.message ?? '' } : undefined;
-  return verdictsFrom(appliedOf(fleet, standings), having('Available', 'False'), having('Stalled', 'True') ?? halt);
+  return deriveConditions(appliedOf(fleet, standings), having('Available', 'False'), having('Stalled', 'True') ?? halt);
 }
 
 /** Sums up a Bundle's Deliveries, counted against the clusters that it selects. */
@@ -144,16 +145,16 @@ export function rollUp(fleet: Fleet): RollUp {
   const standings = fleet.clusters.map((cluster) => standingOf(fleet, cluster));
   const current = standings.flatMap((standing) => standing.current ?? []);
   const reporting = [...current, ...departing(fleet).filter(isObserved)];
-  const count = (test: (standing: Standing) => boolean): number => standings.filter(test).length;
+  const count = (test: (standing: ClusterStatus) => boolean): number => standings.filter(test).length;
   const lists = LISTS.map((list): [string, Finding[] | undefined] => [
     list,
-    (list === 'unhealthy' ? listedUnhealthy : listed)(reporting.flatMap(({ status }) => status?.[list] ?? [])),
+    (list === 'unhealthy' ? capUnhealthy : capForStatus)(reporting.flatMap(({ status }) => status?.[list] ?? [])),
   ]);
   return {
     verdicts: verdictsOf(fleet, standings),
     details: {
       ...Object.fromEntries(lists),
-      warnings: listed(warningsOf(fleet, current)),
+      warnings: capForStatus(warningsOf(fleet, current)),
       clusters: {
         selected: standings.length,
         updated: count(

@@ -1,8 +1,8 @@
 import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 
 /** Moves a message whose delay has passed to its FIFO queue. */
-export function createHandler(deps: Omit<Dependencies, 'clusters'>): BatchHandler {
+export function createHandler(deps: Omit<Services, 'clusters'>): BatchHandler {
   return batchHandler('retry', deps, async ({ messages, messageIds }) => {
     await Promise.all(messages.map((message, index) => deps.queues.send(message, messageIds[index] ?? '')));
   });

@@ -1,7 +1,7 @@
 import { type BundleKey, bundleId, FEW_DELIVERIES } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
 import type { Bundle, SourceRead, TargetCluster } from '../../lib/api/types.ts';
-import { Mirror, mirrorKey } from '../../lib/kube/informer.ts';
+import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { isOverdue } from '../../lib/queue/retry-chain.ts';
 import { versionOf } from '../../lib/sources/reads.ts';
@@ -33,14 +33,14 @@ export class BundleWatch implements HubListener {
   readonly synced: Promise<void>;
   readonly #watching: Watching;
   readonly #hub: HubView;
-  readonly #bundles: Mirror<Bundle, BundleSummary>;
+  readonly #bundles: Informer<Bundle, BundleSummary>;
   readonly #firstReaches = new WeakMap<BundleSummary, number>();
 
   constructor(watching: Watching, hub: HubView) {
     this.#watching = watching;
     this.#hub = hub;
     const { client } = watching.deps.clusters.hub;
-    this.#bundles = new Mirror(client, BUNDLES, {
+    this.#bundles = new Informer(client, BUNDLES, {
       signal: watching.signal,
       silenceMs: watching.silenceMs,
       summarize: summarizeBundle,
@@ -175,7 +175,7 @@ export class BundleWatch implements HubListener {
       if (!mirror) return [];
       const version = versionOf(
         read,
-        read.name ? [mirror.get(mirrorKey({ ...read, name: read.name })) ?? []].flat() : mirror.values(),
+        read.name ? [mirror.get(namespacedName({ ...read, name: read.name })) ?? []].flat() : mirror.values(),
       );
       return version === read.version ? [] : version;
     });

@@ -1,4 +1,4 @@
-import { conditionsFor, currentCondition, type Verdict } from '../../lib/api/conditions.ts';
+import { type ConditionState, conditionsFor, currentCondition } from '../../lib/api/conditions.ts';
 import { clusterAt } from '../../lib/api/resources.ts';
 import type { Connection } from '../../lib/clusters/clusters.ts';
 import { hasCode, messageOf, Unreachable } from '../../lib/kube/errors.ts';
@@ -10,9 +10,9 @@ import { TargetWatch } from './target-watch.ts';
 
 /** Quick failures in a row before a cluster counts as unreachable. One timeout is enough. */
 const STRIKES = 3;
-const REACHABLE: Verdict = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
+const REACHABLE: ConditionState = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
 
-function verdictOn(error: unknown): Verdict {
+function verdictOn(error: unknown): ConditionState {
   const reason = error instanceof Unreachable ? error.reason : 'Connection';
   return { status: 'False', reason: hasCode(error, 403) ? 'Forbidden' : reason, message: messageOf(error) };
 }
@@ -29,7 +29,7 @@ export class ClusterLink {
   #stop = new AbortController();
   #isClosed = false;
   #connection: Connection | undefined;
-  #verdict: Verdict | undefined;
+  #verdict: ConditionState | undefined;
 
   constructor(watching: Watching, hub: HubView, name: string, reports: InventoryView) {
     this.#watching = watching;
@@ -95,7 +95,7 @@ export class ClusterLink {
     this.target = undefined;
   }
 
-  #conclude(verdict: Verdict): void {
+  #conclude(verdict: ConditionState): void {
     this.#verdict = verdict;
     this.#settle();
     this.publish();

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message } from '../../lib/queue/message.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import type { Coalescer, Window } from './coalescer.ts';
 
 export interface Shard {
@@ -10,7 +10,7 @@ export interface Shard {
 
 /** What the parts of one run of the watcher share. */
 export interface Watching extends Shard {
-  readonly deps: Dependencies;
+  readonly deps: Services;
   readonly signal: AbortSignal;
   readonly silenceMs?: number;
   readonly coalescer: Coalescer;

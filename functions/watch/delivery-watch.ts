@@ -1,4 +1,4 @@
-import { holds } from '../../lib/api/conditions.ts';
+import { isConditionTrue } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
 import { toJson } from '../../lib/base/json.ts';
 import { kubeconfigSecretOf } from '../../lib/clusters/clusters.ts';
@@ -41,7 +41,7 @@ export class DeliveryWatch implements HubListener {
       toJson([summary?.cluster.metadata.uid, summary?.cluster.spec, summary?.cluster.metadata.generation]);
     if (way(now) !== way(before)) this.#link(name);
     else this.#links.get(name)?.publish();
-    const [was, is] = [before, now].map((summary) => holds(summary?.cluster, 'Reachable'));
+    const [was, is] = [before, now].map((summary) => isConditionTrue(summary?.cluster, 'Reachable'));
     for (const delivery of this.#hub.deliveriesOn(name))
       this.#checkReach(delivery, `${now?.cluster.metadata.resourceVersion}`, is && !was);
   }

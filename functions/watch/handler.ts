@@ -1,6 +1,6 @@
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import type { Shard } from './context.ts';
 import { type WatchOptions, watch } from './watcher.ts';
 
@@ -10,7 +10,7 @@ const RESERVE_MS = 10_000;
 export type WatchHandler = (event: Partial<Shard>, context: Context) => Promise<void>;
 
 /** Watches one shard until its successor has started, or until just before the deadline. */
-export function createHandler(deps: Dependencies, options: WatchOptions = {}): WatchHandler {
+export function createHandler(deps: Services, options: WatchOptions = {}): WatchHandler {
   return middy<Partial<Shard>, void>().handler(async ({ shard = 0, shards = 1 }, context) => {
     if (!Number.isInteger(shard) || !Number.isInteger(shards) || shard < 0 || shard >= shards) {
       throw new Error(`there is no shard ${shard} of ${shards}`);

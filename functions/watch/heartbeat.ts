@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../../lib/api/names.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
-import { Mirror } from '../../lib/kube/informer.ts';
+import { Informer } from '../../lib/kube/informer.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
 import { byName, LEASES, type Location } from '../../lib/kube/paths.ts';
 import type { Watching } from './context.ts';
@@ -54,7 +54,7 @@ export class Heartbeat {
   /** A run takes the Lease once it is watching, which is when the one before it may stop. */
   onSuccessor(stop: () => void): void {
     const { deps, signal, silenceMs } = this.#watching;
-    new Mirror<Lease, Lease['spec']>(deps.clusters.hub.client, this.#at, {
+    new Informer<Lease, Lease['spec']>(deps.clusters.hub.client, this.#at, {
       signal,
       silenceMs,
       fieldSelector: byName(this.#at.name),

@@ -1,8 +1,8 @@
 import { bucketOf, bucketsOfShard, bundleId, type DeliveryKey, LABEL } from '../../lib/api/names.ts';
 import { DELIVERIES, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import type { Delivery, TargetCluster } from '../../lib/api/types.ts';
-import { Mirror, mirrorKey } from '../../lib/kube/informer.ts';
-import { type Stamp, stampOf } from '../../lib/kube/object-version.ts';
+import { Informer, namespacedName } from '../../lib/kube/informer.ts';
+import { type ObjectVersion, objectVersion } from '../../lib/kube/object-version.ts';
 import type { Watching } from './context.ts';
 import { type ClusterSummary, type DeliverySummary, summarizeCluster, summarizeDelivery } from './summaries.ts';
 import { WatchSet } from './watch-set.ts';
@@ -28,10 +28,10 @@ function put(index: Index, outer: string, inner: string, delivery: DeliverySumma
 export class HubView {
   readonly synced: Promise<unknown>;
   /** What else is watched on the hub: sources for Bundles, by id, and kubeconfigs for clusters, by name. */
-  readonly objects: WatchSet<Stamp>;
+  readonly objects: WatchSet<ObjectVersion>;
   readonly listeners: HubListener[] = [];
   readonly #watching: Watching;
-  readonly #clusters: Mirror<TargetCluster, ClusterSummary>;
+  readonly #clusters: Informer<TargetCluster, ClusterSummary>;
   readonly #byCluster: Index = new Map();
   readonly #byBundle: Index = new Map();
 
@@ -39,31 +39,35 @@ export class HubView {
     this.#watching = watching;
     const { deps, signal, silenceMs, shard, shards } = watching;
     const common = { signal, silenceMs, onError: (error: unknown): void => watching.complain('the hub', error) };
-    this.#clusters = new Mirror(deps.clusters.hub.client, TARGET_CLUSTERS, {
+    this.#clusters = new Informer(deps.clusters.hub.client, TARGET_CLUSTERS, {
       ...common,
       summarize: summarizeCluster,
       onChange: (now, before) => {
         for (const listener of this.listeners) listener.onCluster(now, before);
       },
     });
-    const deliveries: Mirror<Delivery, DeliverySummary | undefined> = new Mirror(deps.clusters.hub.client, DELIVERIES, {
-      ...common,
-      labelSelector: shard > 0 ? `${LABEL.bucket} in (${bucketsOfShard(shard, shards).join()})` : undefined,
-      summarize: summarizeDelivery,
-      onSync: (isFirst) => {
-        for (const delivery of isFirst ? deliveries.values() : []) if (delivery) this.#index(delivery.key, delivery);
+    const deliveries: Informer<Delivery, DeliverySummary | undefined> = new Informer(
+      deps.clusters.hub.client,
+      DELIVERIES,
+      {
+        ...common,
+        labelSelector: shard > 0 ? `${LABEL.bucket} in (${bucketsOfShard(shard, shards).join()})` : undefined,
+        summarize: summarizeDelivery,
+        onSync: (isFirst) => {
+          for (const delivery of isFirst ? deliveries.values() : []) if (delivery) this.#index(delivery.key, delivery);
+        },
+        onChange: (now, before) => {
+          if (before) this.#index(before.key, undefined);
+          if (now) this.#index(now.key, now);
+          for (const listener of now || before ? this.listeners : []) listener.onDelivery(now, before);
+        },
       },
-      onChange: (now, before) => {
-        if (before) this.#index(before.key, undefined);
-        if (now) this.#index(now.key, now);
-        for (const listener of now || before ? this.listeners : []) listener.onDelivery(now, before);
-      },
-    });
+    );
     const tell = (users: ReadonlySet<string>, name?: string): void => {
       for (const listener of this.listeners) listener.onObject(users, name);
     };
     this.objects = new WatchSet(deps.clusters.hub.client, watching, {
-      summarize: stampOf,
+      summarize: objectVersion,
       onChange: (_, users, now, before) => tell(users, (now ?? before)?.name),
       onSync: tell,
       onError: ({ plural }, _, error) => watching.complain(`${plural} on the hub`, error),
@@ -80,7 +84,7 @@ export class HubView {
   }
 
   cluster(name: string): TargetCluster | undefined {
-    return this.#clusters.get(mirrorKey({ name }))?.cluster;
+    return this.#clusters.get(namespacedName({ name }))?.cluster;
   }
 
   delivery(key: DeliveryKey): DeliverySummary | undefined {

@@ -1,13 +1,13 @@
 import { type DeliveryKey, LABEL } from '../../lib/api/names.ts';
-import { type Holds, InventoryStore, inventoryName, type StoredInventory } from '../../lib/inventory/store.ts';
+import { InventoryStore, inventoryName, type SecretRole, type StoredInventory } from '../../lib/inventory/store.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { Mirror, mirrorKey } from '../../lib/kube/informer.ts';
+import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { SECRETS } from '../../lib/kube/paths.ts';
 import type { Secret } from '../../lib/kube/secrets.ts';
 import type { Watching } from './context.ts';
 
 interface Options {
-  readonly holds: Holds;
+  readonly holds: SecretRole;
   readonly namespace: string;
   /** Only this cluster's. */
   readonly cluster?: string;
@@ -22,7 +22,7 @@ interface Packed {
   readonly open: () => Promise<StoredInventory>;
 }
 
-function packed(client: KubeClient, holds: Holds, { kind, apiVersion, data, metadata }: Secret): Packed {
+function packed(client: KubeClient, holds: SecretRole, { kind, apiVersion, data, metadata }: Secret): Packed {
   const { name, namespace = '', uid, resourceVersion, labels = {} } = metadata;
   const secret = { kind, apiVersion, data, metadata: { name, uid, resourceVersion } };
   let opened: Promise<StoredInventory> | undefined;
@@ -38,7 +38,7 @@ function packed(client: KubeClient, holds: Holds, { kind, apiVersion, data, meta
 
 /** Stored inventories, kept current by a watch. */
 export class InventoryView {
-  readonly #mirror: Mirror<Secret, Packed>;
+  readonly #mirror: Informer<Secret, Packed>;
   readonly #options: Options;
 
   constructor(client: KubeClient, { signal, silenceMs }: Pick<Watching, 'signal' | 'silenceMs'>, options: Options) {
@@ -46,7 +46,7 @@ export class InventoryView {
     const changed = (one: Packed | undefined): void =>
       one && onChange(one.labels[LABEL.cluster] ?? '', one.labels[LABEL.bundle] ?? '');
     this.#options = options;
-    this.#mirror = new Mirror(
+    this.#mirror = new Informer(
       client,
       { ...SECRETS, namespace },
       {
@@ -67,6 +67,6 @@ export class InventoryView {
 
   get(key: DeliveryKey): Promise<StoredInventory> | undefined {
     const { holds, namespace } = this.#options;
-    return this.#mirror.get(mirrorKey({ namespace, name: inventoryName(holds, key) }))?.open();
+    return this.#mirror.get(namespacedName({ namespace, name: inventoryName(holds, key) }))?.open();
   }
 }

@@ -1,6 +1,6 @@
-import { currentCondition, holds } from '../../lib/api/conditions.ts';
+import { currentCondition, isConditionTrue } from '../../lib/api/conditions.ts';
 import { type BundleKey, bundleId, type DeliveryKey, deliveryId } from '../../lib/api/names.ts';
-import { isGenuine, keyOfBundle, keyOfDelivery } from '../../lib/api/resources.ts';
+import { hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../lib/api/resources.ts';
 import type {
   Bundle,
   BundleDependency,
@@ -11,7 +11,7 @@ import type {
   TargetCluster,
 } from '../../lib/api/types.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
-import { bundleStamp, clusterStamp, deliveryStamp, hasFinalizer } from '../../lib/status/observed.ts';
+import { bundleHash, clusterHash, deliveryHash, hasFinalizer } from '../../lib/status/observed.ts';
 
 /** The watcher keeps these in place of the hub's objects. */
 export interface BundleSummary {
@@ -58,9 +58,9 @@ export interface ClusterSummary {
 }
 
 function stateOf(bundle: Bundle): BundleSummary['state'] {
-  if (holds(bundle, 'Ready')) return 'ready';
+  if (isConditionTrue(bundle, 'Ready')) return 'ready';
   if (currentCondition(bundle, 'Applied')?.status === 'False') return 'failed';
-  return holds(bundle, 'Stalled') ? 'stalled' : 'progressing';
+  return isConditionTrue(bundle, 'Stalled') ? 'stalled' : 'progressing';
 }
 
 export function summarizeBundle(bundle: Bundle): BundleSummary {
@@ -70,7 +70,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     id: bundleId(key),
     key,
     version: `${metadata.uid} ${metadata.resourceVersion}`,
-    stamp: bundleStamp(bundle),
+    stamp: bundleHash(bundle),
     isReleased: !hasFinalizer(bundle) && metadata.deletionTimestamp !== undefined,
     lacksFinalizer: !hasFinalizer(bundle),
     targets: spec.targets,
@@ -83,7 +83,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
 }
 
 export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefined {
-  if (!isGenuine(delivery)) return undefined;
+  if (!hasCanonicalName(delivery)) return undefined;
   const { metadata, spec, status } = delivery;
   const key = keyOfDelivery(delivery);
   const reason = currentCondition(delivery, 'Applied')?.reason;
@@ -94,7 +94,7 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
     version: `${metadata.uid} ${metadata.resourceVersion}`,
     spec: `${metadata.uid} ${metadata.generation}`,
     status: statusDigestOf(delivery),
-    stamp: deliveryStamp(delivery),
+    stamp: deliveryHash(delivery),
     createdAt: metadata.creationTimestamp,
     isObserved: isObserved(delivery),
     isTracked: tracked,
@@ -110,5 +110,5 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
 
 export function summarizeCluster(whole: TargetCluster): ClusterSummary {
   const cluster = { ...whole, metadata: { ...whole.metadata, managedFields: undefined } };
-  return { cluster, stamp: clusterStamp(cluster) };
+  return { cluster, stamp: clusterHash(cluster) };
 }

@@ -2,20 +2,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type DeliveryKey, deliveryId } from '../../lib/api/names.ts';
 import { isOutdated } from '../../lib/inventory/drift.ts';
 import type { Entry, Inventory } from '../../lib/inventory/inventory.ts';
-import { markOf } from '../../lib/inventory/marks.ts';
+import { parseOwner } from '../../lib/inventory/marks.ts';
 import { matchingNamespaces } from '../../lib/inventory/namespaces.ts';
 import { whyUnmet } from '../../lib/inventory/readiness.ts';
-import { Controllers } from '../../lib/inventory/shared-fields.ts';
+import { FieldControllers } from '../../lib/inventory/shared-fields.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { hasCode, Unreachable } from '../../lib/kube/errors.ts';
-import { mirrorKey } from '../../lib/kube/informer.ts';
+import { namespacedName } from '../../lib/kube/informer.ts';
 import type { HasMetadata, Metadata } from '../../lib/kube/objects.ts';
 import { ABSENT, type Observed, observe } from '../../lib/kube/observe.ts';
 import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
 import type { Watching } from './context.ts';
 import type { HubView } from './hub-view.ts';
-import { type Interest, type Lookout, lookoutsOf } from './interests.ts';
 import type { InventoryView } from './inventory-view.ts';
+import { type WatchedObject, type WatchGroup, watchGroupsFor } from './watch-groups.ts';
 import { specId, WatchSet, type WatchSpec } from './watch-set.ts';
 
 const WINDOW_MS = 60;
@@ -24,17 +24,17 @@ const REPORT_WINDOW_MS = 2000;
 /** Lets the watches catch up with a pass that has just ended, so that its own writes are not read back. */
 const CATCH_UP_MS = 25;
 
-interface Sighting extends Pick<Metadata, 'name' | 'labels' | 'deletionTimestamp' | 'resourceVersion'> {
+interface CachedMetadata extends Pick<Metadata, 'name' | 'labels' | 'deletionTimestamp' | 'resourceVersion'> {
   readonly owner?: DeliveryKey;
 }
 
 /** What has been worked out from one version of one Delivery's inventory. */
-interface Vigil {
+interface WatchedInventory {
   readonly inventory: Inventory;
   readonly version?: string;
-  readonly lookouts: readonly Lookout[];
+  readonly lookouts: readonly WatchGroup[];
   /** The versions at which objects were read and found in order. */
-  readonly cleared: Map<Interest, string | undefined>;
+  readonly cleared: Map<WatchedObject, string | undefined>;
 }
 
 interface Place {
@@ -44,26 +44,26 @@ interface Place {
   readonly reports: InventoryView;
 }
 
-function sight({ metadata }: HasMetadata, { plural }: WatchSpec): Sighting {
+function sight({ metadata }: HasMetadata, { plural }: WatchSpec): CachedMetadata {
   const { name, resourceVersion, deletionTimestamp, labels } = metadata;
   return {
     name,
     resourceVersion,
     deletionTimestamp,
-    owner: markOf(metadata),
+    owner: parseOwner(metadata),
     labels: plural === NAMESPACES.plural ? labels : undefined,
   };
 }
 
 function differs(
-  interest: Interest,
+  interest: WatchedObject,
   live: Observed,
   { healthChecks }: Inventory,
-  controllers: Controllers,
+  controllers: FieldControllers,
 ): Promise<boolean> | boolean {
   if ('entry' in interest) return isOutdated(interest.entry, live, healthChecks, controllers);
   if (live.state === 'unreadable') return false;
-  const why = whyUnmet(interest.awaited, live.state === 'present' ? live.whole : undefined, healthChecks);
+  const why = whyUnmet(interest.awaited, live.state === 'present' ? live.object : undefined, healthChecks);
   return interest.awaited.met !== !why || interest.awaited.isUncertain !== why?.isUncertain;
 }
 
@@ -75,8 +75,8 @@ export class TargetWatch {
   readonly #watching: Watching;
   readonly #hub: HubView;
   readonly #place: Place;
-  readonly #watches: WatchSet<Sighting>;
-  readonly #vigils = new Map<string, Vigil>();
+  readonly #watches: WatchSet<CachedMetadata>;
+  readonly #vigils = new Map<string, WatchedInventory>();
   readonly #confined = new Set<string>();
   /** Deliveries whose status is to be compared with their inventory. Between sweeps the two differ during each pass. */
   readonly #audits = new Set<string>();
@@ -119,8 +119,8 @@ export class TargetWatch {
   #onChange(
     spec: WatchSpec,
     users: ReadonlySet<string>,
-    now: Sighting | undefined,
-    before: Sighting | undefined,
+    now: CachedMetadata | undefined,
+    before: CachedMetadata | undefined,
   ): void {
     const owners = [now?.owner, before?.owner].flatMap((owner) => (owner ? deliveryId(owner) : []));
     this.#pokeAll(spec.cluster && owners.length > 0 ? new Set(owners) : users);
@@ -182,10 +182,10 @@ export class TargetWatch {
     return change && `${stored.metadata.uid} ${stored.metadata.resourceVersion} ${change}`;
   }
 
-  #vigilFor(id: string, inventory: Inventory, version: string | undefined): Vigil {
+  #vigilFor(id: string, inventory: Inventory, version: string | undefined): WatchedInventory {
     const known = this.#vigils.get(id);
     if (known?.inventory === inventory) return known;
-    const vigil = { inventory, version, lookouts: lookoutsOf(inventory, this.#confined), cleared: new Map() };
+    const vigil = { inventory, version, lookouts: watchGroupsFor(inventory, this.#confined), cleared: new Map() };
     this.#vigils.set(id, vigil);
     this.#watches.want(
       id,
@@ -194,17 +194,17 @@ export class TargetWatch {
     return vigil;
   }
 
-  #changedNamespaces({ inventory: { namespaces } }: Vigil): string | undefined {
+  #changedNamespaces({ inventory: { namespaces } }: WatchedInventory): string | undefined {
     const listed = namespaces && this.#watches.mirror(NAMESPACES)?.values();
     const digest = namespaces && listed && matchingNamespaces(namespaces.selector, listed).digest;
     return digest === namespaces?.digest ? undefined : digest;
   }
 
-  async #changedObject({ inventory, lookouts, cleared }: Vigil): Promise<string | undefined> {
+  async #changedObject({ inventory, lookouts, cleared }: WatchedInventory): Promise<string | undefined> {
     const suspects = lookouts.flatMap(({ spec, interests }) => {
       const mirror = this.#watches.mirror(spec);
       return (mirror ? interests : []).flatMap((interest) => {
-        const version = mirror?.get(mirrorKey(interest.at))?.resourceVersion;
+        const version = mirror?.get(namespacedName(interest.at))?.resourceVersion;
         const isKnown = cleared.has(interest)
           ? cleared.get(interest) === version
           : 'entry' in interest && isAsRecorded(interest.entry, version);
@@ -212,7 +212,7 @@ export class TargetWatch {
       });
     });
     if (suspects.length === 0) return undefined;
-    const controllers = new Controllers(this.#place.client);
+    const controllers = new FieldControllers(this.#place.client);
     const observed = await observe(
       this.#place.client,
       suspects.map(({ interest }) => interest),

@@ -1,6 +1,6 @@
 import { LABEL } from '../../lib/api/names.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { Mirror } from '../../lib/kube/informer.ts';
+import { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { byName, type Collection } from '../../lib/kube/paths.ts';
 import type { Watching } from './context.ts';
@@ -22,7 +22,7 @@ export interface Handlers<V> {
 }
 
 interface Shared<V> {
-  readonly mirror: Mirror<HasMetadata, V>;
+  readonly mirror: Informer<HasMetadata, V>;
   readonly users: Set<string>;
   readonly stop: AbortController;
   idleSince?: number;
@@ -56,7 +56,7 @@ export class WatchSet<V> {
   }
 
   /** Undefined until it has listed. */
-  mirror(spec: WatchSpec): Mirror<HasMetadata, V> | undefined {
+  mirror(spec: WatchSpec): Informer<HasMetadata, V> | undefined {
     const mirror = this.#watches.get(specId(spec))?.mirror;
     return mirror?.hasListed ? mirror : undefined;
   }
@@ -74,7 +74,7 @@ export class WatchSet<V> {
     const { summarize, onChange, onSync, onError } = this.#handlers;
     const users = new Set<string>();
     const stop = new AbortController();
-    const mirror = new Mirror<HasMetadata, V>(this.#client, spec, {
+    const mirror = new Informer<HasMetadata, V>(this.#client, spec, {
       signal: AbortSignal.any([this.#watching.signal, stop.signal]),
       silenceMs: this.#watching.silenceMs,
       metadataOnly: true,

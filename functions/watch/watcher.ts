@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { HEARTBEAT_SECONDS } from '../../lib/api/names.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import { idOf } from '../../lib/queue/message.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import { BundleWatch } from './bundle-watch.ts';
 import { Coalescer } from './coalescer.ts';
 import { pause, type Shard, type Watching } from './context.ts';
@@ -26,7 +26,7 @@ export interface WatchOptions {
   readonly silenceMs?: number;
 }
 
-function contextFor(deps: Dependencies, shard: Shard, signal: AbortSignal, silenceMs: number | undefined): Watching {
+function contextFor(deps: Services, shard: Shard, signal: AbortSignal, silenceMs: number | undefined): Watching {
   const said = new LRUCache<string, true>({ max: 1000, ttl: 5 * 60_000 });
   const complain = (about: string, error: unknown): void => {
     const message = `watch: ${about}: ${messageOf(error)}`;
@@ -45,7 +45,7 @@ async function every(ms: number, signal: AbortSignal, task: () => Promise<void> 
 
 /** One run of one shard. It begins by comparing what it lists with what was last recorded, so it needs no checkpoint. */
 export async function watch(
-  deps: Dependencies,
+  deps: Services,
   shard: Shard,
   options: WatchOptions & { readonly signal: AbortSignal },
 ): Promise<void> {

@@ -10,7 +10,7 @@ import { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
 import { type QueueName, Queues, type QueueUrls } from '../../lib/queue/queues.ts';
-import type { Dependencies } from '../../lib/runtime/services.ts';
+import type { Services } from '../../lib/runtime/services.ts';
 import type { Telemetry } from '../../lib/telemetry/events.ts';
 import { startPoller } from './poller.ts';
 import { lambdaContext } from './poller-event.ts';
@@ -38,7 +38,7 @@ export interface Pipeline {
 export function startPipeline(options: PipelineOptions): Pipeline {
   const { queues, sweepMs, silenceMs, passSeconds = PASS_SECONDS, now = Date.now } = options;
   const ready = Promise.withResolvers<void>();
-  const deps: Dependencies = {
+  const deps: Services = {
     clusters: new Clusters(new KubeClient(options.hub), options.eks, LIMITS.clusters),
     queues: new Queues(queues.client, queues.urls),
     now,

@@ -1,6 +1,6 @@
 import type { Condition, HasMetadata } from '../kube/objects.ts';
 
-export type Verdict = Pick<Condition, 'status' | 'reason' | 'message'>;
+export type ConditionState = Pick<Condition, 'status' | 'reason' | 'message'>;
 export type ConditionType = 'Applied' | 'Available' | 'Ready' | 'Stalled' | 'Reachable';
 
 interface WithConditions extends HasMetadata {
@@ -9,7 +9,7 @@ interface WithConditions extends HasMetadata {
 
 const LONGEST_MESSAGE = 1500;
 
-export function clip(message: string, length = LONGEST_MESSAGE): string {
+export function truncateMessage(message: string, length = LONGEST_MESSAGE): string {
   return message.length > length ? `${message.slice(0, length - 1).toWellFormed()}…` : message;
 }
 
@@ -24,20 +24,20 @@ export function currentCondition(object: WithConditions | undefined, type: Condi
   return condition?.observedGeneration === object?.metadata.generation ? condition : undefined;
 }
 
-export function holds(object: WithConditions | undefined, type: ConditionType): boolean {
+export function isConditionTrue(object: WithConditions | undefined, type: ConditionType): boolean {
   return currentCondition(object, type)?.status === 'True';
 }
 
 export function conditionsFor(
   object: WithConditions,
-  verdicts: Partial<Record<ConditionType, Verdict>>,
+  verdicts: Partial<Record<ConditionType, ConditionState>>,
   now: number,
 ): Condition[] {
   return Object.entries(verdicts).map(([type, { status, reason, message }]) => {
     const before = lastCondition(object, type as ConditionType);
     const lastTransitionTime = before?.status === status ? before.lastTransitionTime : timestamp(now);
     const observedGeneration = object.metadata.generation;
-    return { type, status, reason, message: clip(message), observedGeneration, lastTransitionTime };
+    return { type, status, reason, message: truncateMessage(message), observedGeneration, lastTransitionTime };
   });
 }
 

@@ -24,7 +24,7 @@ export const LABEL = {
 } as const;
 
 /** What the command line, or anyone with kubectl, writes on a Bundle to steer it. */
-export const STEER = {
+export const CONTROL_ANNOTATIONS = {
   /** `true`: deleting the Bundle leaves its objects on every cluster. */
   orphan: 'kubeferry.dev/orphan',
   /** Any new value runs a fresh pass on every cluster. */

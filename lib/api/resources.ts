@@ -27,6 +27,6 @@ export function keyOfDelivery({ metadata, spec }: Delivery): DeliveryKey {
 }
 
 /** A Delivery under any other name was not written by place, and counts for nothing. */
-export function isGenuine({ metadata, spec }: Delivery): boolean {
+export function hasCanonicalName({ metadata, spec }: Delivery): boolean {
   return metadata.name === deliveryName(spec.bundle, spec.cluster);
 }

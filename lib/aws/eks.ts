@@ -4,7 +4,7 @@ import type { EksCluster } from '../api/types.ts';
 import type { EksAccess } from '../clusters/clusters.ts';
 import { Unreachable } from '../kube/errors.ts';
 import type { Endpoint } from '../kube/transport.ts';
-import { kept } from './cached.ts';
+import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
 import { eksToken, type Identity } from './eks-token.ts';
 import { unreachableFrom } from './faults.ts';
@@ -69,7 +69,7 @@ export function eksAccess(now: () => number = Date.now): EksAccess {
       return session;
     }
 
-    return kept(async (renew) => {
+    return cached(async (renew) => {
       // The role or the cluster may have been made anew under the same name.
       if (renew) session = place = undefined;
       const identity = await identify();

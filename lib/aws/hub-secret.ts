@@ -1,7 +1,7 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { storedCredentials } from '../clusters/kubeconfig.ts';
 import type { Credentials } from '../kube/transport.ts';
-import { kept } from './cached.ts';
+import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
 import { unreachableFrom } from './faults.ts';
 
@@ -11,7 +11,7 @@ const KEPT_MS = 5 * 60_000;
 export function secretCredentials(id: string, now: () => number = Date.now): Credentials {
   const [, , , region] = id.split(':');
   const client = new SecretsManagerClient({ ...CLIENT_OPTIONS, region });
-  return kept(async () => {
+  return cached(async () => {
     const { SecretString, SecretBinary = [] } = await client
       .send(new GetSecretValueCommand({ SecretId: id }))
       .catch(unreachableFrom(`secretsmanager:GetSecretValue on ${id}`));

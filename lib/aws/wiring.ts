@@ -1,14 +1,14 @@
 import type { Context } from 'aws-lambda';
 import { type QueueName, Queues } from '../queue/queues.ts';
 import type { BatchHandler } from '../runtime/batch.ts';
-import type { Dependencies } from '../runtime/services.ts';
+import type { Services } from '../runtime/services.ts';
 import { cloudWatch } from '../telemetry/cloudwatch.ts';
 import { sqsClient } from './clients.ts';
 import { guardedAgainstCrashes } from './crash-guard.ts';
 import { required, VARIABLE } from './settings.ts';
 
 type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
-type Wired = Omit<Dependencies, 'clusters'>;
+type Wired = Omit<Services, 'clusters'>;
 
 /** Builds a function's handler from its environment. Clusters come apart, so that `retry` does not load their code. */
 export function lambdaHandler<Event, Result>(

@@ -1,14 +1,14 @@
-export function counted(count: number, noun: string): string {
+export function pluralize(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** `a, b, c and 4 more`. */
-export function some(names: readonly string[], shown = 4): string {
+export function listSome(names: readonly string[], shown = 4): string {
   const more = names.length - shown;
   return more > 1 ? `${names.slice(0, shown).join(', ')} and ${more} more` : names.join(', ');
 }
 
-export function lapse(ms: number): string {
+export function formatDuration(ms: number): string {
   const seconds = Math.max(0, ms) / 1000;
   if (seconds < 10) return `${seconds.toFixed(1)}s`;
   if (seconds < 120) return `${Math.floor(seconds)}s`;

@@ -17,7 +17,7 @@ export interface Blob {
 }
 
 /** Stored data is missing or does not decode. */
-export class Damaged extends Error {
+export class CorruptDataError extends Error {
   override readonly name = 'Damaged';
 }
 
@@ -30,7 +30,7 @@ export function decompress(bytes: Buffer): string {
   try {
     return gunzipSync(bytes, { maxOutputLength: LIMITS.manifestBytes }).toString();
   } catch {
-    throw new Damaged('it does not decompress');
+    throw new CorruptDataError('it does not decompress');
   }
 }
 
@@ -57,7 +57,7 @@ export async function readBlobs(client: KubeClient, namespace: string, names: re
   const read = async (name: string): Promise<Buffer> => {
     const secret = await client.get({ ...SECRETS, namespace, name });
     const bytes = secret && dataOf(secret).get('blob');
-    if (!bytes) throw new Damaged(`Secret ${namespace}/${name} is missing`);
+    if (!bytes) throw new CorruptDataError(`Secret ${namespace}/${name} is missing`);
     return bytes;
   };
   return Buffer.concat(await pMap(names, read, { concurrency: AT_ONCE }));

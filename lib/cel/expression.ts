@@ -15,7 +15,7 @@ export interface Failure {
   readonly message: string;
 }
 
-export type Outcome<T> = { readonly ok: true; readonly value: T } | Failure;
+export type CelResult<T> = { readonly ok: true; readonly value: T } | Failure;
 
 export interface Expression {
   readonly source: string;
@@ -49,7 +49,7 @@ function fieldRead(parent: ASTNode | undefined, variable: ASTNode): string | und
   return key.op === 'value' && typeof key.args === 'string' ? key.args : undefined;
 }
 
-function compileIn(environment: Environment, source: string): Outcome<Expression> {
+function compileIn(environment: Environment, source: string): CelResult<Expression> {
   const reads = new Map<string, Set<string | undefined>>();
   function visit(node: ASTNode, parent?: ASTNode): void {
     if (node.op === 'call' || node.op === 'rcall') node.args[0] = RENAMED.get(node.args[0]) ?? node.args[0];
@@ -70,7 +70,7 @@ function compileIn(environment: Environment, source: string): Outcome<Expression
   }
 }
 
-function newCompiler(scope: Scope): LRUCache<string, Outcome<Expression>> {
+function newCompiler(scope: Scope): LRUCache<string, CelResult<Expression>> {
   const environment = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
   for (const name of VARIABLES[scope]) environment.registerVariable(name, 'dyn');
   registerFunctions(environment);
@@ -82,9 +82,9 @@ function newCompiler(scope: Scope): LRUCache<string, Outcome<Expression>> {
   });
 }
 
-const compilers: Partial<Record<Scope, LRUCache<string, Outcome<Expression>>>> = {};
+const compilers: Partial<Record<Scope, LRUCache<string, CelResult<Expression>>>> = {};
 
-export function compile(scope: Scope, source: string): Outcome<Expression> {
+export function compile(scope: Scope, source: string): CelResult<Expression> {
   if (source.length > MAX_EXPRESSION) {
     return { ok: false, cause: 'invalid', message: `it is longer than ${MAX_EXPRESSION} characters` };
   }
@@ -101,7 +101,7 @@ function explain(error: unknown): string {
 }
 
 /** Takes JSON and gives JSON, or `undefined` for an empty optional. */
-export function evaluate(expression: Expression, variables: object, budget: Budget): Outcome<unknown> {
+export function evaluate(expression: Expression, variables: object, budget: Budget): CelResult<unknown> {
   try {
     return withBudget(budget, () => {
       // For compiling, whether or not it was cached.
@@ -114,7 +114,7 @@ export function evaluate(expression: Expression, variables: object, budget: Budg
 }
 
 /** Judges an object, which the expression knows as `self`. */
-export function testObject(expression: string, self: unknown): Outcome<boolean> {
+export function testObject(expression: string, self: unknown): CelResult<boolean> {
   const compiled = compile('object', expression);
   const outcome = compiled.ok ? evaluate(compiled.value, { self }, newBudget()) : compiled;
   if (!outcome.ok) return outcome;

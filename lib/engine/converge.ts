@@ -2,25 +2,25 @@ import type { BundleDependency, BundlePolicy, DeliverySpec } from '../api/types.
 import { toJson } from '../base/json.ts';
 import type { Entry, Provenance } from '../inventory/inventory.ts';
 import { isMarkedFor } from '../inventory/marks.ts';
-import { Controllers } from '../inventory/shared-fields.ts';
+import { FieldControllers } from '../inventory/shared-fields.ts';
 import { InventoryStore, type StoredInventory } from '../inventory/store.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { Observed } from '../kube/observe.ts';
 import { stateNamespaceOf } from '../placement/select.ts';
 import type { Snapshot } from '../revisions/snapshot.ts';
-import { Dependencies } from './pass/dependencies.ts';
-import { Neighbours } from './pass/other-bundles.ts';
+import { DependencyChecker } from './pass/dependencies.ts';
+import { OtherBundles } from './pass/other-bundles.ts';
 import { OwnAccess } from './pass/own-access.ts';
 import type { Pass, PassOptions } from './pass/pass.ts';
 import { renderFor, type TargetRendering } from './pass/render-for.ts';
 import type { Hub, Target } from './pass/target.ts';
-import { Ledger } from './pass/working-inventory.ts';
-import { roundsOf } from './plan/order.ts';
-import { execute, type Holds } from './steps/apply-all.ts';
+import { WorkingInventory } from './pass/working-inventory.ts';
+import { orderManifests } from './plan/order.ts';
+import { applyAll, type Holds } from './steps/apply-all.ts';
 import { fenceOffLateWrites } from './steps/fence.ts';
 import { earlyEdits, headStartFor, narrowed } from './steps/head-start.ts';
 import { type Leftover, prune } from './steps/prune.ts';
-import { survey } from './steps/read-live.ts';
+import { readLive } from './steps/read-live.ts';
 import { findMarked } from './steps/rebuild.ts';
 
 export interface Goal extends Pick<DeliverySpec, 'pruneDeselected'> {
@@ -55,8 +55,8 @@ async function rebuildIfLost(pass: Pass, goal: Goal): Promise<boolean> {
   if (goal.stored?.inventory) return false;
   const seesOurs = pass.live.values().some((live) => isMarkedFor(pass.key, live));
   if (!goal.hadInventory && !goal.stored && !seesOurs) return false;
-  pass.connection.discovery.forget();
-  const found = await findMarked(pass, await pass.connection.discovery.covering([]), await goal.currentPolicy());
+  pass.connection.discovery.invalidate();
+  const found = await findMarked(pass, await pass.connection.discovery.mapperFor([]), await goal.currentPolicy());
   for (const entry of found) pass.ledger.entries.set(keyOf(entry), entry);
   return true;
 }
@@ -88,7 +88,7 @@ function startPass(
   goal: Goal,
   options: PassOptions,
   rendering: TargetRendering,
-  dependencies: Dependencies,
+  dependencies: DependencyChecker,
 ): Pass {
   const { healthChecks } = goal.snapshot.settings;
   const heading = {
@@ -98,7 +98,7 @@ function startPass(
     key: target.key,
     provenance: goal.provenance,
   };
-  const ledger = new Ledger(options.dryRun ? undefined : inventoriesOf(target), goal.stored, heading);
+  const ledger = new WorkingInventory(options.dryRun ? undefined : inventoriesOf(target), goal.stored, heading);
   for (const [key, entry] of goal.isNew ? ledger.entries : []) {
     if (entry.repairs || entry.refused) ledger.entries.set(key, { ...entry, repairs: undefined, refused: undefined });
   }
@@ -114,8 +114,8 @@ function startPass(
     replaceable: new Set(),
     changes: new Map(),
     unanswered: new Set(),
-    controllers: new Controllers(target.client, rendering.manifests),
-    neighbours: new Neighbours(hub, target),
+    controllers: new FieldControllers(target.tenantClient, rendering.manifests),
+    neighbours: new OtherBundles(hub, target),
     ownAccess: new OwnAccess(target),
   };
 }
@@ -126,18 +126,18 @@ export async function converge(hub: Hub, target: Target, goal: Goal, options: Pa
   const before = goal.stored?.inventory;
   const rendering = await renderFor(target, snapshot, before?.entries);
   const { manifests, namespaces } = rendering;
-  const dependencies = new Dependencies(snapshot.settings, rendering.kinds, manifests);
+  const dependencies = new DependencyChecker(snapshot.settings, rendering.kinds, manifests);
   const pass = startPass(hub, target, goal, options, rendering, dependencies);
 
   const hasNewChecks = toJson(before?.healthChecks) !== toJson(pass.healthChecks);
-  const rounds = roundsOf(manifests, (manifest) => dependencies.keysOf(manifest));
+  const rounds = orderManifests(manifests, (manifest) => dependencies.keysOf(manifest));
   const edits = earlyEdits(pass, rounds, dependencies);
-  await survey(pass, edits, {}, hasNewChecks);
+  await readLive(pass, edits, {}, hasNewChecks);
   const early = new Set(edits.every(({ key }) => isMarkedFor(pass.key, pass.live.get(key))) ? edits : []);
   const { entries } = pass.ledger;
   const holds: Holds = new Map();
   const execution = (isEarly: boolean): Promise<void> =>
-    execute(
+    applyAll(
       pass,
       narrowed(rounds, (manifest) => early.has(manifest) === isEarly),
       dependencies,
@@ -146,15 +146,15 @@ export async function converge(hub: Hub, target: Target, goal: Goal, options: Pa
   const editing = execution(true);
   const surveyAll = async (): Promise<void> => {
     if (early.size > 0) await headStartFor(editing);
-    await survey(pass, manifests, { entries, sought: dependencies.sought() }, hasNewChecks);
+    await readLive(pass, manifests, { entries, sought: dependencies.sought() }, hasNewChecks);
   };
   await Promise.all([editing, surveyAll(), dependencies.readBundles(pass)]);
-  if (await rebuildIfLost(pass, goal)) await survey(pass, manifests, { entries }, true);
+  if (await rebuildIfLost(pass, goal)) await readLive(pass, manifests, { entries }, true);
   await fenceOffLateWrites(pass, manifests);
   for (const key of pass.ledger.unansweredDeletions) pass.unanswered.add(key);
   markUnwanted(pass, goal, rendering);
   if (pass.live.values().some((live) => live.state === 'unreadable' && live.cause.code === 404))
-    target.connection.discovery.forget();
+    target.connection.discovery.invalidate();
 
   const observed = options.dryRun ? new Map(pass.live) : pass.live;
   await execution(false);

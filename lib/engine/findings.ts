@@ -1,4 +1,4 @@
-import { clip } from '../api/conditions.ts';
+import { truncateMessage } from '../api/conditions.ts';
 import type { Finding } from '../api/types.ts';
 import { keyOf, type ObjectRef, shownRef } from '../kube/objects.ts';
 import { redact, secretValuesOf } from '../redact/redact.ts';
@@ -37,7 +37,7 @@ export function secrecyOf({ snapshot, rendering, pass }: Convergence): Secrecy {
   };
   const valuesFor = (ref: ObjectRef): string[] => {
     const live = pass.live.get(keyOf(ref));
-    const objects = [manifestOf(ref)?.object, live?.state === 'present' ? live.whole : undefined];
+    const objects = [manifestOf(ref)?.object, live?.state === 'present' ? live.object : undefined];
     return [
       ...inputValues,
       ...(manifestOf(ref)?.derived ?? []),
@@ -61,7 +61,7 @@ export function findingsOf(convergence: Convergence): Findings {
       reason,
       // Masking scans every secret input, and of thousands of findings only the first few are shown.
       get message(): string {
-        masked ??= clip(secrecy.mask(ref, clip(message, 8 * LONGEST_FINDING)), LONGEST_FINDING);
+        masked ??= truncateMessage(secrecy.mask(ref, truncateMessage(message, 8 * LONGEST_FINDING)), LONGEST_FINDING);
         return masked;
       },
     };

@@ -8,9 +8,9 @@ import {
   fieldsOf,
   HEALTHY,
   type Health,
+  type HealthRule,
   itemsOf,
   progressing,
-  type Rule,
   type Subject,
   UNSEEN,
   withReason,
@@ -21,7 +21,7 @@ function loadBalancer({ status }: Subject): Health {
   return itemsOf(fieldsOf(status.loadBalancer).ingress).length > 0 ? HEALTHY : progressing('no address yet');
 }
 
-function phases(healthy: readonly unknown[], broken?: string): Rule {
+function phases(healthy: readonly unknown[], broken?: string): HealthRule {
   return ({ status: { phase } }) => {
     if (healthy.includes(phase)) return HEALTHY;
     const message = withReason(`not ${healthy.join(' or ')}`, phase);
@@ -66,7 +66,7 @@ function autoscaler(subject: Subject): Health {
 }
 
 /** By `groupKind`. A kind of Kubernetes' own that is not here is healthy once it exists. */
-export const BUILT_IN: ReadonlyMap<string, Rule> = new Map<string, Rule>([
+export const BUILT_IN: ReadonlyMap<string, HealthRule> = new Map<string, HealthRule>([
   ['Deployment.apps', deployment],
   ['StatefulSet.apps', statefulSet],
   ['DaemonSet.apps', daemonSet],

@@ -6,10 +6,10 @@ import {
   fieldsOf,
   HEALTHY,
   type Health,
+  type HealthRule,
   isStale,
   itemsOf,
   progressing,
-  type Rule,
   type Subject,
   suspended,
   UNSEEN,
@@ -100,14 +100,14 @@ function argoApplication({ status }: Subject): Health {
   return verdict === 'Degraded' ? failed(message) : progressing(message);
 }
 
-const RULES: readonly (readonly [groupKind: RegExp, rule: Rule])[] = [
+const RULES: readonly (readonly [groupKind: RegExp, rule: HealthRule])[] = [
   [/^\w*Policy\.policy\.open-cluster-management\.io$/, compliance],
   [/^\w+Route\.gateway\.networking\.k8s\.io$/, route],
   [/^Application\.argoproj\.io$/, argoApplication],
 ];
 
 /** The rule of a custom kind that does not use the usual conditions. */
-export function specialRule(groupKind: string): Rule | undefined {
+export function specialRule(groupKind: string): HealthRule | undefined {
   return RULES.find(([pattern]) => pattern.test(groupKind))?.[1];
 }
 

@@ -18,7 +18,7 @@ export interface Subject {
   readonly status: Fields;
 }
 
-export type Rule = (subject: Subject) => Health;
+export type HealthRule = (subject: Subject) => Health;
 
 export const HEALTHY: Health = { state: 'Healthy' };
 export const UNSEEN: Health = { state: 'Progressing', message: 'its controller has not seen this generation yet' };

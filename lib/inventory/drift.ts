@@ -2,40 +2,40 @@ import type { HealthCheck } from '../api/types.ts';
 import { digestOf, toJson } from '../base/json.ts';
 import { type Health, healthOf } from '../health/health.ts';
 import { fingerprintOf } from '../kube/managed-fields.ts';
-import { stampOf } from '../kube/object-version.ts';
+import { objectVersion } from '../kube/object-version.ts';
 import type { KubeObject, Metadata } from '../kube/objects.ts';
 import type { Observed } from '../kube/observe.ts';
 import type { Entry } from './inventory.ts';
-import { type Controllers, digestAt } from './shared-fields.ts';
+import { digestAt, type FieldControllers } from './shared-fields.ts';
 
 type Checks = readonly HealthCheck[] | undefined;
 
 /** As an entry holds it: undefined when healthy. */
-export function troubleOf(live: KubeObject, checks: Checks, hasStatus: boolean | undefined): Health | undefined {
+export function unhealthyStatus(live: KubeObject, checks: Checks, hasStatus: boolean | undefined): Health | undefined {
   const health = healthOf(live, checks, hasStatus);
   return health.state === 'Healthy' ? undefined : health;
 }
 
 function hasOtherHealth(entry: Entry, live: KubeObject, checks: Checks): boolean {
-  return toJson(troubleOf(live, checks, entry.hasStatus)) !== toJson(entry.health);
+  return toJson(unhealthyStatus(live, checks, entry.hasStatus)) !== toJson(entry.health);
 }
 
 /** For an object that does not have our manifest: changes with anything but its status. */
-export function heldStampOf(metadata: Metadata): string {
-  return digestOf([stampOf({ metadata }).version, metadata.finalizers]).slice(0, 16);
+export function specVersion(metadata: Metadata): string {
+  return digestOf([objectVersion({ metadata }).version, metadata.finalizers]).slice(0, 16);
 }
 
 /** The shared fields that no longer have the value that we want. */
-export function movedFields({ shared = {} }: Entry, live: KubeObject): string[] {
+export function changedSharedFields({ shared = {} }: Entry, live: KubeObject): string[] {
   return Object.keys(shared).filter(
     (pointer) => shared[pointer] !== null && shared[pointer] !== digestAt(live, pointer),
   );
 }
 
 /** Whether something of ours has changed on the object since it was applied, other than by a controller's right. */
-export async function hasDrifted(entry: Entry, live: KubeObject, controllers: Controllers): Promise<boolean> {
+export async function hasDrifted(entry: Entry, live: KubeObject, controllers: FieldControllers): Promise<boolean> {
   if (fingerprintOf(live, Object.keys(entry.shared ?? {})) !== entry.fingerprint) return true;
-  const moved = movedFields(entry, live);
+  const moved = changedSharedFields(entry, live);
   return (await controllers.holding(live, moved)).length < moved.length;
 }
 
@@ -44,10 +44,10 @@ export async function isOutdated(
   entry: Entry,
   live: Observed,
   checks: Checks,
-  controllers: Controllers,
+  controllers: FieldControllers,
 ): Promise<boolean> {
   if (live.state === 'unreadable') return false;
-  const whole = live.state === 'present' ? live.whole : undefined;
+  const whole = live.state === 'present' ? live.object : undefined;
   switch (entry.state) {
     case 'intent':
       return false;
@@ -58,7 +58,7 @@ export async function isOutdated(
       return whole === undefined;
     case 'held':
       if (!whole) return entry.stamp !== undefined;
-      return heldStampOf(whole.metadata) !== entry.stamp || hasOtherHealth(entry, whole, checks);
+      return specVersion(whole.metadata) !== entry.stamp || hasOtherHealth(entry, whole, checks);
     default:
       if (!whole) return !entry.expires || (entry.health !== undefined && entry.health.state !== 'Failed');
       if (hasOtherHealth(entry, whole, checks)) return true;

@@ -7,7 +7,7 @@ import type { LabelSelector } from '../kube/selector.ts';
 import type { Policy } from '../manifests/policy.ts';
 
 /** How long an unanswered create may take to land: a pass's deadline, then the API server's limit on one request. */
-export const LANDING_MS = 120_000;
+export const LATE_WRITE_MS = 120_000;
 
 export type EntryState =
   /** The manifest is on the object. */
@@ -69,7 +69,7 @@ export interface Entry extends ObjectRef {
 }
 
 /** An object that manifests depend on, and what the last pass made of it. */
-export interface Awaited extends ObjectRef {
+export interface AwaitedObject extends ObjectRef {
   readonly plural: string;
   readonly ready?: string;
   readonly hasStatus?: boolean;
@@ -93,7 +93,7 @@ export interface Inventory {
   readonly provenance: Provenance;
   readonly entries: readonly Entry[];
   readonly healthChecks?: readonly HealthCheck[];
-  readonly awaited?: readonly Awaited[];
+  readonly awaited?: readonly AwaitedObject[];
   readonly namespaces?: { readonly selector: LabelSelector; readonly digest: string };
   /** The keys of objects for which a delete or a hand-over may be under way. */
   readonly deleting?: readonly string[];

@@ -2,11 +2,11 @@ import type { HealthCheck } from '../api/types.ts';
 import { testObject } from '../cel/expression.ts';
 import { healthOf } from '../health/health.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import type { Awaited } from './inventory.ts';
+import type { AwaitedObject } from './inventory.ts';
 
 /** Undefined when the dependency is met. An expression that fails may be a typo, so its verdict is uncertain. */
 export function whyUnmet(
-  awaited: Pick<Awaited, 'ready' | 'hasStatus'>,
+  awaited: Pick<AwaitedObject, 'ready' | 'hasStatus'>,
   live: KubeObject | undefined,
   checks: readonly HealthCheck[] | undefined,
 ): Unmet | undefined {

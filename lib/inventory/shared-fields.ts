@@ -67,7 +67,7 @@ function scaledKey(autoscaler: KubeObject, namespace: string | undefined): strin
 }
 
 /** Tells which contested fields a controller has. It lists a namespace's autoscalers once, and only when asked. */
-export class Controllers {
+export class FieldControllers {
   readonly #client: KubeClient;
   readonly #planned: ReadonlySet<string>;
   readonly #scaled = new Map<string | undefined, Promise<Set<string>>>();

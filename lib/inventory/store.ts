@@ -1,8 +1,16 @@
 import { ADMIN_NAMESPACE, type DeliveryKey, deliveryId, hashedName, LABEL } from '../api/names.ts';
-import { cacheOf } from '../base/cache.ts';
+import { newCache } from '../base/cache.ts';
 import { digest } from '../base/json.ts';
-import { blobsOf, compress, Damaged, decompress, deleteSecrets, readBlobs, writeBlobs } from '../blobs/blobs.ts';
-import { guardOf, type KubeClient, type ReadOptions } from '../kube/client.ts';
+import {
+  blobsOf,
+  CorruptDataError,
+  compress,
+  decompress,
+  deleteSecrets,
+  readBlobs,
+  writeBlobs,
+} from '../blobs/blobs.ts';
+import { type KubeClient, preconditionsOf, type ReadOptions } from '../kube/client.ts';
 import { ignoring, isGone } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, NAMESPACES, SECRETS } from '../kube/paths.ts';
@@ -12,7 +20,7 @@ import type { Inventory } from './inventory.ts';
 const FORMAT = '1';
 
 /** An inventory is on the target. In Report mode, which writes nothing there, what was seen is kept on the hub. */
-export type Holds = 'inventory' | 'report';
+export type SecretRole = 'inventory' | 'report';
 
 export interface StoredInventory {
   readonly metadata: Metadata;
@@ -20,16 +28,16 @@ export interface StoredInventory {
   /** Undefined when it is damaged, which is as good as lost. */
   readonly inventory?: Inventory;
   /** A later version of kubeferry wrote it, so it must not be touched. */
-  readonly isFromTheFuture?: boolean;
+  readonly isNewerFormat?: boolean;
 }
 
-export function inventoryName(holds: Holds, key: DeliveryKey): string {
+export function inventoryName(holds: SecretRole, key: DeliveryKey): string {
   return hashedName(`${holds}.${key.bundle}`, deliveryId(key));
 }
 
 const BYTES_PER_ENTRY = 600;
 /** What was written lately, by the digest of its packed bytes: the next pass mostly finds just that. */
-const written = cacheOf<{ readonly client: KubeClient; readonly inventory: Inventory }>(
+const written = newCache<{ readonly client: KubeClient; readonly inventory: Inventory }>(
   16 << 20,
   ({ inventory }) => (inventory.entries.length + 1) * BYTES_PER_ENTRY,
 );
@@ -38,9 +46,9 @@ const written = cacheOf<{ readonly client: KubeClient; readonly inventory: Inven
 export class InventoryStore {
   readonly #client: KubeClient;
   readonly #namespace: string;
-  readonly #holds: Holds;
+  readonly #holds: SecretRole;
 
-  constructor(client: KubeClient, namespace: string, holds: Holds = 'inventory') {
+  constructor(client: KubeClient, namespace: string, holds: SecretRole = 'inventory') {
     this.#client = client;
     this.#namespace = namespace;
     this.#holds = holds;
@@ -61,17 +69,17 @@ export class InventoryStore {
   async open(secret: Secret): Promise<StoredInventory> {
     const data = dataOf(secret);
     const stored = {
-      metadata: { ...guardOf(secret.metadata), name: secret.metadata.name },
+      metadata: { ...preconditionsOf(secret.metadata), name: secret.metadata.name },
       blobs: data.get('blobs')?.toString().split(' ') ?? [],
     };
-    if (Number(data.get('format')) > Number(FORMAT)) return { ...stored, isFromTheFuture: true };
+    if (Number(data.get('format')) > Number(FORMAT)) return { ...stored, isNewerFormat: true };
     try {
       const bytes = data.get('inventory') ?? (await readBlobs(this.#client, this.#namespace, stored.blobs));
       const known = written.get(digest(bytes));
       const inventory: Inventory = known?.client === this.#client ? known.inventory : JSON.parse(decompress(bytes));
       return Array.isArray(inventory.entries) ? { ...stored, inventory } : stored;
     } catch (error) {
-      if (error instanceof Damaged || error instanceof SyntaxError) return stored;
+      if (error instanceof CorruptDataError || error instanceof SyntaxError) return stored;
       throw error;
     }
   }
@@ -90,7 +98,7 @@ export class InventoryStore {
     };
     const content: Record<string, Buffer> =
       blobs.length > 0 ? { blobs: Buffer.from(names.join(' ')) } : { inventory: bytes };
-    const metadata = { name: at.name, labels, ...(before && guardOf(before.metadata)) };
+    const metadata = { name: at.name, labels, ...(before && preconditionsOf(before.metadata)) };
     const secret = secretOf(metadata, `kubeferry.dev/${this.#holds}`, { format: Buffer.from(FORMAT), ...content });
     const send = async (): Promise<HasMetadata> => {
       await writeBlobs(
@@ -131,6 +139,6 @@ export class InventoryStore {
 }
 
 /** The watcher acts on a report with the cluster's own rights, so reports are kept where no tenant can write. */
-export function reportsOn(hub: KubeClient): InventoryStore {
+export function reportStore(hub: KubeClient): InventoryStore {
   return new InventoryStore(hub, ADMIN_NAMESPACE, 'report');
 }

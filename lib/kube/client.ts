@@ -59,9 +59,9 @@ interface List<T> {
 }
 
 /** What was observed of an object. A request can outlive its pass, so every update and delete carries it. */
-export type Guard = Pick<Metadata, 'uid' | 'resourceVersion'>;
+export type Preconditions = Pick<Metadata, 'uid' | 'resourceVersion'>;
 
-export function guardOf({ uid, resourceVersion }: Guard): Guard {
+export function preconditionsOf({ uid, resourceVersion }: Preconditions): Preconditions {
   return { uid, resourceVersion };
 }
 
@@ -172,8 +172,13 @@ export class KubeClient {
   }
 
   /** A forced server-side apply: over the object that was observed, or with no guard, only where there is none. */
-  apply<T extends HasMetadata>(at: Location, object: T, guard: Guard | undefined, options?: WriteOptions): Promise<T> {
-    const metadata = { ...object.metadata, ...guardOf(guard ?? { resourceVersion: CREATE_ONLY_VERSION }) };
+  apply<T extends HasMetadata>(
+    at: Location,
+    object: T,
+    guard: Preconditions | undefined,
+    options?: WriteOptions,
+  ): Promise<T> {
+    const metadata = { ...object.metadata, ...preconditionsOf(guard ?? { resourceVersion: CREATE_ONLY_VERSION }) };
     // An apply refuses unknown fields anyway. Validation would parse it a second time for duplicate keys, which it cannot have.
     const query = { force: 'true', fieldValidation: 'Ignore' };
     return this.#write('PATCH', at, { ...object, metadata }, 'application/apply-patch+yaml', options, query);
@@ -182,16 +187,16 @@ export class KubeClient {
   mergePatch<T extends HasMetadata = KubeObject>(
     at: Location,
     patch: { readonly metadata?: object; readonly [field: string]: unknown },
-    guard: Guard,
+    guard: Preconditions,
     options?: WriteOptions,
   ): Promise<T> {
-    const body = { ...patch, metadata: { ...patch.metadata, ...guardOf(guard) } };
+    const body = { ...patch, metadata: { ...patch.metadata, ...preconditionsOf(guard) } };
     return this.#write('PATCH', at, body, 'application/merge-patch+json', options);
   }
 
   /** False when the object has changed or gone since it was read. */
   async writeStatus(at: Location, object: HasMetadata & Pick<KubeObject, 'kind'>, status: unknown): Promise<boolean> {
-    const metadata = { name: at.name, namespace: at.namespace, ...guardOf(object.metadata) };
+    const metadata = { name: at.name, namespace: at.namespace, ...preconditionsOf(object.metadata) };
     const body = { apiVersion: at.apiVersion, kind: object.kind, metadata, status };
     // During an upgrade the CRDs may be older than the functions.
     const [options, query] = [{ metadataOnly: true }, { fieldValidation: 'Ignore' }];
@@ -202,11 +207,11 @@ export class KubeClient {
   /** Gives the object back if it may still exist, and undefined once the server says that it is gone. */
   async delete(
     at: Location,
-    guard: Guard,
+    guard: Preconditions,
     options: WriteOptions & { readonly propagation?: 'Background' | 'Orphan' } = {},
   ): Promise<KubeObject | undefined> {
     const body = {
-      preconditions: guardOf(guard),
+      preconditions: preconditionsOf(guard),
       propagationPolicy: options.propagation ?? 'Background',
       dryRun: options.dryRun ? ['All'] : undefined,
     };

@@ -6,7 +6,7 @@ import type { Resource } from './paths.ts';
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 const KEPT_MS = 10 * 60_000;
 
-export interface ServedKind extends Resource {
+export interface RESTMapping extends Resource {
   readonly kind: string;
   readonly namespaced: boolean;
   readonly hasStatus: boolean;
@@ -34,14 +34,14 @@ interface GroupList {
 type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
 
 /** The kinds that a cluster serves, as of one moment. */
-export class Catalog {
+export class RESTMapper {
   /** The preferred version comes first. */
-  readonly #versions: Map<string, ServedKind[]>;
-  readonly #byKind: Map<string, ServedKind[]>;
+  readonly #versions: Map<string, RESTMapping[]>;
+  readonly #byKind: Map<string, RESTMapping[]>;
   readonly #staleGroups = new Set<string>();
 
   constructor(lists: readonly GroupList[]) {
-    const served: ServedKind[] = [];
+    const served: RESTMapping[] = [];
     for (const { metadata, versions = [] } of lists.flatMap((list) => list.items ?? [])) {
       for (const { version, freshness, resources = [] } of versions) {
         if (freshness === 'Stale') this.#staleGroups.add(metadata.name ?? '');
@@ -61,12 +61,12 @@ export class Catalog {
     this.#byKind = Map.groupBy(served, ({ kind }) => kind);
   }
 
-  exactly(type: Typed): ServedKind | undefined {
+  exactly(type: Typed): RESTMapping | undefined {
     return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
   }
 
   /** The version asked for, or else the preferred one: they are views of the same objects. */
-  inAnyVersion(type: Typed): ServedKind | undefined {
+  inAnyVersion(type: Typed): RESTMapping | undefined {
     return this.exactly(type) ?? this.#versions.get(groupKind(type))?.[0];
   }
 
@@ -75,7 +75,7 @@ export class Catalog {
     return this.#staleGroups.has(groupOf(apiVersion));
   }
 
-  kinds(): ServedKind[] {
+  kinds(): RESTMapping[] {
     return [...this.#versions.values()].flatMap((versions) => versions.slice(0, 1));
   }
 }
@@ -83,38 +83,38 @@ export class Catalog {
 /** Aggregated discovery: two requests, neither of which a dead aggregated API can fail. */
 export class Discovery {
   readonly #client: KubeClient;
-  #known: { readonly catalog: Promise<Catalog>; readonly at: number } | undefined;
+  #known: { readonly catalog: Promise<RESTMapper>; readonly at: number } | undefined;
 
   constructor(client: KubeClient) {
     this.#client = client;
   }
 
   /** A catalog that is either fresh or has every one of `types`. */
-  async covering(types: readonly Typed[]): Promise<Catalog> {
+  async mapperFor(types: readonly Typed[]): Promise<RESTMapper> {
     const known = this.#known && Date.now() - this.#known.at < KEPT_MS ? await this.#known.catalog : undefined;
     return known && types.every((type) => known.exactly(type)) ? known : this.#read();
   }
 
-  forget(): void {
+  invalidate(): void {
     this.#known = undefined;
   }
 
-  #read(): Promise<Catalog> {
+  #read(): Promise<RESTMapper> {
     const read = async (path: string): Promise<GroupList> => {
       const list = await this.#client.request<GroupList>('GET', path, { accept: `${AGGREGATED},application/json` });
       // An older server's answer would read as a cluster that serves no kind at all.
       if (list.kind === 'APIGroupDiscoveryList') return list;
       throw new Unreachable('Connection', 'it has no aggregated discovery: kubeferry needs Kubernetes 1.30 or later');
     };
-    const catalog = Promise.all([read('/api'), read('/apis')]).then((lists) => new Catalog(lists));
+    const catalog = Promise.all([read('/api'), read('/apis')]).then((lists) => new RESTMapper(lists));
     this.#known = { catalog, at: Date.now() };
-    catalog.catch(() => this.forget());
+    catalog.catch(() => this.invalidate());
     return catalog;
   }
 }
 
 /** Nothing is known of a kind whose aggregated API server is down, so it is not taken for one that is not served. */
-export function staleGroup(apiVersion: string): ApiError {
+export function staleGroupError(apiVersion: string): ApiError {
   return new ApiError(
     503,
     JSON.stringify({ kind: 'Status', message: `the aggregated API ${apiVersion} is not answering` }),

@@ -1,6 +1,6 @@
 import { isRecord } from '../base/json.ts';
 
-export interface Cause {
+export interface StatusCause {
   readonly reason?: string;
   readonly field?: string;
   readonly message?: string;
@@ -9,7 +9,7 @@ export interface Cause {
 interface Status {
   readonly reason?: string;
   readonly message?: string;
-  readonly details?: { readonly name?: string; readonly kind?: string; readonly causes?: readonly Cause[] };
+  readonly details?: { readonly name?: string; readonly kind?: string; readonly causes?: readonly StatusCause[] };
 }
 
 function parseStatus(body: string): Status | undefined {

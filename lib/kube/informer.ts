@@ -11,7 +11,7 @@ const LONGEST_PAUSE_MS = 10_000;
 /** A watch that ends sooner than this has not been working, and is not reopened without a pause. */
 const SHORTEST_WATCH_MS = 1000;
 
-export interface MirrorOptions<T, V>
+export interface InformerOptions<T, V>
   extends Pick<ListOptions, 'labelSelector' | 'fieldSelector' | 'metadataOnly' | 'cached'> {
   readonly signal: AbortSignal;
   readonly silenceMs?: number;
@@ -29,21 +29,21 @@ interface WatchEvent<T> {
   readonly object: T & { readonly code?: number };
 }
 
-export function mirrorKey({ namespace, name }: { readonly namespace?: string; readonly name: string }): string {
+export function namespacedName({ namespace, name }: { readonly namespace?: string; readonly name: string }): string {
   return `${namespace ?? ''}/${name}`;
 }
 
 /** Keeps a summary of each object of a collection current, by list and watch, until its signal aborts. */
-export class Mirror<T extends HasMetadata, V> {
+export class Informer<T extends HasMetadata, V> {
   /** Resolves at the first list, or when the mirror stops. */
   readonly synced: Promise<void>;
   readonly #client: KubeClient;
   readonly #of: Collection;
-  readonly #options: MirrorOptions<T, V>;
+  readonly #options: InformerOptions<T, V>;
   #items = new Map<string, { readonly version?: string; readonly summary: V }>();
   #hasListed = false;
 
-  constructor(client: KubeClient, of: Collection, options: MirrorOptions<T, V>) {
+  constructor(client: KubeClient, of: Collection, options: InformerOptions<T, V>) {
     this.#client = client;
     this.#of = of;
     this.#options = options;
@@ -106,7 +106,7 @@ export class Mirror<T extends HasMetadata, V> {
     for await (const page of this.#client.pages<T>(this.#of, options)) {
       listVersion = page.resourceVersion;
       for (const item of page.items) {
-        items.set(mirrorKey(item.metadata), { version: item.metadata.resourceVersion, summary: summarize(item) });
+        items.set(namespacedName(item.metadata), { version: item.metadata.resourceVersion, summary: summarize(item) });
       }
     }
     const isFirst = !this.#hasListed;
@@ -139,7 +139,7 @@ export class Mirror<T extends HasMetadata, V> {
   }
 
   #record(isDeleted: boolean, object: T): void {
-    const key = mirrorKey(object.metadata);
+    const key = namespacedName(object.metadata);
     const before = this.get(key);
     if (isDeleted) this.#items.delete(key);
     else this.#items.set(key, { version: object.metadata.resourceVersion, summary: this.#options.summarize(object) });

@@ -2,14 +2,14 @@ import { digestOf } from '../base/json.ts';
 import type { HasMetadata, Metadata } from './objects.ts';
 
 /** All that must be known of an object on the hub to tell whether a source has changed. */
-export interface Stamp {
+export interface ObjectVersion {
   readonly name: string;
   readonly labels?: Record<string, string>;
   readonly version: string;
 }
 
 /** Where a kind has a generation, a status write leaves the stamp as it is. */
-export function stampOf({ metadata }: HasMetadata): Stamp {
+export function objectVersion({ metadata }: HasMetadata): ObjectVersion {
   const { name, uid, generation, resourceVersion, labels, annotations, deletionTimestamp }: Metadata = metadata;
   const version = generation
     ? digestOf([uid, generation, labels, annotations, deletionTimestamp])

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { KubeClient } from './client.ts';
 import { ApiError, hasCode } from './errors.ts';
-import { mirrorKey } from './informer.ts';
+import { namespacedName } from './informer.ts';
 import type { HasMetadata, KubeObject, Metadata } from './objects.ts';
 import type { Location } from './paths.ts';
 
@@ -13,26 +13,26 @@ const AT_ONCE = 32;
 
 export type Observed =
   | { readonly state: 'absent' }
-  | { readonly state: 'present'; readonly metadata: Metadata; readonly whole?: KubeObject }
+  | { readonly state: 'present'; readonly metadata: Metadata; readonly object?: KubeObject }
   | { readonly state: 'unreadable'; readonly cause: ApiError };
 
 export type Present = Extract<Observed, { state: 'present' }>;
 
 export const ABSENT: Observed = { state: 'absent' };
 
-export interface Sought {
+export interface ObjectRequest {
   readonly key: string;
   readonly at: Location;
 }
 
-export function seen(whole: KubeObject): Present {
-  return { state: 'present', metadata: whole.metadata, whole };
+export function present(whole: KubeObject): Present {
+  return { state: 'present', metadata: whole.metadata, object: whole };
 }
 
 export async function observeOne(client: KubeClient, at: Location): Promise<Observed> {
   try {
     const whole = await client.get(at);
-    return whole ? seen(whole) : ABSENT;
+    return whole ? present(whole) : ABSENT;
   } catch (cause) {
     if (cause instanceof ApiError) return { state: 'unreadable', cause };
     throw cause;
@@ -56,9 +56,9 @@ async function scan(
   let allowance = Math.max(500, sought.size * (metadataOnly ? 20 : 4));
   const pageSize = Math.min(allowance, metadataOnly ? 5000 : 500);
   const take = (item: HasMetadata): void => {
-    const key = sought.get(mirrorKey(item.metadata));
-    if (key) found.set(key, metadataOnly ? { state: 'present', metadata: item.metadata } : seen(item as KubeObject));
-    sought.delete(mirrorKey(item.metadata));
+    const key = sought.get(namespacedName(item.metadata));
+    if (key) found.set(key, metadataOnly ? { state: 'present', metadata: item.metadata } : present(item as KubeObject));
+    sought.delete(namespacedName(item.metadata));
   };
   for await (const { items, isLast } of client.pages<HasMetadata>(at, { metadataOnly, pageSize })) {
     items.forEach(take);
@@ -70,8 +70,8 @@ async function scan(
 }
 
 /** False if the list did not settle them all. One that is forbidden leaves room for narrower reads. */
-async function readByList(reader: Reader, at: Location, group: readonly Sought[]): Promise<boolean> {
-  const sought = new Map(group.map(({ key, at: one }) => [mirrorKey(one), key]));
+async function readByList(reader: Reader, at: Location, group: readonly ObjectRequest[]): Promise<boolean> {
+  const sought = new Map(group.map(({ key, at: one }) => [namespacedName(one), key]));
   const rest = await scan(reader, at, sought).then(
     (isComplete) => (isComplete ? ABSENT : undefined),
     (cause: unknown): Observed | undefined => {
@@ -85,7 +85,7 @@ async function readByList(reader: Reader, at: Location, group: readonly Sought[]
 }
 
 /** Reads objects of one kind: by one list if it can, else by a list for each namespace, else one by one. */
-async function readKind(reader: Reader, group: readonly Sought[]): Promise<void> {
+async function readKind(reader: Reader, group: readonly ObjectRequest[]): Promise<void> {
   const { client, limit, found } = reader;
   const [first] = group;
   const namespaces = Map.groupBy(group, ({ at }) => at.namespace);
@@ -93,7 +93,7 @@ async function readKind(reader: Reader, group: readonly Sought[]): Promise<void>
     const at = { ...first.at, namespace: namespaces.size === 1 ? first.at.namespace : undefined };
     if (await limit(() => readByList(reader, at, group))) return;
   }
-  const unsettled = (some: readonly Sought[]): Sought[] => some.filter(({ key }) => !found.has(key));
+  const unsettled = (some: readonly ObjectRequest[]): ObjectRequest[] => some.filter(({ key }) => !found.has(key));
   await Promise.all<unknown>(
     namespaces.size > 1
       ? namespaces.values().map((some) => readKind(reader, unsettled(some)))
@@ -107,12 +107,12 @@ async function readKind(reader: Reader, group: readonly Sought[]): Promise<void>
  */
 export async function observe(
   client: KubeClient,
-  sought: readonly Sought[],
+  sought: readonly ObjectRequest[],
   needsWhole?: (key: string, metadata: Metadata) => boolean,
 ): Promise<Map<string, Observed>> {
   const limit = pLimit(AT_ONCE);
   const spansNamespaces = new Set(sought.map(({ at }) => `${at.plural}/${at.namespace}`)).size > LISTS;
-  const read = async (group: readonly Sought[], metadataOnly: boolean): Promise<Map<string, Observed>> => {
+  const read = async (group: readonly ObjectRequest[], metadataOnly: boolean): Promise<Map<string, Observed>> => {
     const found = new Map<string, Observed>();
     await readKind({ client, limit, metadataOnly, spansNamespaces, found }, group);
     return found;
@@ -124,7 +124,7 @@ export async function observe(
       const first = await read(group, needsWhole !== undefined);
       const partial = group.filter(({ key }) => {
         const live = first.get(key);
-        return live?.state === 'present' && !live.whole && needsWhole?.(key, live.metadata);
+        return live?.state === 'present' && !live.object && needsWhole?.(key, live.metadata);
       });
       for (const [key, live] of [...first, ...(await read(partial, false))]) observed.set(key, live);
     }),

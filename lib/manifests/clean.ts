@@ -3,7 +3,7 @@ import { isRecord } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LAST_APPLIED } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
-import { Fault } from '../yaml/budget.ts';
+import { ParseError } from '../yaml/budget.ts';
 import { setField } from '../yaml/parse.ts';
 import { narrow } from '../yaml/scalars.ts';
 import { checkAnnotations } from './policy.ts';
@@ -42,7 +42,8 @@ function isTemplate(text: string): boolean {
  */
 function copy(value: unknown, keepsNulls?: readonly string[] | true): unknown {
   if (typeof value === 'bigint') return narrow(value);
-  if (typeof value === 'number' && !Number.isFinite(value)) throw new Fault('a number is infinite or not a number');
+  if (typeof value === 'number' && !Number.isFinite(value))
+    throw new ParseError('a number is infinite or not a number');
   if (Array.isArray(value)) return value.map((item) => copy(item, keepsNulls));
   return isRecord(value) ? copyFields(value, keepsNulls) : value;
 }
@@ -65,19 +66,21 @@ function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
 
 function checkType(object: Fields, field: string, pattern: RegExp): void {
   const value = object[field];
-  if (value === undefined || value === '') throw new Fault(`the object has no ${field}`);
-  if (typeof value !== 'string' || !pattern.test(value)) throw new Fault(`${field} is not well formed`);
+  if (value === undefined || value === '') throw new ParseError(`the object has no ${field}`);
+  if (typeof value !== 'string' || !pattern.test(value)) throw new ParseError(`${field} is not well formed`);
 }
 
 function checkName(metadata: Fields, field: 'name' | 'namespace'): void {
   const name = metadata[field];
-  if (typeof name !== 'string') throw new Fault(`metadata.${field} must be a string; put it in quotes`);
+  if (typeof name !== 'string') throw new ParseError(`metadata.${field} must be a string; put it in quotes`);
   if (isTemplate(name)) return;
   if (HELM_ACTION.test(name)) {
-    throw new Fault(`metadata.${field} looks like an unrendered Helm template; render it first with \`helm template\``);
+    throw new ParseError(
+      `metadata.${field} looks like an unrendered Helm template; render it first with \`helm template\``,
+    );
   }
   if (!isPathSegment(name) || !name.isWellFormed()) {
-    throw new Fault(`metadata.${field} cannot be part of a URL: it may not be . or .., or hold / or %`);
+    throw new ParseError(`metadata.${field} cannot be part of a URL: it may not be . or .., or hold / or %`);
   }
 }
 
@@ -85,12 +88,14 @@ function cleanStrings(metadata: Fields, field: 'labels' | 'annotations'): void {
   const strings = metadata[field];
   if (strings === undefined) return;
   if (typeof strings === 'string' && field === 'labels' && isTemplate(strings)) return;
-  if (!isRecord(strings)) throw new Fault(`metadata.${field} must be a mapping`);
+  if (!isRecord(strings)) throw new ParseError(`metadata.${field} must be a mapping`);
   for (const key of LEFT_BY_AN_EXPORT[field]) if (key in strings) delete strings[key];
   const keys = Object.keys(strings);
   const wrong = keys.find((key) => typeof strings[key] !== 'string');
   if (wrong !== undefined) {
-    throw new Fault(`metadata.${field}[${JSON.stringify(wrong.slice(0, 100))}] must be a string; put it in quotes`);
+    throw new ParseError(
+      `metadata.${field}[${JSON.stringify(wrong.slice(0, 100))}] must be a string; put it in quotes`,
+    );
   }
   if (keys.length === 0) delete metadata[field];
 }
@@ -99,7 +104,7 @@ function cleanMetadata(metadata: unknown): void {
   if (!isRecord(metadata) || metadata.name === undefined || metadata.name === '') {
     const isGenerated = isRecord(metadata) && metadata.generateName !== undefined;
     const hint = isGenerated ? '; generateName alone would make a new object on every pass' : '';
-    throw new Fault(`the object has no metadata.name${hint}`);
+    throw new ParseError(`the object has no metadata.name${hint}`);
   }
   checkName(metadata, 'name');
   if (metadata.namespace === '') delete metadata.namespace;
@@ -115,7 +120,7 @@ export function clean({ status: _, ...parsed }: Fields): KubeObject {
   const fields = copyFields(parsed, parsed.apiVersion === API_VERSION ? OVERRIDE_PATCHES : undefined);
   restoreEmptyAnnotations(parsed.metadata, fields.metadata);
   if (fields.kind === 'Kustomization' && String(fields.apiVersion).startsWith('kustomize.config.k8s.io/')) {
-    throw new Fault('this is a kustomization, not a manifest; build it with -k');
+    throw new ParseError('this is a kustomization, not a manifest; build it with -k');
   }
   checkType(fields, 'kind', KIND);
   checkType(fields, 'apiVersion', GROUP_VERSION);

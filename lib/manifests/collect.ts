@@ -2,16 +2,16 @@ import { LIMITS } from '../api/names.ts';
 import { keyOf, nameOf, refOf } from '../kube/objects.ts';
 import { TOO_MANY_BYTES, TOO_MANY_OBJECTS } from '../yaml/budget.ts';
 import { type Manifest, SourceError } from './manifest.ts';
-import type { Located } from './read.ts';
+import type { SourcedManifest } from './read.ts';
 
-function placeOf({ origin, line }: Located): string {
+function placeOf({ origin, line }: SourcedManifest): string {
   return `${origin}:${line}`;
 }
 
 /** The manifests of a Bundle, in the order read and each object once. Throws SourceError. */
-export function collect(located: readonly Located[]): Manifest[] {
+export function collect(located: readonly SourcedManifest[]): Manifest[] {
   if (located.length === 0) throw new SourceError('there are no manifests: the input is empty');
-  const seen = new Map<string, Located>();
+  const seen = new Map<string, SourcedManifest>();
   const manifests: Manifest[] = [];
   let bytes = 0;
   for (const each of located) {

@@ -1,5 +1,5 @@
 import { isRecord } from '../base/json.ts';
-import { Fault } from '../yaml/budget.ts';
+import { ParseError } from '../yaml/budget.ts';
 import type { Parsed } from '../yaml/parse.ts';
 
 type Fields = Record<string, unknown>;
@@ -10,8 +10,8 @@ interface Place {
   readonly path: string;
 }
 
-export function faultIn({ line, path }: Place, cause: string): Fault {
-  return new Fault(path ? `${path.slice(1)}: ${cause}` : cause, line);
+export function faultIn({ line, path }: Place, cause: string): ParseError {
+  return new ParseError(path ? `${path.slice(1)}: ${cause}` : cause, line);
 }
 
 /** kubectl takes anything with `items` for a list. A named object of another kind is delivered here, not dropped. */

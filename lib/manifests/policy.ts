@@ -1,5 +1,5 @@
 import { closest } from 'fastest-levenshtein';
-import { GROUP, OWNER_ANNOTATION, STEER } from '../api/names.ts';
+import { CONTROL_ANNOTATIONS, GROUP, OWNER_ANNOTATION } from '../api/names.ts';
 import type { BundlePolicy, Dependency } from '../api/types.ts';
 import { groupKind, groupOf, type HasMetadata, type KubeObject } from '../kube/objects.ts';
 import { foreignPolicy, parseWave } from './other-tools.ts';
@@ -89,7 +89,7 @@ const SETTINGS = new Map<string, Setting>([
   [`${PREFIX}absent`, flag('absent')],
   [`${PREFIX}allow-data-loss`, flag('allowDataLoss')],
 ]);
-const STEERING: readonly string[] = Object.values(STEER);
+const STEERING: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
 
 const RECREATE_BY_KIND = new Map<string, Policy['recreate']>([
   ['RoleBinding.rbac.authorization.k8s.io', 'IfImmutable'],

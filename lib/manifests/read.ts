@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { cacheOf } from '../base/cache.ts';
+import { newCache } from '../base/cache.ts';
 import { digest, toJson } from '../base/json.ts';
 import {
-  type Allowance,
-  Fault,
-  newAllowance,
+  newParseBudget,
+  type ParseBudget,
+  ParseError,
   spend,
   spendOn,
   TOO_MANY_BYTES,
@@ -18,7 +18,7 @@ import { entriesOf, faultIn } from './lists.ts';
 import { type Manifest, SourceError } from './manifest.ts';
 import { PolicyError } from './policy.ts';
 
-export interface Located {
+export interface SourcedManifest {
   readonly manifest: Manifest;
   readonly origin: string;
   /** Counted from 1. For inline objects, the position in their list. */
@@ -26,7 +26,7 @@ export interface Located {
 }
 
 /** A manifest, `line` lines below the start of its document. */
-type Found = Omit<Located, 'origin'>;
+type Found = Omit<SourcedManifest, 'origin'>;
 
 interface Reading {
   readonly found: readonly Found[];
@@ -36,7 +36,7 @@ interface Reading {
 }
 
 const BYTES_PER_VALUE = 64;
-const readings = cacheOf<Reading>(
+const readings = newCache<Reading>(
   48 * 2 ** 20,
   ({ values, characters }, text) => 256 + text.length + 2 * characters + BYTES_PER_VALUE * values,
 );
@@ -46,7 +46,7 @@ function at<T>(origin: string, line: number, step: () => T): T {
   try {
     return step();
   } catch (error) {
-    if (!(error instanceof Fault)) throw error;
+    if (!(error instanceof ParseError)) throw error;
     throw new SourceError(`${origin}:${line + 1 + (error.line ?? 0)}: ${error.message}`);
   }
 }
@@ -55,14 +55,14 @@ function at<T>(origin: string, line: number, step: () => T): T {
 function decode(bytes: Uint8Array): string {
   const text = legacyHookDecode(bytes, 'utf-8');
   const garbled = isUtf8(bytes) ? -1 : text.indexOf('\uFFFD');
-  if (garbled >= 0) throw new Fault('the text is not UTF-8; save it as UTF-8', countLines(text, 0, garbled));
+  if (garbled >= 0) throw new ParseError('the text is not UTF-8; save it as UTF-8', countLines(text, 0, garbled));
   return text;
 }
 
-function documentsOf(input: Uint8Array | string, origin: string, allowance: Allowance): Document[] {
+function documentsOf(input: Uint8Array | string, origin: string, allowance: ParseBudget): Document[] {
   return at(origin, 0, () => {
     allowance.textBytes -= Buffer.byteLength(input);
-    if (allowance.textBytes < 0) throw new Fault(TOO_MANY_BYTES);
+    if (allowance.textBytes < 0) throw new ParseError(TOO_MANY_BYTES);
     return splitDocuments(typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decode(input));
   });
 }
@@ -70,23 +70,23 @@ function documentsOf(input: Uint8Array | string, origin: string, allowance: Allo
 function manifestsOf(parsed: Parsed, room: number): Found[] {
   const found: Found[] = [];
   for (const entry of entriesOf(parsed)) {
-    if (found.length >= room) throw new Fault(TOO_MANY_OBJECTS, entry.line);
+    if (found.length >= room) throw new ParseError(TOO_MANY_OBJECTS, entry.line);
     try {
       const object = clean(entry.fields);
       const json = toJson(object);
       found.push({ manifest: { object, json, digest: digest(json) }, line: entry.line });
     } catch (error) {
-      throw error instanceof Fault || error instanceof PolicyError ? faultIn(entry, error.message) : error;
+      throw error instanceof ParseError || error instanceof PolicyError ? faultIn(entry, error.message) : error;
     }
   }
   return found;
 }
 
-function readDocument(slice: string, allowance: Allowance): readonly Found[] {
+function readDocument(slice: string, allowance: ParseBudget): readonly Found[] {
   const cached = readings.get(slice);
   if (cached) {
     spend(allowance, cached.values, cached.characters, cached.containers);
-    if (cached.found.length > allowance.objects) throw new Fault(TOO_MANY_OBJECTS);
+    if (cached.found.length > allowance.objects) throw new ParseError(TOO_MANY_OBJECTS);
     return cached.found;
   }
   // A slice keeps the whole text that it was cut from alive, which the cache's size would not count.
@@ -106,8 +106,12 @@ function readDocument(slice: string, allowance: Allowance): readonly Found[] {
  * The objects in YAML or JSON text, with the values that kubectl would read. Throws SourceError.
  * Pass one `allowance` for all the sources of a Bundle, and reading stops as soon as they pass a limit together.
  */
-export function readManifests(input: Uint8Array | string, origin: string, allowance = newAllowance()): Located[] {
-  const located: Located[] = [];
+export function readManifests(
+  input: Uint8Array | string,
+  origin: string,
+  allowance = newParseBudget(),
+): SourcedManifest[] {
+  const located: SourcedManifest[] = [];
   for (const { text, line } of documentsOf(input, origin, allowance)) {
     const found = at(origin, line, () => readDocument(text, allowance));
     allowance.objects -= found.length;
@@ -117,7 +121,11 @@ export function readManifests(input: Uint8Array | string, origin: string, allowa
 }
 
 /** The same for objects that are already parsed, which are left unchanged. */
-export function readInline(objects: readonly unknown[], origin: string, allowance = newAllowance()): Located[] {
+export function readInline(
+  objects: readonly unknown[],
+  origin: string,
+  allowance = newParseBudget(),
+): SourcedManifest[] {
   return objects.flatMap((value, index) =>
     at(origin, index, () => {
       spendOn(allowance, value);
@@ -130,7 +138,7 @@ export function readInline(objects: readonly unknown[], origin: string, allowanc
 
 /** The documents that are not empty, in the same dialect, with no check that they are Kubernetes objects. */
 export function parseYaml(input: Uint8Array | string, origin: string): unknown[] {
-  const allowance = newAllowance();
+  const allowance = newParseBudget();
   return documentsOf(input, origin, allowance)
     .map(({ text, line }) => at(origin, line, () => parseDocument(text, allowance).value))
     .filter((value) => value !== null);

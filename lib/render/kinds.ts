@@ -1,4 +1,4 @@
-import type { Catalog, ServedKind } from '../kube/discovery.ts';
+import type { RESTMapper, RESTMapping } from '../kube/discovery.ts';
 import { groupKind, groupOf, type KubeObject, keyOf, type ObjectRef } from '../kube/objects.ts';
 import { isPathSegment, type Location } from '../kube/paths.ts';
 import type { Manifest } from '../manifests/manifest.ts';
@@ -18,7 +18,7 @@ interface CrdSpec {
   }[];
 }
 
-function kindsDefinedBy(crd: KubeObject): ServedKind[] {
+function kindsDefinedBy(crd: KubeObject): RESTMapping[] {
   const { group, scope, names, versions } = (crd.spec ?? {}) as CrdSpec;
   if (!Array.isArray(versions) || !names?.kind || !names.plural || ![group, names.plural].every(isPathSegment))
     return [];
@@ -36,24 +36,24 @@ export function crdNameOf({ apiVersion, plural }: Pick<Location, 'apiVersion' | 
   return `${plural}.${groupOf(apiVersion)}`;
 }
 
-export function crdKeyOf(served: ServedKind): string {
+export function crdKeyOf(served: RESTMapping): string {
   return keyOf({ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', name: crdNameOf(served) });
 }
 
 export function locationOf(
   ref: ObjectRef,
-  { apiVersion, plural }: Pick<ServedKind, 'apiVersion' | 'plural'>,
+  { apiVersion, plural }: Pick<RESTMapping, 'apiVersion' | 'plural'>,
 ): Location {
   return { apiVersion, plural, namespace: ref.namespace, name: ref.name };
 }
 
 /** The kinds that a cluster serves now, and those that it will once the Bundle's own CRDs are there. */
 export class Kinds {
-  readonly catalog: Catalog;
-  readonly #defined: ReadonlyMap<string, readonly ServedKind[]>;
+  readonly mapper: RESTMapper;
+  readonly #defined: ReadonlyMap<string, readonly RESTMapping[]>;
 
-  constructor(catalog: Catalog, manifests: readonly Manifest[] = []) {
-    this.catalog = catalog;
+  constructor(catalog: RESTMapper, manifests: readonly Manifest[] = []) {
+    this.mapper = catalog;
     const crds = manifests.filter(
       ({ object }) => object.kind === 'CustomResourceDefinition' && groupKind(object) === CRD_KIND,
     );
@@ -64,13 +64,13 @@ export class Kinds {
   }
 
   /** In the version asked for if possible, else in any. */
-  find(type: Typed): ServedKind | undefined {
-    const served = this.catalog.exactly(type);
+  find(type: Typed): RESTMapping | undefined {
+    const served = this.mapper.exactly(type);
     if (served) return served;
     const defined = this.#defined.get(groupKind(type));
     return (
       defined?.find(({ apiVersion }) => apiVersion === type.apiVersion) ??
-      this.catalog.inAnyVersion(type) ??
+      this.mapper.inAnyVersion(type) ??
       defined?.[0]
     );
   }

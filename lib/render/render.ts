@@ -2,7 +2,7 @@ import { LIMITS } from '../api/names.ts';
 import type { Override, TargetCluster } from '../api/types.ts';
 import { digestOf, toJson } from '../base/json.ts';
 import { newBudget } from '../cel/budget.ts';
-import type { Catalog, ServedKind } from '../kube/discovery.ts';
+import type { RESTMapper, RESTMapping } from '../kube/discovery.ts';
 import { type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
 import { matches } from '../kube/selector.ts';
@@ -18,7 +18,7 @@ const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-err
 /** Each manifest's templates are bounded, and this bounds their sum, so that a pass always ends. */
 const STEPS_PER_RENDERING = 40_000_000;
 
-export interface Fault {
+export interface RenderError {
   readonly reason: string;
   readonly message: string;
 }
@@ -31,8 +31,8 @@ export interface Rendered {
   readonly digest: string;
   readonly policy: Policy;
   /** The kind, in the manifest's version if that is served, else in another. Undefined if it is in none. */
-  readonly served?: ServedKind;
-  readonly error?: Fault;
+  readonly served?: RESTMapping;
+  readonly error?: RenderError;
   /** A template failed in its name or namespace, so there is no telling which object it means. */
   readonly isNameless?: boolean;
   /** Text that templates made from secret inputs. */
@@ -52,14 +52,14 @@ export interface Rendering {
 
 export interface RenderTarget {
   readonly cluster: TargetCluster;
-  readonly catalog: Catalog;
+  readonly mapper: RESTMapper;
   /** Those that match `namespaceSelector`. */
   readonly namespaces?: readonly string[];
 }
 
 interface Draft {
   readonly object: KubeObject;
-  readonly error?: Fault;
+  readonly error?: RenderError;
   readonly derived?: readonly string[];
 }
 
@@ -75,7 +75,7 @@ class Renderer {
   constructor(snapshot: Snapshot, target: RenderTarget) {
     this.#snapshot = snapshot;
     this.#target = target;
-    this.kinds = new Kinds(target.catalog, snapshot.manifests);
+    this.kinds = new Kinds(target.mapper, snapshot.manifests);
     const overrides = [...(snapshot.settings.overrides ?? []).entries()];
     this.#overrides = new Map(
       overrides.filter(([, { clusterSelector = {} }]) => matches(clusterSelector, target.cluster.metadata.labels)),
@@ -150,7 +150,7 @@ class Renderer {
 
   #override(start: KubeObject, ref: ObjectRef): Draft | undefined {
     let object = start;
-    let error: Fault | undefined;
+    let error: RenderError | undefined;
     let isOmitted = false;
     for (const [index, override] of this.#overrides) {
       if (!overrideMatches(override, ref)) continue;
@@ -176,7 +176,7 @@ class Renderer {
     return { object: filled.object, derived: filled.derived, error: draft.error ?? error };
   }
 
-  #policyOf(object: KubeObject): { readonly policy: Policy; readonly error?: Fault } {
+  #policyOf(object: KubeObject): { readonly policy: Policy; readonly error?: RenderError } {
     const defaults = this.#snapshot.settings.policy;
     try {
       const policy = policyOf(object, defaults);
@@ -203,7 +203,7 @@ function secretPartsOf(unfilled: KubeObject, { object, derived = [] }: Draft): P
   return secretParts.length > 0 ? { secretParts } : {};
 }
 
-function faultOf(object: KubeObject, original: Original | undefined, isNameless: boolean): Fault | undefined {
+function faultOf(object: KubeObject, original: Original | undefined, isNameless: boolean): RenderError | undefined {
   const hubError = object.metadata.annotations?.[HUB_TEMPLATES_ERROR];
   if (hubError) return { reason: 'TemplateError', message: `its hub templates failed: ${hubError}` };
   if (original?.error) return { reason: 'MissingReference', message: original.error };

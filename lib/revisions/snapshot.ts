@@ -83,7 +83,7 @@ export function textOf(part: Part): string {
   return part.manifests.map((manifest) => manifest.json).join('\n');
 }
 
-export function snapshotOf(settings: Settings, parts: readonly Part[]): Snapshot {
+export function newSnapshot(settings: Settings, parts: readonly Part[]): Snapshot {
   const manifests = parts.flatMap((part) => part.manifests);
   return { digest: digestOf([settings, parts.map((part) => part.digest)]), settings, parts, manifests };
 }

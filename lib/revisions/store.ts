@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import { type BundleKey, LABEL, LIMITS } from '../api/names.ts';
-import { cacheOf } from '../base/cache.ts';
+import { newCache } from '../base/cache.ts';
 import { digest, parseJson, toJson } from '../base/json.ts';
-import { type Blob, blobsOf, compress, Damaged, decompress, readBlobs, writeBlobs } from '../blobs/blobs.ts';
+import { type Blob, blobsOf, CorruptDataError, compress, decompress, readBlobs, writeBlobs } from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { dataOf, secretOf } from '../kube/secrets.ts';
@@ -15,7 +15,7 @@ import {
   revisionOf,
   SUMMARY_ANNOTATION,
 } from './history.ts';
-import { type Part, partOf, type Settings, type Snapshot, snapshotOf, textOf } from './snapshot.ts';
+import { newSnapshot, type Part, partOf, type Settings, type Snapshot, textOf } from './snapshot.ts';
 
 /** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
 const INLINE_BYTES = 48 * 1024;
@@ -35,11 +35,11 @@ interface Index {
 /** Saves and loads revisions. Its caches only save time, and are by namespace so that tenants share nothing. */
 export class RevisionStore {
   readonly #hub: KubeClient;
-  readonly #compressed = cacheOf<Buffer>(32 << 20, (bytes) => bytes.buffer.byteLength);
-  readonly #parts = cacheOf<Part>(LIMITS.manifestBytes * 1.25, ({ manifests }) =>
+  readonly #compressed = newCache<Buffer>(32 << 20, (bytes) => bytes.buffer.byteLength);
+  readonly #parts = newCache<Part>(LIMITS.manifestBytes * 1.25, ({ manifests }) =>
     manifests.reduce((bytes, { json }) => bytes + json.length + 256, 1),
   );
-  readonly #heads = cacheOf<Promise<KubeObject | undefined>>(256, () => 1);
+  readonly #heads = newCache<Promise<KubeObject | undefined>>(256, () => 1);
 
   constructor(hub: KubeClient) {
     this.#hub = hub;
@@ -100,14 +100,14 @@ export class RevisionStore {
     try {
       const secret = await head;
       const revision = secret && revisionOf(secret);
-      if (!secret || !revision) throw new Damaged(`Secret ${at.namespace}/${at.name} is missing`);
-      if (revision.v !== 1) throw new Damaged('a later version of kubeferry wrote it');
+      if (!secret || !revision) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
+      if (revision.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
       const snapshot = await this.#open(key.namespace, dataOf(secret));
-      if (snapshot.digest !== wanted.digest) throw new Damaged('its content does not match its digest');
+      if (snapshot.digest !== wanted.digest) throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {
       this.#heads.delete(id);
-      throw error instanceof SyntaxError ? new Damaged('it does not parse') : error;
+      throw error instanceof SyntaxError ? new CorruptDataError('it does not parse') : error;
     }
   }
 
@@ -117,7 +117,7 @@ export class RevisionStore {
     const read = async ({ key, blobs = [] }: Stored): Promise<string> => {
       const text = decompress(data.get(key) ?? (await readBlobs(this.#hub, namespace, blobs)));
       bytes += text.length;
-      if (bytes > 2 * LIMITS.manifestBytes) throw new Damaged('it is larger than a Bundle may be');
+      if (bytes > 2 * LIMITS.manifestBytes) throw new CorruptDataError('it is larger than a Bundle may be');
       return text;
     };
     const readPart = async (stored: Stored): Promise<Part> => {
@@ -132,7 +132,7 @@ export class RevisionStore {
       read(index.settings),
       pMap(index.parts, readPart, { concurrency: PARTS_AT_ONCE }),
     ]);
-    return snapshotOf(parseJson<Settings>(settings), parts);
+    return newSnapshot(parseJson<Settings>(settings), parts);
   }
 
   #compress(part: Part): Buffer {

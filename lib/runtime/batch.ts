@@ -3,7 +3,7 @@ import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda'
 import { messageOf } from '../kube/errors.ts';
 import { decodeMessage, idOf, type Message } from '../queue/message.ts';
 import type { QueueName } from '../queue/queues.ts';
-import type { Dependencies } from './services.ts';
+import type { Services } from './services.ts';
 
 const LONGEST_REDELIVERY_SECONDS = 60;
 const RESERVE_MS = 25_000;
@@ -29,7 +29,7 @@ interface Decoded {
 }
 
 type Pass = (work: Work) => Promise<void>;
-type Reporter = Omit<Dependencies, 'clusters'>;
+type Reporter = Omit<Services, 'clusters'>;
 
 function belongsIn(queue: QueueName, message: Message | undefined): message is Message {
   return message !== undefined && (queue === 'retry' || (queue === 'apply') === (message.cluster !== undefined));

@@ -3,7 +3,7 @@ import type { Queues } from '../queue/queues.ts';
 import type { Telemetry } from '../telemetry/events.ts';
 
 /** What a handler is given: by its Lambda entry point, by `kubeferry run`, or by a test. */
-export interface Dependencies {
+export interface Services {
   readonly clusters: Clusters;
   readonly queues: Queues;
   readonly telemetry: Telemetry;

@@ -7,7 +7,7 @@ import { groupKind, type KubeObject, nameOf, type ObjectRef } from '../kube/obje
 import { matches } from '../kube/selector.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { trackingMarks } from '../manifests/other-tools.ts';
-import { type Located, readInline } from '../manifests/read.ts';
+import { readInline, type SourcedManifest } from '../manifests/read.ts';
 import type { Original } from '../revisions/snapshot.ts';
 import { readOf } from './reads.ts';
 
@@ -17,14 +17,14 @@ const REFERENCE_FIELDS = new Set(['ref', 'templateRef', 'remediationTemplate']);
 const FREE_FORM_FIELDS = new Set(['variables', 'patches', 'metadata']);
 
 /** What has been looked at on the hub, so that a change to it is noticed. */
-export interface Trail {
+export interface SourceReads {
   readonly reads: SourceRead[];
   /** A kind that cannot be listed cannot be watched either, so only a retry will notice when it can. */
-  hasGap: boolean;
+  needsRetry: boolean;
 }
 
 export interface Copy {
-  readonly located: Located;
+  readonly located: SourcedManifest;
   readonly original: Original;
 }
 
@@ -46,10 +46,10 @@ function without(record: Record<string, string> | undefined, keys: readonly stri
 export class HubObjectReader {
   readonly #hub: Connection;
   readonly #bundle: Bundle;
-  readonly #trail: Trail;
+  readonly #trail: SourceReads;
   readonly #lists = new Map<string, Promise<KubeObject[]>>();
 
-  constructor(hub: Connection, bundle: Bundle, trail: Trail) {
+  constructor(hub: Connection, bundle: Bundle, trail: SourceReads) {
     this.#hub = hub;
     this.#bundle = bundle;
     this.#trail = trail;
@@ -125,13 +125,13 @@ export class HubObjectReader {
   }
 
   #gap(cause: string): SourceError {
-    this.#trail.hasGap = true;
+    this.#trail.needsRetry = true;
     return new SourceError(`hubObjects: ${cause}`);
   }
 
   async #fetch(source: HubObjects): Promise<KubeObject[]> {
     const home = this.#bundle.metadata.namespace;
-    const served = (await this.#hub.discovery.covering([source])).exactly(source);
+    const served = (await this.#hub.discovery.mapperFor([source])).exactly(source);
     const unserved = `the hub does not serve ${source.kind} in ${source.apiVersion}`;
     if (!served) throw this.#gap(unserved);
     const namespace = served.namespaced ? (source.namespace ?? home) : undefined;

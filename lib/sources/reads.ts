@@ -1,13 +1,13 @@
 import type { SourceRead } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { type Stamp, stampOf } from '../kube/object-version.ts';
+import { type ObjectVersion, objectVersion } from '../kube/object-version.ts';
 import type { HasMetadata } from '../kube/objects.ts';
 import { matches } from '../kube/selector.ts';
 
 export type ReadTarget = Omit<SourceRead, 'version'>;
 
-export function versionOf(target: ReadTarget, stamps: readonly Stamp[]): string {
+export function versionOf(target: ReadTarget, stamps: readonly ObjectVersion[]): string {
   const read = stamps.filter(
     ({ name, labels }) => (target.name ?? name) === name && matches(target.labelSelector ?? {}, labels),
   );
@@ -15,7 +15,7 @@ export function versionOf(target: ReadTarget, stamps: readonly Stamp[]): string 
 }
 
 export function readOf(target: ReadTarget, objects: readonly HasMetadata[]): SourceRead {
-  return { ...target, version: versionOf(target, objects.map(stampOf)) };
+  return { ...target, version: versionOf(target, objects.map(objectVersion)) };
 }
 
 export async function isCurrent(hub: KubeClient, read: SourceRead): Promise<boolean> {

@@ -1,14 +1,14 @@
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { SourceError } from '../manifests/manifest.ts';
-import { type Located, readManifests } from '../manifests/read.ts';
-import { type Allowance, newAllowance, TOO_MANY_BYTES } from '../yaml/budget.ts';
+import { readManifests, type SourcedManifest } from '../manifests/read.ts';
+import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../yaml/budget.ts';
 
 const COMPRESSIONS = [
   { suffix: '.gz', name: 'gzip', decompress: gunzipSync },
   { suffix: '.br', name: 'Brotli', decompress: brotliDecompressSync },
 ];
 
-function unpack(bytes: Uint8Array, origin: string, allowance: Allowance): Uint8Array {
+function unpack(bytes: Uint8Array, origin: string, allowance: ParseBudget): Uint8Array {
   const compression = COMPRESSIONS.find(({ suffix }) => origin.endsWith(suffix));
   if (!compression) return bytes;
   try {
@@ -24,8 +24,8 @@ function unpack(bytes: Uint8Array, origin: string, allowance: Allowance): Uint8A
 export function readSourceData(
   data: ReadonlyMap<string, Uint8Array>,
   origin: string,
-  allowance = newAllowance(),
-): Located[] {
+  allowance = newParseBudget(),
+): SourcedManifest[] {
   const located = [...data]
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([key, bytes]) => {

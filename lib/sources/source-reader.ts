@@ -1,17 +1,17 @@
 import pMap from 'p-map';
 import { LIMITS, SOURCE_PREFIX } from '../api/names.ts';
 import type { Bundle, BundleSpec } from '../api/types.ts';
-import { cacheOf } from '../base/cache.ts';
+import { newCache } from '../base/cache.ts';
 import type { Connection } from '../clusters/clusters.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { CONFIG_MAPS, type Location, SECRETS } from '../kube/paths.ts';
 import { dataOf } from '../kube/secrets.ts';
 import { collect } from '../manifests/collect.ts';
 import { SourceError } from '../manifests/manifest.ts';
-import { type Located, readInline } from '../manifests/read.ts';
-import { type Original, partsOf, type Settings, type Snapshot, snapshotOf } from '../revisions/snapshot.ts';
-import { type Allowance, newAllowance } from '../yaml/budget.ts';
-import { HubObjectReader, type Trail } from './hub-objects.ts';
+import { readInline, type SourcedManifest } from '../manifests/read.ts';
+import { newSnapshot, type Original, partsOf, type Settings, type Snapshot } from '../revisions/snapshot.ts';
+import { newParseBudget, type ParseBudget } from '../yaml/budget.ts';
+import { HubObjectReader, type SourceReads } from './hub-objects.ts';
 import { type ReadTarget, readOf } from './reads.ts';
 import { readSourceData } from './source-data.ts';
 
@@ -20,23 +20,23 @@ const AT_ONCE = 8;
 type Source = NonNullable<BundleSpec['sources']>[number];
 type DataRef = Pick<Source, 'secretRef' | 'configMapRef'>;
 
-export type Reading = Trail & ({ readonly snapshot: Snapshot } | { readonly error: string });
+export type Reading = SourceReads & ({ readonly snapshot: Snapshot } | { readonly error: string });
 
 export interface ReadOptions {
   /** A source is known to have changed, so ask about each one, and skip asking for metadata first. */
   readonly expectChange?: boolean;
   /** Manifests that are not on the hub yet, to go before the Bundle's own sources. */
-  readonly extra?: readonly Located[];
+  readonly extra?: readonly SourcedManifest[];
 }
 
 interface Parsed {
   readonly version: string;
   /** `push` named it for its content, so it can vanish but never change. */
   readonly isPushed: boolean;
-  readonly located: readonly Located[];
+  readonly located: readonly SourcedManifest[];
 }
 
-function sizeOf(located: readonly Located[]): number {
+function sizeOf(located: readonly SourcedManifest[]): number {
   return located.reduce((bytes, { manifest }) => bytes + manifest.json.length, 0);
 }
 
@@ -54,7 +54,7 @@ function nonEmpty<T extends object>(value: T | undefined): T | undefined {
 /** Turns a Bundle's sources and inputs into a snapshot. What has not changed is neither fetched nor parsed again. */
 export class SourceReader {
   readonly #hub: Connection;
-  readonly #parsed = cacheOf<Parsed>(
+  readonly #parsed = newCache<Parsed>(
     LIMITS.manifestBytes * 1.25,
     ({ located }) => sizeOf(located) + 256 * (located.length + 1),
   );
@@ -64,7 +64,7 @@ export class SourceReader {
   }
 
   async read(bundle: Bundle, options: ReadOptions = {}): Promise<Reading> {
-    const trail: Trail = { reads: [], hasGap: false };
+    const trail: SourceReads = { reads: [], needsRetry: false };
     const [manifests, inputs] = await Promise.allSettled([
       this.#sources(bundle, trail, options),
       this.#inputs(bundle, trail),
@@ -85,7 +85,7 @@ export class SourceReader {
         originals: nonEmpty(manifests.value.originals),
       };
       const located = [...(options.extra ?? []), ...manifests.value.located];
-      return { ...trail, snapshot: snapshotOf(settings, partsOf(collect(located))) };
+      return { ...trail, snapshot: newSnapshot(settings, partsOf(collect(located))) };
     } catch (error) {
       if (error instanceof SourceError) return { ...trail, error: error.message };
       throw error;
@@ -94,13 +94,13 @@ export class SourceReader {
 
   async #sources(
     bundle: Bundle,
-    trail: Trail,
+    trail: SourceReads,
     { expectChange = false }: ReadOptions,
-  ): Promise<{ located: Located[]; originals: Record<string, Original> }> {
+  ): Promise<{ located: SourcedManifest[]; originals: Record<string, Original> }> {
     const hubObjects = new HubObjectReader(this.#hub, bundle, trail);
     const originals: Record<string, Original> = {};
-    const allowance = newAllowance();
-    const readOne = async (source: Source, index: number): Promise<readonly Located[]> => {
+    const allowance = newParseBudget();
+    const readOne = async (source: Source, index: number): Promise<readonly SourcedManifest[]> => {
       if (source.manifests) return this.#inline(bundle, source.manifests, index);
       if (!source.hubObjects) return this.#stored(bundle, source, trail, expectChange, allowance);
       const copies = await hubObjects.read(source.hubObjects);
@@ -111,7 +111,7 @@ export class SourceReader {
     // Every source is read even after one fails, so that the trail and the error do not depend on timing.
     const results = await pMap(
       bundle.spec.sources ?? [],
-      async (source, index): Promise<readonly Located[] | { error: unknown }> => {
+      async (source, index): Promise<readonly SourcedManifest[] | { error: unknown }> => {
         if (bytes > LIMITS.manifestBytes) return [];
         const located = await readOne(source, index).catch((error: unknown) => ({ error }));
         if (!('error' in located)) bytes += sizeOf(located);
@@ -128,7 +128,7 @@ export class SourceReader {
     return { located, originals };
   }
 
-  #inline({ metadata }: Bundle, objects: readonly unknown[], index: number): readonly Located[] {
+  #inline({ metadata }: Bundle, objects: readonly unknown[], index: number): readonly SourcedManifest[] {
     const id = `${metadata.uid}/${index}`;
     const version = String(metadata.generation);
     const cached = this.#parsed.get(id);
@@ -143,10 +143,10 @@ export class SourceReader {
   async #stored(
     bundle: Bundle,
     ref: DataRef,
-    trail: Trail,
+    trail: SourceReads,
     expectChange: boolean,
-    allowance: Allowance,
-  ): Promise<readonly Located[]> {
+    allowance: ParseBudget,
+  ): Promise<readonly SourcedManifest[]> {
     const { at, origin } = locate(bundle, ref);
     const cached = this.#parsed.get(origin);
     if (cached && (await this.#stillHolds(at, cached, expectChange))) {
@@ -168,7 +168,7 @@ export class SourceReader {
     return object !== undefined && readOf(at, [object]).version === cached.version;
   }
 
-  async #inputs(bundle: Bundle, trail: Trail): Promise<Pick<Settings, 'inputs' | 'secretInputs'>> {
+  async #inputs(bundle: Bundle, trail: SourceReads): Promise<Pick<Settings, 'inputs' | 'secretInputs'>> {
     const inputs = bundle.spec.inputs ?? [];
     const results = await Promise.allSettled(
       inputs.map(async (input): Promise<[string, Record<string, string>]> => {
@@ -185,7 +185,7 @@ export class SourceReader {
     return { inputs: nonEmpty(Object.fromEntries(values)), secretInputs: nonEmpty(secretInputs) };
   }
 
-  async #fetch(at: Location, origin: string, trail: Trail): Promise<KubeObject> {
+  async #fetch(at: Location, origin: string, trail: SourceReads): Promise<KubeObject> {
     const object = await this.#hub.client.get(at);
     trail.reads.push(readOf(at, object ? [object] : []));
     if (!object) throw new SourceError(`${origin} does not exist`);

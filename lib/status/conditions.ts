@@ -1,55 +1,55 @@
-import type { Verdict } from '../api/conditions.ts';
+import type { ConditionState } from '../api/conditions.ts';
 import { LIMITS } from '../api/names.ts';
 import type { Finding } from '../api/types.ts';
 import { nameOf } from '../kube/objects.ts';
 
-export interface Verdicts {
-  readonly Applied: Verdict;
-  readonly Available: Verdict;
-  readonly Ready: Verdict;
-  readonly Stalled: Verdict;
+export interface Conditions {
+  readonly Applied: ConditionState;
+  readonly Available: ConditionState;
+  readonly Ready: ConditionState;
+  readonly Stalled: ConditionState;
 }
 
-export type Cause = Pick<Verdict, 'reason' | 'message'>;
+export type Cause = Pick<ConditionState, 'reason' | 'message'>;
 
-export function unknown(reason: string, message: string): Verdict {
+export function unknown(reason: string, message: string): ConditionState {
   return { status: 'Unknown', reason, message };
 }
 
 /** The first of a list in full, and how many follow. */
-export function firstOf([first, ...rest]: readonly Finding[]): string {
+export function summarizeFindings([first, ...rest]: readonly Finding[]): string {
   return first ? `${nameOf(first)}: ${first.message}${rest.length > 0 ? ` (and ${rest.length} more)` : ''}` : '';
 }
 
-export function listed<T>(items: readonly T[]): T[] | undefined {
+export function capForStatus<T>(items: readonly T[]): T[] | undefined {
   return items.length > 0 ? items.slice(0, LIMITS.listedInStatus) : undefined;
 }
 
 /** The degraded come first. */
-export function listedUnhealthy(findings: readonly Finding[]): Finding[] | undefined {
+export function capUnhealthy(findings: readonly Finding[]): Finding[] | undefined {
   const isMild = ({ reason }: Finding): number => Number(reason !== 'Degraded');
-  return listed(findings.toSorted((a, b) => isMild(a) - isMild(b)).slice(0, LIMITS.unhealthyInStatus));
+  return capForStatus(findings.toSorted((a, b) => isMild(a) - isMild(b)).slice(0, LIMITS.unhealthyInStatus));
 }
 
 /**
  * Completes the four conditions. `unhealthy` is what is known to be so; with none, the objects are available once all
  * are applied. `stall` is a cause that will not pass unless someone acts.
  */
-export function verdictsFrom(Applied: Verdict, unhealthy?: Cause, stall?: Cause): Verdicts {
+export function deriveConditions(Applied: ConditionState, unhealthy?: Cause, stall?: Cause): Conditions {
   const isApplied = Applied.status === 'True';
-  const healthy: Verdict = { status: 'True', reason: 'Available', message: 'every object is healthy' };
+  const healthy: ConditionState = { status: 'True', reason: 'Available', message: 'every object is healthy' };
   const undecided = isApplied ? healthy : unknown(Applied.reason, 'not everything is applied');
-  const Available: Verdict = unhealthy ? { ...unhealthy, status: 'False' } : undecided;
-  const ready: Verdict = { status: 'True', reason: 'Ready', message: 'applied and healthy' };
+  const Available: ConditionState = unhealthy ? { ...unhealthy, status: 'False' } : undecided;
+  const ready: ConditionState = { status: 'True', reason: 'Ready', message: 'applied and healthy' };
   const Ready = [Applied, Available].find(({ status }) => status === 'False') ?? (isApplied ? ready : Applied);
   const cause = Applied.status === 'False' ? Applied : stall;
-  const Stalled: Verdict = cause
+  const Stalled: ConditionState = cause
     ? { reason: cause.reason, message: cause.message, status: 'True' }
     : { status: 'False', reason: 'NotStalled', message: '' };
   return { Applied, Available, Ready, Stalled };
 }
 
 /** For a pass that could not do its work, and will not until someone acts. */
-export function stalledBy(cause: Cause): Verdicts {
-  return verdictsFrom(unknown('Pending', cause.message), undefined, cause);
+export function stalledBy(cause: Cause): Conditions {
+  return deriveConditions(unknown('Pending', cause.message), undefined, cause);
 }

@@ -1,8 +1,8 @@
-import { currentCondition, holds, lastCondition, type Verdict } from '../api/conditions.ts';
+import { type ConditionState, currentCondition, isConditionTrue, lastCondition } from '../api/conditions.ts';
 import type { BundleDependency, Delivery, Finding } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
-import { counted } from '../base/words.ts';
-import { firstOf, unknown, type Verdicts, verdictsFrom } from './conditions.ts';
+import { pluralize } from '../base/words.ts';
+import { type Conditions, deriveConditions, summarizeFindings, unknown } from './conditions.ts';
 
 /** Pending reasons that pass with time alone, unlike those that wait for something else to change. */
 const PASSING = new Set(['Retrying', 'OutOfTime']);
@@ -17,24 +17,27 @@ export interface Findings {
 }
 
 /** Rule 5: True when everything is applied, False when some manifest failed, otherwise Unknown. */
-function appliedOf({ objects, failures, pending, differences }: Findings): Verdict {
-  if (failures.length > 0) return { status: 'False', reason: 'ManifestsFailed', message: firstOf(failures) };
+function appliedOf({ objects, failures, pending, differences }: Findings): ConditionState {
+  if (failures.length > 0) return { status: 'False', reason: 'ManifestsFailed', message: summarizeFindings(failures) };
   if (pending.length > 0) {
-    return unknown(pending.every(({ reason }) => PASSING.has(reason)) ? 'Progressing' : 'Pending', firstOf(pending));
+    return unknown(
+      pending.every(({ reason }) => PASSING.has(reason)) ? 'Progressing' : 'Pending',
+      summarizeFindings(pending),
+    );
   }
   if (differences.length > 0)
-    return unknown('Pending', `Report mode: ${counted(differences.length, 'object')} would change`);
-  return { status: 'True', reason: 'Applied', message: `${counted(objects, 'object')} applied` };
+    return unknown('Pending', `Report mode: ${pluralize(differences.length, 'object')} would change`);
+  return { status: 'True', reason: 'Applied', message: `${pluralize(objects, 'object')} applied` };
 }
 
-export function deliveryVerdicts(findings: Findings): Verdicts {
+export function deliveryConditions(findings: Findings): Conditions {
   const degraded = findings.unhealthy.filter(({ reason }) => reason === 'Degraded');
   const worst = degraded.length > 0 ? degraded : findings.unhealthy;
   const cycle = findings.pending.filter(({ reason }) => reason === 'DependencyCycle');
   const [unhealthy, stall] = [worst, cycle.length > 0 ? cycle.slice(0, 1) : degraded].map(
-    (some) => some[0] && { reason: some[0].reason, message: firstOf(some) },
+    (some) => some[0] && { reason: some[0].reason, message: summarizeFindings(some) },
   );
-  return verdictsFrom(appliedOf(findings), unhealthy, stall);
+  return deriveConditions(appliedOf(findings), unhealthy, stall);
 }
 
 export function isObserved({
@@ -46,7 +49,7 @@ export function isObserved({
 
 export function dependencyStateOf(delivery: Delivery | undefined): BundleDependency['state'] {
   if (!delivery) return 'Unmet';
-  if (holds(delivery, 'Ready') && !delivery.spec.remove) return 'Met';
+  if (isConditionTrue(delivery, 'Ready') && !delivery.spec.remove) return 'Met';
   if (currentCondition(delivery, 'Stalled')?.reason === 'DependencyCycle') return 'Cycle';
   // Such a verdict says nothing of the objects on the cluster, and an unmet dependency may withdraw others.
   if (delivery.spec.report || !isTracked(delivery)) return 'Unknown';

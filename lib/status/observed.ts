@@ -1,5 +1,5 @@
 import { currentCondition } from '../api/conditions.ts';
-import { FINALIZER, STEER } from '../api/names.ts';
+import { CONTROL_ANNOTATIONS, FINALIZER } from '../api/names.ts';
 import type { Bundle, Delivery, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
 import { clusterDigestOf } from '../placement/select.ts';
@@ -11,15 +11,15 @@ export function unreachableCause(cluster: TargetCluster): string | undefined {
 }
 
 /** All that place acts on in a Bundle's metadata. */
-export function bundleStamp({ metadata }: Pick<Bundle, 'metadata'>): string {
+export function bundleHash({ metadata }: Pick<Bundle, 'metadata'>): string {
   const { uid, generation, deletionTimestamp, annotations = {} } = metadata;
   return digestOf([
     uid,
     generation,
     deletionTimestamp,
-    annotations[STEER.orphan],
-    annotations[STEER.sync],
-    annotations[STEER.force],
+    annotations[CONTROL_ANNOTATIONS.orphan],
+    annotations[CONTROL_ANNOTATIONS.sync],
+    annotations[CONTROL_ANNOTATIONS.force],
   ]);
 }
 
@@ -27,12 +27,12 @@ export function hasFinalizer({ metadata }: Pick<Bundle, 'metadata'>): boolean {
   return metadata.finalizers?.includes(FINALIZER) ?? false;
 }
 
-export function clusterStamp(cluster: TargetCluster): string {
+export function clusterHash(cluster: TargetCluster): string {
   const { uid, deletionTimestamp } = cluster.metadata;
   return `${uid} ${deletionTimestamp} ${clusterDigestOf(cluster)} ${unreachableCause(cluster) === undefined}`;
 }
 
-export function deliveryStamp(delivery: Delivery): string {
+export function deliveryHash(delivery: Delivery): string {
   return `${delivery.metadata.uid} ${delivery.metadata.generation} ${statusDigestOf(delivery)}`;
 }
 

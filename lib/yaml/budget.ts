@@ -12,7 +12,7 @@ export const TOO_MANY_BYTES = `more than ${LIMITS.manifestBytes / 2 ** 20} MiB o
 export const TOO_DEEP = `values are nested more than ${MAX_DEPTH} deep`;
 
 /** A fault in one document, `line` lines below its first. The reader adds the origin. */
-export class Fault extends Error {
+export class ParseError extends Error {
   readonly line: number | undefined;
 
   constructor(cause: string, line?: number) {
@@ -22,7 +22,7 @@ export class Fault extends Error {
 }
 
 /** What may still be read. Everything that ends up in one Bundle draws on one allowance. */
-export interface Allowance {
+export interface ParseBudget {
   /** Text, once decompressed. */
   textBytes: number;
   objects: number;
@@ -35,7 +35,7 @@ export interface Allowance {
   reparsed: number;
 }
 
-export function newAllowance(): Allowance {
+export function newParseBudget(): ParseBudget {
   return {
     textBytes: LIMITS.manifestBytes,
     objects: LIMITS.objects,
@@ -46,27 +46,27 @@ export function newAllowance(): Allowance {
   };
 }
 
-export function spend(allowance: Allowance, values: number, characters: number, containers = 0): void {
+export function spend(allowance: ParseBudget, values: number, characters: number, containers = 0): void {
   allowance.containers -= containers;
   allowance.values -= values;
   allowance.characters -= characters;
-  if (allowance.characters < 0) throw new Fault(`${TOO_MANY_BYTES}, with aliases expanded`);
+  if (allowance.characters < 0) throw new ParseError(`${TOO_MANY_BYTES}, with aliases expanded`);
   if (allowance.values < 0) {
-    throw new Fault(`more than ${MAX_VALUES / 1e6} million values with aliases expanded, the limit for a Bundle`);
+    throw new ParseError(`more than ${MAX_VALUES / 1e6} million values with aliases expanded, the limit for a Bundle`);
   }
   if (allowance.containers < 0) {
-    throw new Fault(
+    throw new ParseError(
       `more than ${MAX_CONTAINERS / 1e6} million mappings and lists with aliases expanded, the limit for a Bundle`,
     );
   }
 }
 
 /** Pays for a parsed value before anything copies it: an alias is a shared reference until then. */
-export function spendOn(allowance: Allowance, value: unknown, depth = 0): void {
+export function spendOn(allowance: ParseBudget, value: unknown, depth = 0): void {
   const isContainer = typeof value === 'object' && value !== null;
   spend(allowance, 1, typeof value === 'string' ? value.length : 0, Number(isContainer));
   if (!isContainer) return;
-  if (depth >= MAX_DEPTH) throw new Fault(TOO_DEEP);
+  if (depth >= MAX_DEPTH) throw new ParseError(TOO_DEEP);
   if (Array.isArray(value)) {
     for (const item of value) spendOn(allowance, item, depth + 1);
     return;

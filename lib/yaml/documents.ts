@@ -1,5 +1,5 @@
 import { LIMITS } from '../api/names.ts';
-import { Fault, TOO_MANY_OBJECTS } from './budget.ts';
+import { ParseError, TOO_MANY_OBJECTS } from './budget.ts';
 
 export interface Document {
   /** From the first line that is neither blank nor a comment. */
@@ -56,7 +56,7 @@ function addSection(documents: Document[], section: string, firstLine: number): 
   if (start < 0) return;
   let line = firstLine + countLines(section, 0, start);
   while (start < section.length) {
-    if (documents.length === LIMITS.objects) throw new Fault(TOO_MANY_OBJECTS, line);
+    if (documents.length === LIMITS.objects) throw new ParseError(TOO_MANY_OBJECTS, line);
     const end = looksLikeJson(section, start) ? endOfJsonObject(section, start) : section.length;
     const next = looksLikeJson(section, end) ? section.indexOf('{', end) : section.length;
     documents.push({ text: section.slice(start, next), line });
@@ -72,7 +72,7 @@ export function splitDocuments(text: string): Document[] {
   for (let start = 0; start < text.length; ) {
     if (text.startsWith('---', start)) {
       const end = endOfMatch(SEPARATOR, text, start);
-      if (end === undefined) throw new Fault('invalid YAML: only a comment may follow --- on its line', line);
+      if (end === undefined) throw new ParseError('invalid YAML: only a comment may follow --- on its line', line);
       start = end;
       line++;
     } else {

@@ -1,6 +1,6 @@
 import { EVENT_ID, type Event, getScalarValue, SCALAR_STYLE, type ScalarEvent } from 'js-yaml';
 import { isRecord, parseJson } from '../base/json.ts';
-import { type Allowance, Fault, spend, spendOn, TOO_DEEP } from './budget.ts';
+import { type ParseBudget, ParseError, spend, spendOn, TOO_DEEP } from './budget.ts';
 import { countLines, looksLikeJson } from './documents.ts';
 import { keyText, resolvePlain, resolveTagged, type Scalar } from './scalars.ts';
 import { parseSyntax, templateCause } from './syntax.ts';
@@ -14,7 +14,7 @@ export interface Parsed {
 interface Cursor {
   readonly text: string;
   readonly events: readonly Event[];
-  readonly allowance: Allowance;
+  readonly allowance: ParseBudget;
   readonly anchors: Map<string, unknown>;
   readonly lines: Map<unknown, number>;
   next: number;
@@ -37,9 +37,12 @@ function offsetOf(event: Event | undefined): number {
   return event && 'start' in event ? event.start : -1;
 }
 
-function faultAt(cursor: Cursor, index: number, cause: string): Fault {
+function faultAt(cursor: Cursor, index: number, cause: string): ParseError {
   const offset = Math.max(0, offsetOf(cursor.events.findLast((event, at) => at <= index && offsetOf(event) >= 0)));
-  return new Fault(templateCause(cursor.text, offset) ?? `invalid YAML: ${cause}`, countLines(cursor.text, 0, offset));
+  return new ParseError(
+    templateCause(cursor.text, offset) ?? `invalid YAML: ${cause}`,
+    countLines(cursor.text, 0, offset),
+  );
 }
 
 function readScalar(cursor: Cursor, event: ScalarEvent): Scalar {
@@ -138,7 +141,7 @@ function readNode(cursor: Cursor, isItems = false): unknown {
 }
 
 /** js-yaml's own constructor merges, tags and reports differently from kubectl, so only its parser is used. */
-function readYaml(original: string, allowance: Allowance): Parsed {
+function readYaml(original: string, allowance: ParseBudget): Parsed {
   // kubectl ends the last line too, which a block scalar can see.
   const { events, text } = parseSyntax(original.endsWith('\n') ? original : `${original}\n`, allowance);
   const counted = { offset: 0, line: 0 };
@@ -154,7 +157,7 @@ function readJson(text: string): Parsed | undefined {
   try {
     return { value: parseJson(text) };
   } catch (error) {
-    if (error instanceof RangeError) throw new Fault(TOO_DEEP);
+    if (error instanceof RangeError) throw new ParseError(TOO_DEEP);
     // YAML's flow style starts the same way, and its parser names the line of a fault without quoting it.
     return undefined;
   }
@@ -170,12 +173,12 @@ function refuseIfTooDense(text: string): void {
   let nodes = 0;
   while (marks.test(text)) {
     nodes += '\n\r\\'.includes(text.charAt(marks.lastIndex - 1)) ? 1 : 2;
-    if (nodes > MAX_NODES) throw new Fault('one document holds too many values; split it into several with ---');
+    if (nodes > MAX_NODES) throw new ParseError('one document holds too many values; split it into several with ---');
   }
 }
 
 /** One document from `splitDocuments`, as the values that kubectl would read. Aliases are shared references. */
-export function parseDocument(text: string, allowance: Allowance): Parsed {
+export function parseDocument(text: string, allowance: ParseBudget): Parsed {
   refuseIfTooDense(text);
   const parsed = (looksLikeJson(text) ? readJson(text) : undefined) ?? readYaml(text, allowance);
   spendOn(allowance, parsed.value);

@@ -1,5 +1,5 @@
 import { type Event, parseEvents, YAMLException } from 'js-yaml';
-import { type Allowance, Fault, MAX_DEPTH, TOO_DEEP } from './budget.ts';
+import { MAX_DEPTH, type ParseBudget, ParseError, TOO_DEEP } from './budget.ts';
 import { countLines } from './documents.ts';
 
 const PADDING = ' '.repeat(32);
@@ -38,13 +38,13 @@ export function templateCause(text: string, offset: number): string | undefined 
   return isHelm ? 'this looks like an unrendered Helm template; render it first with `helm template`' : undefined;
 }
 
-function faultOf(text: string, reason: string, offset: number): Fault {
+function faultOf(text: string, reason: string, offset: number): ParseError {
   const line = countLines(text, 0, Math.min(offset, text.length - 1));
-  if (reason.startsWith('nesting exceeded')) return new Fault(TOO_DEEP, line);
+  if (reason.startsWith('nesting exceeded')) return new ParseError(TOO_DEEP, line);
   // Only reasons about tags repeat the input, and an unquoted password that starts with ! reads as a tag.
   const plain = /\btag\b/.test(reason) ? 'a malformed tag; quote a value that starts with !' : reason;
   const cause = plain === 'deficient indentation' ? 'a quote or bracket before this line is not closed' : plain;
-  return new Fault(templateCause(text, offset) ?? `invalid YAML: ${cause}`, line);
+  return new ParseError(templateCause(text, offset) ?? `invalid YAML: ${cause}`, line);
 }
 
 function tryParse(text: string): Event[] | { reason: string; at: number } {
@@ -57,9 +57,9 @@ function tryParse(text: string): Event[] | { reason: string; at: number } {
 }
 
 /** The events of one document, and the text that their offsets refer to, which has the same lines as `original`. */
-export function parseSyntax(original: string, allowance: Allowance): { events: Event[]; text: string } {
+export function parseSyntax(original: string, allowance: ParseBudget): { events: Event[]; text: string } {
   let text = original;
-  let first: Fault | undefined;
+  let first: ParseError | undefined;
   for (;;) {
     const result = tryParse(text);
     if (Array.isArray(result)) return { events: result, text };
@@ -74,7 +74,7 @@ export function parseSyntax(original: string, allowance: Allowance): { events: E
     allowance.reparsed -= text.length + COST_OF_A_RETRY;
     if (allowance.reparsed < 0) {
       const cause = 'too many lines inside quotes or brackets are not indented past their key, or one is not closed';
-      throw new Fault(`invalid YAML: ${cause}`, first.line);
+      throw new ParseError(`invalid YAML: ${cause}`, first.line);
     }
     text = repaired;
   }

@@ -8,7 +8,7 @@ import { install } from '../../cli/installation.ts';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
-import { Mirror } from '../../lib/kube/informer.ts';
+import { Informer } from '../../lib/kube/informer.ts';
 import { byName } from '../../lib/kube/paths.ts';
 import { type Any, Cluster, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
@@ -29,7 +29,7 @@ export class Rig {
   targets: Cluster[] = [];
   readonly #stop = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
-  #bundles!: Mirror<Any, Any>;
+  #bundles!: Informer<Any, Any>;
   #pipeline?: ChildProcess;
   #names = 0;
 
@@ -43,7 +43,7 @@ export class Rig {
       await install(rig.hub.client);
       for (const [n, { plane }] of rig.targets.entries()) await rig.join(`c${n}`, plane.kubeconfig);
       const onChange = (now: Any, before: Any) => rig.#changes.emit((now ?? before).metadata.name);
-      rig.#bundles = new Mirror(rig.hub.client, BUNDLES, {
+      rig.#bundles = new Informer(rig.hub.client, BUNDLES, {
         signal: rig.#stop.signal,
         summarize: (whole) => whole,
         onChange,
@@ -187,7 +187,7 @@ export class Rig {
       summarize: (whole: Any) => whole,
       onChange: (now: Any) => events.emit('change', now),
     };
-    await new Mirror(target.client, at, options).synced;
+    await new Informer(target.client, at, options).synced;
     return (test) =>
       new Promise((resolve) => {
         const listener = (live: Any) => test(live) && events.off('change', listener) && resolve(performance.now());

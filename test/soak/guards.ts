@@ -12,25 +12,25 @@ interface Guard {
 
 export const GUARDS: Readonly<Record<string, Guard>> = {
   'write-preconditions': {
-    file: 'functions/shared/kube/client.ts',
+    file: 'lib/kube/client.ts',
     text: '...guardOf(guard ?? { resourceVersion: CREATE_ONLY_VERSION })',
     replacement: '',
     symptom: /^overwrite: PATCH/,
   },
   'owner-mark': {
-    file: 'functions/apply/prune.ts',
+    file: 'lib/engine/steps/prune.ts',
     text: '!isOwnedBy(pass.key, mark)',
     replacement: 'false',
     symptom: /^loss: .* not ours/,
   },
   'prune-after-success': {
-    file: 'functions/apply/converge.ts',
+    file: 'lib/engine/converge.ts',
     text: 'postponed: holds.size > 0',
     replacement: 'postponed: false',
     symptom: /^loss/,
   },
   'data-stays': {
-    file: 'functions/apply/deletion.ts',
+    file: 'lib/engine/steps/deletion.ts',
     text: '!allowsDataLoss &&',
     replacement: 'false &&',
     symptom: /^loss: claim/,

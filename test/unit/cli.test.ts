@@ -7,11 +7,11 @@ import { silenceOf } from '../../cli/heartbeat.ts';
 import { Live } from '../../cli/live.ts';
 import { detail, overview, rowsOf } from '../../cli/status-view.ts';
 import { harmless, plain, wrap } from '../../cli/terminal.ts';
-import { cut } from '../../cli/uploads.ts';
+import { splitIntoSecrets } from '../../cli/uploads.ts';
 import { shortName } from '../../lib/api/fields.ts';
 import { deliveryName } from '../../lib/api/names.ts';
 import { parseYaml, readInline } from '../../lib/manifests/read.ts';
-import { unknown, verdictsFrom } from '../../lib/status/conditions.ts';
+import { deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { toYaml } from '../../lib/yaml/print.ts';
 import type { Any } from '../support/cluster.ts';
 import { configMap } from '../support/objects.ts';
@@ -141,10 +141,10 @@ test.each([
 test('parts are merged to fit beside other sources, and lose nothing', () => {
   const objects = Array.from({ length: 2000 }, (_, index) => configMap('a', `c${index}`));
   const manifests = readInline(objects, 'a test').map(({ manifest }) => manifest);
-  expect(cut(manifests, 0).length).toBeGreaterThan(6);
-  expect(cut(manifests, 250).length).toBeLessThanOrEqual(6);
-  expect(cut(manifests, 250).flatMap((part) => part.manifests)).toEqual(manifests);
-  expect(() => cut(manifests, 256)).toThrow('more than 256 sources');
+  expect(splitIntoSecrets(manifests, 0).length).toBeGreaterThan(6);
+  expect(splitIntoSecrets(manifests, 250).length).toBeLessThanOrEqual(6);
+  expect(splitIntoSecrets(manifests, 250).flatMap((part) => part.manifests)).toEqual(manifests);
+  expect(() => splitIntoSecrets(manifests, 256)).toThrow('more than 256 sources');
 });
 
 test('a force is later than the last one, even by a slow clock', () => {
@@ -185,7 +185,7 @@ describe('status', () => {
   const FAILED = { status: 'False', reason: 'ManifestsFailed', message: 'refused' };
 
   function observed(name: string, spec: Any, applied: Any, generation = 1): Any {
-    const conditions = Object.entries(verdictsFrom(applied)).map(([type, verdict]) => ({
+    const conditions = Object.entries(deriveConditions(applied)).map(([type, verdict]) => ({
       type,
       ...verdict,
       observedGeneration: 1,

@@ -7,7 +7,7 @@ import { collect } from '../../lib/manifests/collect.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { parseYaml, readInline, readManifests } from '../../lib/manifests/read.ts';
 import { readSourceData } from '../../lib/sources/source-data.ts';
-import { newAllowance } from '../../lib/yaml/budget.ts';
+import { newParseBudget } from '../../lib/yaml/budget.ts';
 
 const config = (name, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
 const object = (name, rest) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, ...rest });
@@ -202,7 +202,7 @@ describe('limits', () => {
   });
 
   test('accepts exactly the most objects, and counts sources together', () => {
-    const allowance = newAllowance();
+    const allowance = newParseBudget();
     const located = readManifests(many(LIMITS.objects), 'a', allowance);
     expect(collect(located)).toHaveLength(LIMITS.objects);
     expect(refusal(() => readInline([object('x')], 'b', allowance))).toMatch(/^b:1: more than 10,000 objects/);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { rollUp } from '../../functions/place/roll-up.ts';
-import { deliveryVerdicts } from '../../lib/status/delivery.ts';
+import { deliveryConditions } from '../../lib/status/delivery.ts';
 import type { Any } from '../support/cluster.ts';
 import { bundle, targetCluster } from '../support/objects.ts';
 
@@ -15,7 +15,7 @@ describe("a Delivery's conditions", () => {
     'with $has',
     ({ has }) => {
       const some = (state: string, reason: string) => (has.includes(state) ? [finding(reason)] : []);
-      const { Applied, Available, Ready, Stalled } = deliveryVerdicts({
+      const { Applied, Available, Ready, Stalled } = deliveryConditions({
         objects: 9,
         failures: some('failed', 'Invalid'),
         pending: [...some('retrying', 'Retrying'), ...some('waiting', 'DependencyUnmet')],

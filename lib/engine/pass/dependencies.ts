@@ -1,15 +1,15 @@
 import { deliveryAt } from '../../api/resources.ts';
 import type { BundleDependency, Delivery, Dependency } from '../../api/types.ts';
-import type { Awaited } from '../../inventory/inventory.ts';
+import type { AwaitedObject } from '../../inventory/inventory.ts';
 import type { Unmet } from '../../inventory/readiness.ts';
 import { whyUnmet } from '../../inventory/readiness.ts';
 import { keyOf, nameOf, type ObjectRef } from '../../kube/objects.ts';
-import { ABSENT, type Sought } from '../../kube/observe.ts';
+import { ABSENT, type ObjectRequest } from '../../kube/observe.ts';
 import { type Kinds, locationOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Settings } from '../../revisions/snapshot.ts';
 import { dependencyStateOf } from '../../status/delivery.ts';
-import { causeOf } from '../plan/errors.ts';
+import { serverCause } from '../plan/errors.ts';
 import type { Pass } from './pass.ts';
 
 interface OnObject {
@@ -19,7 +19,7 @@ interface OnObject {
 }
 
 /** Judges what the manifests of one pass depend on. */
-export class Dependencies {
+export class DependencyChecker {
   readonly #settings: Settings;
   readonly #kinds: Kinds;
   readonly #objects = new Map<string, OnObject>();
@@ -49,16 +49,16 @@ export class Dependencies {
   }
 
   get awaitsKinds(): boolean {
-    return this.#objects.values().some(({ ref }) => !this.#kinds.catalog.inAnyVersion(ref));
+    return this.#objects.values().some(({ ref }) => !this.#kinds.mapper.inAnyVersion(ref));
   }
 
   keysOf(manifest: Rendered): string[] {
     return this.#of(manifest).flatMap((dependency) => this.#resolve(dependency, manifest)?.key ?? []);
   }
 
-  sought(): Sought[] {
+  sought(): ObjectRequest[] {
     return [...this.#objects.values()].flatMap(({ key, ref }) => {
-      const served = this.#kinds.catalog.inAnyVersion(ref);
+      const served = this.#kinds.mapper.inAnyVersion(ref);
       return served ? { key, at: locationOf(ref, served) } : [];
     });
   }
@@ -84,13 +84,13 @@ export class Dependencies {
   }
 
   /** For the watcher, which wakes the Delivery when one of these verdicts changes. */
-  awaited(pass: Pass): Awaited[] {
+  awaited(pass: Pass): AwaitedObject[] {
     return [...this.#objects.values()].flatMap(({ key, ref, ready }) => {
       const served = this.#kinds.find(ref);
       const live = pass.live.get(key) ?? ABSENT;
       if (!served || live.state === 'unreadable') return [];
       const { apiVersion, plural, hasStatus } = served;
-      const why = whyUnmet({ ready, hasStatus }, live.state === 'present' ? live.whole : undefined, pass.healthChecks);
+      const why = whyUnmet({ ready, hasStatus }, live.state === 'present' ? live.object : undefined, pass.healthChecks);
       return { ...ref, apiVersion, plural, ready, hasStatus, met: !why, isUncertain: why?.isUncertain };
     });
   }
@@ -117,17 +117,17 @@ export class Dependencies {
     const own = pass.ledger.entries.get(key);
     if (pass.dryRun && pass.changes.get(key)?.after) return undefined;
     if (live.state === 'unreadable')
-      return { message: `${waits}: ${causeOf(live.cause)}`, isUncertain: true, retry: true };
+      return { message: `${waits}: ${serverCause(live.cause)}`, isUncertain: true, retry: true };
     if (!served)
       return {
         message: `${waits}: the cluster does not serve its kind`,
-        isUncertain: this.#kinds.catalog.isStale(ref.apiVersion),
+        isUncertain: this.#kinds.mapper.isStale(ref.apiVersion),
         retry: true,
       };
     if (live.state === 'absent' && own?.state === 'applied' && own.expires && !own.health) return undefined;
     const why = whyUnmet(
       { ready, hasStatus: served.hasStatus },
-      live.state === 'present' ? live.whole : undefined,
+      live.state === 'present' ? live.object : undefined,
       pass.healthChecks,
     );
     return why && { ...why, message: `${waits}: ${why.message}` };

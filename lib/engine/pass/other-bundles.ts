@@ -1,11 +1,11 @@
 import pMap from 'p-map';
 import { ADMIN_NAMESPACE, bundleId, type DeliveryKey, deliveryId, LABEL, SOURCE_PREFIX } from '../../api/names.ts';
-import { BUNDLES, DELIVERIES, deliveryAt, isGenuine, keyOfBundle, keyOfDelivery } from '../../api/resources.ts';
+import { BUNDLES, DELIVERIES, deliveryAt, hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../api/resources.ts';
 import type { Bundle, Delivery } from '../../api/types.ts';
 import { once } from '../../base/once.ts';
-import { Damaged } from '../../blobs/blobs.ts';
+import { CorruptDataError } from '../../blobs/blobs.ts';
 import { type Entry, type Inventory, isWanted } from '../../inventory/inventory.ts';
-import { isOwnedBy, type Mark, markOf } from '../../inventory/marks.ts';
+import { isOwnedBy, type Owner, parseOwner } from '../../inventory/marks.ts';
 import { InventoryStore } from '../../inventory/store.ts';
 import { keyOf, type Metadata } from '../../kube/objects.ts';
 import { SourceError } from '../../manifests/manifest.ts';
@@ -21,20 +21,20 @@ import type { Hub, Target } from './target.ts';
 const AT_ONCE = 8;
 
 /** What an owner's inventory said of an object when it was read. */
-type Standing = (key: string) => Ownership['is'];
+type OwnershipLookup = (key: string) => Ownership['is'];
 
-export interface Heir {
+export interface NextOwner {
   readonly key: DeliveryKey;
   /** Its inventory has an entry for the object already. */
   readonly isWaiting: boolean;
 }
 
 /** What the other Bundles on the cluster have and want. Nothing is read until it is asked for. */
-export class Neighbours {
+export class OtherBundles {
   readonly #hub: Hub;
   readonly #target: Target;
   readonly #store: InventoryStore;
-  readonly #owners = new Map<string, Promise<Standing>>();
+  readonly #owners = new Map<string, Promise<OwnershipLookup>>();
 
   constructor(hub: Hub, target: Target) {
     this.#hub = hub;
@@ -44,7 +44,7 @@ export class Neighbours {
 
   /** An object stays ours if someone strips its mark, but not if another Bundle's takes its place. */
   async ownershipOf(key: string, metadata: Metadata, entry: Entry | undefined): Promise<Ownership> {
-    const mark = markOf(metadata);
+    const mark = parseOwner(metadata);
     if (!mark)
       return entry?.uid && entry.uid === metadata.uid
         ? { is: 'ours', created: entry.created ?? false }
@@ -75,18 +75,18 @@ export class Neighbours {
   }
 
   /** Rule 6: the Delivery that wants the object by now, if any. */
-  async heirOf(key: string): Promise<Heir | undefined> {
+  async heirOf(key: string): Promise<NextOwner | undefined> {
     return (await this.#heirs()).get(key);
   }
 
   /** An owner records its intent before it marks an object, so a read made after we saw the mark settles it. */
-  #readStanding(owner: Mark): Promise<Standing> {
+  #readStanding(owner: Owner): Promise<OwnershipLookup> {
     const standing = this.#standingOf(owner);
     this.#owners.set(deliveryId(owner), standing);
     return standing;
   }
 
-  async #standingOf(owner: Mark): Promise<Standing> {
+  async #standingOf(owner: Owner): Promise<OwnershipLookup> {
     const [delivery, stored] = await Promise.all([
       this.#hub.client.get(deliveryAt(owner), { metadataOnly: true }),
       this.#store.read(owner),
@@ -98,7 +98,7 @@ export class Neighbours {
   }
 
   /** A Delivery that was deleted comes back, so its Bundle has not let go. */
-  async #stillTargetsUs(owner: Mark): Promise<boolean> {
+  async #stillTargetsUs(owner: Owner): Promise<boolean> {
     const bundle = await this.#hub.client.get<Bundle>({ ...BUNDLES, namespace: owner.namespace, name: owner.bundle });
     return (
       owner.cluster === this.#target.key.cluster &&
@@ -125,7 +125,7 @@ export class Neighbours {
   }
 
   /** The hub is read before the inventories, so a Bundle that settles in between is seen in one or the other. */
-  readonly #heirs = once(async (): Promise<Map<string, Heir>> => {
+  readonly #heirs = once(async (): Promise<Map<string, NextOwner>> => {
     const { key: own } = this.#target;
     const namespaces = [...new Set([own.namespace, ADMIN_NAMESPACE])];
     const labelSelector = `${LABEL.cluster}=${own.cluster}`;
@@ -138,7 +138,7 @@ export class Neighbours {
     const byBundle = new Map(
       deliveries
         .flat()
-        .filter(isGenuine)
+        .filter(hasCanonicalName)
         .map((delivery) => [bundleId(keyOfDelivery(delivery)), delivery]),
     );
     const others = bundles
@@ -153,13 +153,13 @@ export class Neighbours {
     const recorded = (await this.#inventories())
       .filter(({ key }) => this.#mayInherit(key) && (key.cluster !== own.cluster || present.has(bundleId(key))))
       .flatMap(({ key, entries }) =>
-        entries.filter(isWanted).map((entry): [string, Heir] => [keyOf(entry), { key, isWaiting: true }]),
+        entries.filter(isWanted).map((entry): [string, NextOwner] => [keyOf(entry), { key, isWaiting: true }]),
       );
     return new Map([...announced.flat(), ...recorded]);
   });
 
   /** What a Bundle wants that its inventory may not show yet, because its last change has not reached this cluster. */
-  async #announcedBy(bundle: Bundle, delivery: Delivery | undefined): Promise<[string, Heir][]> {
+  async #announcedBy(bundle: Bundle, delivery: Delivery | undefined): Promise<[string, NextOwner][]> {
     const { status } = bundle;
     const isPassedOver = !delivery && isObserved(bundle) && bundle.spec.targets?.count !== undefined;
     const hasArrived =
@@ -178,7 +178,7 @@ export class Neighbours {
         .filter(({ policy }) => !policy.absent)
         .map((manifest) => [manifest.key, { key, isWaiting: false }]);
     } catch (error) {
-      if (error instanceof SourceError || error instanceof Damaged) return [];
+      if (error instanceof SourceError || error instanceof CorruptDataError) return [];
       throw error;
     }
   }

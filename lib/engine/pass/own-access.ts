@@ -85,7 +85,7 @@ export class OwnAccess {
   }
 
   readonly #identities = once(() => {
-    const clients = new Set([this.#target.client, this.#target.connection.client]);
+    const clients = new Set([this.#target.tenantClient, this.#target.connection.client]);
     return Promise.all(clients.values().map(identityOf));
   });
 

@@ -1,14 +1,14 @@
 import type { HealthCheck } from '../../api/types.ts';
-import type { Controllers } from '../../inventory/shared-fields.ts';
+import type { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
 import type { Observed } from '../../kube/observe.ts';
 import type { Kinds } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Action } from '../../telemetry/events.ts';
-import type { Neighbours } from './other-bundles.ts';
+import type { OtherBundles } from './other-bundles.ts';
 import type { OwnAccess } from './own-access.ts';
 import type { Hub, Target } from './target.ts';
-import type { Ledger } from './working-inventory.ts';
+import type { WorkingInventory } from './working-inventory.ts';
 
 export const WRITES_AT_ONCE = 32;
 
@@ -35,7 +35,7 @@ export interface Pass extends Target, PassOptions {
   readonly hub: Hub;
   readonly kinds: Kinds;
   readonly healthChecks?: readonly HealthCheck[];
-  readonly ledger: Ledger;
+  readonly ledger: WorkingInventory;
   /** By key, kept current as the pass writes. */
   readonly live: Map<string, Observed>;
   /** The keys of objects that something depends on, which stay in `live` whole. */
@@ -45,7 +45,7 @@ export interface Pass extends Target, PassOptions {
   readonly changes: Map<string, Change>;
   /** The keys of objects whose delete or hand-over got no answer in this pass. */
   readonly unanswered: Set<string>;
-  readonly controllers: Controllers;
-  readonly neighbours: Neighbours;
+  readonly controllers: FieldControllers;
+  readonly neighbours: OtherBundles;
   readonly ownAccess: OwnAccess;
 }

@@ -23,14 +23,14 @@ async function listNamespaces(client: KubeClient): Promise<HasMetadata[]> {
 
 /** Asks the cluster what rendering needs to know of it. `alsoKinds` are kinds that the catalog must be current for too. */
 export async function renderFor(
-  { cluster, connection, client }: Target,
+  { cluster, connection, tenantClient: client }: Target,
   snapshot: Snapshot,
   alsoKinds: readonly Pick<ObjectRef, 'apiVersion' | 'kind'>[] = [],
 ): Promise<TargetRendering> {
   const selector = snapshot.settings.namespaceSelector;
   const awaited = dependenciesOf(snapshot).flatMap(({ object }) => object ?? []);
   const [catalog, listed] = await Promise.all([
-    connection.discovery.covering([...snapshot.manifests.map(({ object }) => object), ...awaited, ...alsoKinds]),
+    connection.discovery.mapperFor([...snapshot.manifests.map(({ object }) => object), ...awaited, ...alsoKinds]),
     selector ? listNamespaces(client) : [],
   ]);
   const namespaces = selector && {
@@ -40,5 +40,5 @@ export async function renderFor(
       listed.map(({ metadata }) => metadata),
     ),
   };
-  return { ...render(snapshot, { cluster, catalog, namespaces: namespaces?.names }), namespaces };
+  return { ...render(snapshot, { cluster, mapper: catalog, namespaces: namespaces?.names }), namespaces };
 }

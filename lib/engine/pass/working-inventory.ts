@@ -3,7 +3,7 @@ import type { InventoryStore, StoredInventory } from '../../inventory/store.ts';
 import { isLastingRefusal } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 
-export type Heading = Omit<Inventory, 'entries' | 'deleting'>;
+export type InventoryHeader = Omit<Inventory, 'entries' | 'deleting'>;
 
 /** The cluster answers, and refuses to store the inventory. */
 export class StateNotWritable extends Error {
@@ -11,9 +11,9 @@ export class StateNotWritable extends Error {
 }
 
 /** The inventory as a pass works on it. */
-export class Ledger {
+export class WorkingInventory {
   readonly entries: Map<string, Entry>;
-  heading: Heading;
+  heading: InventoryHeader;
   /** Undefined in a dry run, which saves nothing. */
   readonly #store: InventoryStore | undefined;
   readonly #deleting: Set<string>;
@@ -23,7 +23,7 @@ export class Ledger {
   #saving: Promise<void> = Promise.resolve();
   #queued: Promise<void> | undefined;
 
-  constructor(store: InventoryStore | undefined, stored: StoredInventory | undefined, heading: Heading) {
+  constructor(store: InventoryStore | undefined, stored: StoredInventory | undefined, heading: InventoryHeader) {
     this.#store = store;
     this.#stored = stored;
     this.heading = heading;

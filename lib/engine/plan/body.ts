@@ -1,6 +1,6 @@
 import { isRecord } from '../../base/json.ts';
 import { valueAt, withValueAt } from '../../base/pointers.ts';
-import { type Mark, marksFor } from '../../inventory/marks.ts';
+import { marksFor, type Owner } from '../../inventory/marks.ts';
 import { caBundlePointers, isPlaceholder } from '../../inventory/shared-fields.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Rendered } from '../../render/render.ts';
@@ -26,7 +26,7 @@ const ADJUSTMENTS: Readonly<Record<string, (object: KubeObject) => KubeObject>> 
 /** What is sent for a manifest. The fields at `left` go back as `live` has them, so that the apply leaves them alone. */
 export function bodyOf(
   { object, ref }: Rendered,
-  mark: Mark,
+  mark: Owner,
   live?: KubeObject,
   left: readonly string[] = [],
 ): KubeObject {

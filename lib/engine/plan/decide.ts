@@ -1,6 +1,6 @@
 import { deliveryId } from '../../api/names.ts';
 import type { Entry, Repairs } from '../../inventory/inventory.ts';
-import type { Mark } from '../../inventory/marks.ts';
+import type { Owner } from '../../inventory/marks.ts';
 import type { Unmet } from '../../inventory/readiness.ts';
 import type { ApiError } from '../../kube/errors.ts';
 import { FIELD_MANAGER } from '../../kube/managed-fields.ts';
@@ -9,10 +9,10 @@ import type { Observed, Present } from '../../kube/observe.ts';
 import type { Rendered } from '../../render/render.ts';
 
 /** Ten undoings to one value, or sixty changes of any sort, each soon after our repair, make a fight. */
-const FIGHT = { score: 60, sameValue: 6, withinMs: 30_000, pauseMs: 5 * 60_000 } as const;
+const REPAIR_BACKOFF = { score: 60, sameValue: 6, withinMs: 30_000, pauseMs: 5 * 60_000 } as const;
 
 /** Why a manifest is not on its object. */
-export interface Hold {
+export interface NotApplied {
   readonly state: 'Pending' | 'Failed';
   readonly reason: string;
   readonly message: string;
@@ -26,7 +26,7 @@ export type Ownership =
   /** `yielded`: another Bundle's, which no longer wants it. */
   | { readonly is: 'ours' | 'yielded'; readonly created: boolean }
   /** `isTwin`: by this same Bundle, for another TargetCluster. */
-  | { readonly is: 'taken'; readonly by: Mark; readonly isTwin: boolean }
+  | { readonly is: 'taken'; readonly by: Owner; readonly isTwin: boolean }
   | { readonly is: 'foreign' };
 
 export interface Facts {
@@ -44,16 +44,16 @@ export type Step =
   | { readonly do: 'nothing' | 'create' }
   | { readonly do: 'update' | 'adopt' | 'delete'; readonly live: Present }
   | { readonly do: 'retry'; readonly cause: ApiError }
-  | { readonly do: 'hold'; readonly hold: Hold }
-  | { readonly do: 'withdraw'; readonly hold: Hold; readonly live: Present };
+  | { readonly do: 'hold'; readonly hold: NotApplied }
+  | { readonly do: 'withdraw'; readonly hold: NotApplied; readonly live: Present };
 
 const NOTHING: Step = { do: 'nothing' };
 
-function hold(state: Hold['state'], reason: string, message: string, retry?: boolean): Step {
+function hold(state: NotApplied['state'], reason: string, message: string, retry?: boolean): Step {
   return { do: 'hold', hold: { state, reason, message, retry } };
 }
 
-export function waitForDeletion({ finalizers = [] }: Metadata): Hold {
+export function waitForDeletion({ finalizers = [] }: Metadata): NotApplied {
   const cause = finalizers.length > 0 ? `the finalizer ${finalizers.join(', ')}` : 'its grace period to end';
   return {
     state: 'Pending',
@@ -63,21 +63,23 @@ export function waitForDeletion({ finalizers = [] }: Metadata): Hold {
   };
 }
 
-export function isRepair(manifest: Rendered, entry: Entry | undefined): entry is Entry {
+export function isLastApplied(manifest: Rendered, entry: Entry | undefined): entry is Entry {
   return entry?.digest === manifest.digest;
 }
 
 /** `from` is a digest of what the object had been changed to, or empty if it had been deleted. */
-export function afterRepair(before: Repairs | undefined, from: string, now: number): Repairs {
-  const isRecent = before !== undefined && now - before.at < FIGHT.withinMs;
-  const score = isRecent ? before.score + (from && from === before.from ? FIGHT.sameValue : 1) : FIGHT.sameValue;
+export function countRepair(before: Repairs | undefined, from: string, now: number): Repairs {
+  const isRecent = before !== undefined && now - before.at < REPAIR_BACKOFF.withinMs;
+  const score = isRecent
+    ? before.score + (from && from === before.from ? REPAIR_BACKOFF.sameValue : 1)
+    : REPAIR_BACKOFF.sameValue;
   return { score, at: now, from };
 }
 
 /** Rule 8: a manager that keeps undoing our writes is reported and backed away from. */
-function unlessFought(manifest: Rendered, { entry, live, now }: Facts, step: Step): Step {
-  const repairs = isRepair(manifest, entry) ? entry.repairs : undefined;
-  if (!repairs || repairs.score < FIGHT.score || now - repairs.at > FIGHT.pauseMs) return step;
+function unlessContested(manifest: Rendered, { entry, live, now }: Facts, step: Step): Step {
+  const repairs = isLastApplied(manifest, entry) ? entry.repairs : undefined;
+  if (!repairs || repairs.score < REPAIR_BACKOFF.score || now - repairs.at > REPAIR_BACKOFF.pauseMs) return step;
   const writers =
     live.state === 'present'
       ? (live.metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status')
@@ -97,7 +99,7 @@ function unlessFought(manifest: Rendered, { entry, live, now }: Facts, step: Ste
 }
 
 /** Rule 2: a blocked manifest is never applied. Under Keep its last good object stays. */
-function block({ policy }: Rendered, { live, ownership }: Facts, cause: Hold, mayWithdraw: boolean): Step {
+function block({ policy }: Rendered, { live, ownership }: Facts, cause: NotApplied, mayWithdraw: boolean): Step {
   const isOurs = ownership.is === 'ours' && (ownership.created || policy.prune === 'All');
   const withdraws = mayWithdraw && isOurs && policy.onBlocked === 'Withdraw' && policy.update === 'Apply';
   return withdraws && live.state === 'present' && !live.metadata.deletionTimestamp
@@ -109,7 +111,7 @@ function isCertain(unmet: readonly Unmet[]): boolean {
   return unmet.some(({ isUncertain }) => !isUncertain);
 }
 
-function pendingOn(unmet: readonly Unmet[]): Hold {
+function pendingOn(unmet: readonly Unmet[]): NotApplied {
   const reason = isCertain(unmet) ? 'DependencyUnmet' : 'DependencyUnknown';
   return {
     state: 'Pending',
@@ -122,8 +124,8 @@ function pendingOn(unmet: readonly Unmet[]): Hold {
 function whenMissing(manifest: Rendered, facts: Facts): Step {
   if (manifest.policy.absent) return NOTHING;
   // Rule 9: a Job with a TTL that we created and that is gone has finished.
-  if (isRepair(manifest, facts.entry) && facts.entry.expires) return NOTHING;
-  return unlessUnserved(manifest, unlessFought(manifest, facts, { do: 'create' }));
+  if (isLastApplied(manifest, facts.entry) && facts.entry.expires) return NOTHING;
+  return unlessUnserved(manifest, unlessContested(manifest, facts, { do: 'create' }));
 }
 
 function unlessUnserved({ ref, served }: Rendered, step: Step): Step {
@@ -141,7 +143,7 @@ function whenPresent(manifest: Rendered, facts: Facts, live: Present): Step {
   const { policy } = manifest;
   const { ownership } = facts;
   if (live.metadata.deletionTimestamp) return { do: 'hold', hold: waitForDeletion(live.metadata) };
-  if (existsForGood(manifest, live)) return NOTHING;
+  if (skipsUpdate(manifest, live)) return NOTHING;
   if (ownership.is === 'taken') {
     const remedy = ownership.isTwin
       ? 'one cluster has been joined under two names, so target only one of them'
@@ -151,15 +153,15 @@ function whenPresent(manifest: Rendered, facts: Facts, live: Present): Step {
   if (policy.absent) return { do: 'delete', live };
   if (ownership.is === 'foreign') {
     if (policy.takeOver !== 'Never')
-      return unlessUnserved(manifest, unlessFought(manifest, facts, { do: 'adopt', live }));
+      return unlessUnserved(manifest, unlessContested(manifest, facts, { do: 'adopt', live }));
     return hold('Failed', 'Conflict', 'it exists already, and the take-over policy is Never', true);
   }
-  if (ownership.is === 'ours' && isRepair(manifest, facts.entry) && !facts.hasDrifted) return NOTHING;
-  return unlessUnserved(manifest, unlessFought(manifest, facts, { do: 'update', live }));
+  if (ownership.is === 'ours' && isLastApplied(manifest, facts.entry) && !facts.hasDrifted) return NOTHING;
+  return unlessUnserved(manifest, unlessContested(manifest, facts, { do: 'update', live }));
 }
 
 /** Rule 1: a create-only object that exists gets no write at all, and a copy never lands on its own source. */
-export function existsForGood({ policy, original }: Rendered, live: Observed): boolean {
+export function skipsUpdate({ policy, original }: Rendered, live: Observed): boolean {
   if (live.state !== 'present' || policy.absent) return false;
   return policy.update === 'CreateOnly' || (original?.uid !== undefined && original.uid === live.metadata.uid);
 }
@@ -170,13 +172,17 @@ export function decide(manifest: Rendered, facts: Facts): Step {
   const { error } = manifest;
   if (live.state === 'unreadable') return { do: 'retry', cause: live.cause };
   if (unmet.length > 0) return block(manifest, facts, pendingOn(unmet), isCertain(unmet));
-  if (error && !(error.reason === 'MissingReference' && existsForGood(manifest, live))) {
+  if (error && !(error.reason === 'MissingReference' && skipsUpdate(manifest, live))) {
     return block(manifest, facts, { state: 'Failed', ...error }, error.reason === 'TemplateError');
   }
   const step = live.state === 'absent' ? whenMissing(manifest, facts) : whenPresent(manifest, facts, live);
   // A wave that has started is kept in repair, whatever becomes of the earlier ones.
-  const waits = earlierWave !== undefined && step.do !== 'nothing' && !isRepair(manifest, facts.entry);
+  const waits = earlierWave !== undefined && step.do !== 'nothing' && !isLastApplied(manifest, facts.entry);
   return waits ? hold('Pending', 'EarlierWave', `its wave waits for ${earlierWave}`) : step;
 }
 
-export const OUT_OF_TIME: Hold = { state: 'Pending', reason: 'OutOfTime', message: 'the next pass goes on from here' };
+export const OUT_OF_TIME: NotApplied = {
+  state: 'Pending',
+  reason: 'OutOfTime',
+  message: 'the next pass goes on from here',
+};

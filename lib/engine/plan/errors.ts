@@ -1,5 +1,5 @@
-import { ApiError, type Cause, hasCode, isUnserved, Unreachable } from '../../kube/errors.ts';
-import type { Hold } from './decide.ts';
+import { ApiError, hasCode, isUnserved, type StatusCause, Unreachable } from '../../kube/errors.ts';
+import type { NotApplied } from './decide.ts';
 
 /** Server-side apply answers 500 to a manifest that does not fit the schema, which no retry will mend. */
 const MISFIT = /failed to create typed patch object|failed to convert new object|failed to create manager for existing/;
@@ -10,30 +10,30 @@ const ADMISSION = /admission webhook ".*" denied|ValidatingAdmissionPolicy/;
 const ECHO = /(Invalid value): (?:"?[{[]|map\[|&?[\w.*]+[{(])(?:.*[}\])]"?: |.*$)/s;
 
 /** A step's own verdict on a manifest, thrown so that it ends the step. */
-export class Refusal extends Error {
+export class ApplyError extends Error {
   override readonly name = 'Refusal';
-  readonly hold: Hold;
+  readonly hold: NotApplied;
 
-  constructor(hold: Hold) {
+  constructor(hold: NotApplied) {
     super(hold.message);
     this.hold = hold;
   }
 }
 
-export function failure(reason: string, message: string): Refusal {
-  return new Refusal({ state: 'Failed', reason, message, retry: true });
+export function failure(reason: string, message: string): ApplyError {
+  return new ApplyError({ state: 'Failed', reason, message, retry: true });
 }
 
 function brief(message: string): string {
   return (message.split('\n')[0] ?? '').replace(ECHO, '$1: ');
 }
 
-function describeCause({ field, message = '' }: Cause): string {
+function describeCause({ field, message = '' }: StatusCause): string {
   return field && field !== '<nil>' ? `${field}: ${brief(message)}` : brief(message);
 }
 
 /** The server's cause, without the bulk that it echoes. */
-export function causeOf(error: ApiError): string {
+export function serverCause(error: ApiError): string {
   const { causes = [] } = error.details;
   return error.code === 422 && causes.length > 0
     ? causes.map(describeCause).join('; ')
@@ -41,7 +41,7 @@ export function causeOf(error: ApiError): string {
 }
 
 /** Rule 4: a 422 from static validation, and not from admission or a failed precondition. */
-export function isStaticRefusal(error: unknown): error is ApiError {
+export function isValidationError(error: unknown): error is ApiError {
   if (!hasCode(error, 422) || ADMISSION.test(error.message)) return false;
   const { causes = [] } = error.details;
   return causes.length > 0 && causes.every(({ field }) => field && !/^metadata\.(uid|resourceVersion)$/.test(field));
@@ -67,12 +67,12 @@ const REMEDIES: Readonly<Record<string, string>> = {
 };
 
 /** What an error means for the manifest that met it. Any error that is not the cluster's is a bug, and is thrown on. */
-export function explain(error: unknown): Hold {
-  if (error instanceof Refusal) return error.hold;
+export function classifyError(error: unknown): NotApplied {
+  if (error instanceof ApplyError) return error.hold;
   if (error instanceof Unreachable)
     return { state: 'Pending', reason: 'Retrying', message: error.message, retry: true };
   if (!(error instanceof ApiError)) throw error;
   const reason = reasonOf(error);
-  const message = causeOf(error) + (REMEDIES[reason ?? ''] ?? '');
+  const message = serverCause(error) + (REMEDIES[reason ?? ''] ?? '');
   return { state: reason ? 'Failed' : 'Pending', reason: reason ?? 'Retrying', message, retry: true };
 }

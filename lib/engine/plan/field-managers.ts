@@ -75,7 +75,7 @@ export function replacesTool(live: KubeObject, body: KubeObject): boolean {
 }
 
 /** Before the first apply. With `absorbs`, the other tools' fields become ours, so that it removes those we do not name. */
-export function handOverPatch({ metadata, apiVersion }: KubeObject, absorbs: boolean): MetadataPatch | undefined {
+export function mergeManagersPatch({ metadata, apiVersion }: KubeObject, absorbs: boolean): MetadataPatch | undefined {
   const entries = metadata.managedFields ?? [];
   const merged = entries.filter((entry) => isOurs(entry) || (absorbs ? isTool(entry) : entry.manager === FORMER_OWNER));
   if (!merged.some((entry) => (absorbs ? isTool(entry) : isOurs(entry)))) return undefined;
@@ -86,7 +86,7 @@ export function handOverPatch({ metadata, apiVersion }: KubeObject, absorbs: boo
 }
 
 /** Makes the fields that we name ours alone among deployment tools, and removes those tools' tracking marks. */
-export function tidyPatch(object: KubeObject, body: KubeObject): MetadataPatch | undefined {
+export function cleanupManagersPatch(object: KubeObject, body: KubeObject): MetadataPatch | undefined {
   const entries = object.metadata.managedFields ?? [];
   if (entries.length > 0 && entries.every((entry) => isOurs(entry) || entry.subresource)) return undefined;
   const ours = ourFields(object.metadata);

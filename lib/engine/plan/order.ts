@@ -2,7 +2,7 @@ import { groupKind, keyOf, nameOf } from '../../kube/objects.ts';
 import { CRD_KIND, crdKeyOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 
-const STAGES: readonly (readonly string[])[] = [
+const PHASES: readonly (readonly string[])[] = [
   ['Namespace', CRD_KIND],
   [
     'ServiceAccount',
@@ -30,18 +30,18 @@ const STAGES: readonly (readonly string[])[] = [
   ],
 ];
 const [WORKLOADS, CUSTOM_RESOURCES] = [2, 3];
-const STAGE_OF = new Map(STAGES.flatMap((kinds, stage) => kinds.map((kind) => [kind, stage] as const)));
+const PHASE_OF = new Map(PHASES.flatMap((kinds, phase) => kinds.map((kind) => [kind, phase] as const)));
 const BUILT_IN = /^[^.]+(\.(apps|batch|autoscaling|policy|(?!.*gateway|.*snapshot).*\.k8s\.io))?$/;
 
 export function isBuiltIn(kind: string): boolean {
   return BUILT_IN.test(kind);
 }
 
-export function stageOf(kind: string): number {
-  return STAGE_OF.get(kind) ?? (isBuiltIn(kind) ? WORKLOADS : CUSTOM_RESOURCES);
+export function phaseOf(kind: string): number {
+  return PHASE_OF.get(kind) ?? (isBuiltIn(kind) ? WORKLOADS : CUSTOM_RESOURCES);
 }
 
-export interface Placed {
+export interface OrderedManifest {
   readonly manifest: Rendered;
   /** Keys of the Bundle's objects that must exist before this one can be created: its namespace, CRD and templates. */
   readonly prerequisites: readonly string[];
@@ -54,7 +54,7 @@ export interface Placed {
 /** Stages that go one after another with no wait for health. A later round needs the results of the earlier ones. */
 export interface Round {
   readonly wave: number;
-  readonly stages: readonly (readonly Placed[])[];
+  readonly phases: readonly (readonly OrderedManifest[])[];
 }
 
 interface Node {
@@ -123,7 +123,7 @@ function ascending<T>(items: readonly T[], by: (item: T) => number): [number, T[
 }
 
 /** Puts manifests in order: by wave, then after what they depend on, then by stage. */
-export function roundsOf(
+export function orderManifests(
   manifests: readonly Rendered[],
   dependencyKeysOf: (manifest: Rendered) => readonly string[],
 ): Round[] {
@@ -138,12 +138,12 @@ export function roundsOf(
   );
   return rounds.map(({ wave, round }, index) => ({
     wave,
-    stages: ascending(round, ({ manifest }) => stageOf(groupKind(manifest.ref))).map(([stage, members]) =>
+    phases: ascending(round, ({ manifest }) => phaseOf(groupKind(manifest.ref))).map(([phase, members]) =>
       members.map(({ manifest, prerequisites, cycle }) => ({
         manifest,
         prerequisites: prerequisites.map((node) => node.manifest.key),
         cycle,
-        rank: index * STAGES.length + stage,
+        rank: index * PHASES.length + phase,
       })),
     ),
   }));

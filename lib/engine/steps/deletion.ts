@@ -6,11 +6,11 @@ import { groupKind, type KubeObject, keyOf, nameOf, refOf } from '../../kube/obj
 import { ABSENT, observeOne, type Present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND, crdNameOf } from '../../render/kinds.ts';
-import type { Fault } from '../../render/render.ts';
+import type { RenderError } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
-import { isUnanswered, Refusal } from '../plan/errors.ts';
+import { ApplyError, isUnanswered } from '../plan/errors.ts';
 
-export interface Objection extends Fault {
+export interface DeleteBlocker extends RenderError {
   /** It may fall away with no change to any Bundle. */
   readonly isPassing?: boolean;
 }
@@ -33,20 +33,20 @@ const DATA_KINDS: Readonly<Record<string, DataKind>> = {
 };
 
 /** The observed object has changed, so what was decided about it no longer holds. */
-class Moved extends Refusal {
+class ConflictError extends ApplyError {
   constructor() {
     super({ state: 'Pending', reason: 'Retrying', message: 'it changed while it was being written', retry: true });
   }
 }
 
-export function hasMoved(error: unknown): boolean {
-  return error instanceof Moved || hasCode(error, 409);
+export function isConflict(error: unknown): boolean {
+  return error instanceof ConflictError || hasCode(error, 409);
 }
 
 /** The whole of the object that was observed. */
-export async function wholeOf(pass: Pass, at: Location, live: Present): Promise<KubeObject> {
-  const whole = live.whole ?? (await pass.client.get(at));
-  if (!whole || whole.metadata.resourceVersion !== live.metadata.resourceVersion) throw new Moved();
+export async function readObserved(pass: Pass, at: Location, live: Present): Promise<KubeObject> {
+  const whole = live.object ?? (await pass.tenantClient.get(at));
+  if (!whole || whole.metadata.resourceVersion !== live.metadata.resourceVersion) throw new ConflictError();
   return whole;
 }
 
@@ -63,11 +63,11 @@ async function staying({ ledger, live, neighbours }: Pass): Promise<Entry[]> {
 }
 
 /** Why the object may not be deleted, whatever the policy says. Every prune, withdrawal and recreate asks here first. */
-export async function objectionTo(
+export async function checkDeletable(
   pass: Pass,
   object: KubeObject,
   allowsDataLoss: boolean,
-): Promise<Objection | undefined> {
+): Promise<DeleteBlocker | undefined> {
   const { holdsData, contains } = DATA_KINDS[groupKind(object)] ?? { holdsData: () => false };
   if (!allowsDataLoss && (holdsData?.(object) ?? true)) {
     return {
@@ -110,8 +110,8 @@ export async function deleteObject(
   const answer = await disposal(
     pass,
     key,
-    pass.client.delete(at, object.metadata, { propagation, dryRun: pass.dryRun }),
+    pass.tenantClient.delete(at, object.metadata, { propagation, dryRun: pass.dryRun }),
   );
   // Some kinds answer with the object even when it has gone at once.
-  pass.live.set(key, answer && !pass.dryRun ? await observeOne(pass.client, at) : ABSENT);
+  pass.live.set(key, answer && !pass.dryRun ? await observeOne(pass.tenantClient, at) : ABSENT);
 }

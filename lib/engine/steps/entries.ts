@@ -1,25 +1,29 @@
 import { LABEL } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
-import { heldStampOf, movedFields, troubleOf } from '../../inventory/drift.ts';
+import { changedSharedFields, specVersion, unhealthyStatus } from '../../inventory/drift.ts';
 import type { Entry, EntryState } from '../../inventory/inventory.ts';
-import { isOwnedBy, markOf } from '../../inventory/marks.ts';
+import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
 import { contestedPointers, digestAt } from '../../inventory/shared-fields.ts';
-import type { ServedKind } from '../../kube/discovery.ts';
+import type { RESTMapping } from '../../kube/discovery.ts';
 import { fingerprintOf } from '../../kube/managed-fields.ts';
 import { groupKind } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
 import type { Pass } from '../pass/pass.ts';
-import { existsForGood } from '../plan/decide.ts';
-import type { Placed } from '../plan/order.ts';
+import { skipsUpdate } from '../plan/decide.ts';
+import type { OrderedManifest } from '../plan/order.ts';
 import type { Written } from './write.ts';
 
 /** A manifest that has a place on the cluster. */
-export interface Located extends Placed {
-  readonly served: ServedKind;
+export interface MappedManifest extends OrderedManifest {
+  readonly served: RESTMapping;
 }
 
 /** Carries over what the entry knew of the object's last good apply. */
-export function entryIn(state: EntryState, { manifest, served, rank }: Located, before: Entry | undefined): Entry {
+export function entryIn(
+  state: EntryState,
+  { manifest, served, rank }: MappedManifest,
+  before: Entry | undefined,
+): Entry {
   const { ref, policy, copyFor } = manifest;
   const { apiVersion, plural } = served;
   const hasStatus = served.hasStatus || undefined;
@@ -40,7 +44,7 @@ export function entryIn(state: EntryState, { manifest, served, rank }: Located, 
 
 export function writtenEntry(
   pass: Pass,
-  located: Located,
+  located: MappedManifest,
   before: Entry | undefined,
   { object, created, left }: Written,
 ): Entry {
@@ -62,7 +66,7 @@ export function writtenEntry(
       shared.map(([pointer]) => pointer),
     ),
     shared: shared.length > 0 ? Object.fromEntries(shared) : undefined,
-    health: troubleOf(object, pass.healthChecks, served.hasStatus),
+    health: unhealthyStatus(object, pass.healthChecks, served.hasStatus),
     expires:
       (created &&
         groupKind(object) === 'Job.batch' &&
@@ -73,9 +77,9 @@ export function writtenEntry(
   return { ...entry, version: left.length > 0 ? undefined : object.metadata.resourceVersion };
 }
 
-function standingEntry(pass: Pass, located: Located, before: Entry | undefined, live: Present): Entry {
-  const state = existsForGood(located.manifest, live) ? 'present' : 'applied';
-  const { whole, metadata } = live;
+function standingEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Present): Entry {
+  const state = skipsUpdate(located.manifest, live) ? 'present' : 'applied';
+  const { object: whole, metadata } = live;
   const { rank, manifest } = located;
   const isSame =
     before?.state === state &&
@@ -85,17 +89,17 @@ function standingEntry(pass: Pass, located: Located, before: Entry | undefined, 
   if (isSame && !whole) return before;
   const entry = entryIn(state, located, before);
   if (!whole) return entry;
-  const isMarked = isOwnedBy(pass.key, markOf(metadata)) && metadata.labels?.[LABEL.cluster] === pass.key.cluster;
+  const isMarked = isOwnedBy(pass.key, parseOwner(metadata)) && metadata.labels?.[LABEL.cluster] === pass.key.cluster;
   return {
     ...entry,
     uid: isMarked ? metadata.uid : undefined,
-    version: state === 'applied' && movedFields(entry, whole).length > 0 ? undefined : metadata.resourceVersion,
-    health: troubleOf(whole, pass.healthChecks, located.served.hasStatus),
+    version: state === 'applied' && changedSharedFields(entry, whole).length > 0 ? undefined : metadata.resourceVersion,
+    health: unhealthyStatus(whole, pass.healthChecks, located.served.hasStatus),
   };
 }
 
 /** For a manifest that needed no write. */
-export function unchangedEntry(pass: Pass, located: Located, before: Entry | undefined, live: Observed): Entry {
+export function unchangedEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Observed): Entry {
   if (live.state === 'present') return standingEntry(pass, located, before, live);
   if (located.manifest.policy.absent) return entryIn('absent', located, undefined);
   // A Job that has cleaned itself up. If it was seen to fail, it has still failed.
@@ -109,11 +113,11 @@ export function unchangedEntry(pass: Pass, located: Located, before: Entry | und
 /** What the watcher compares an object with while our manifest is not on it. */
 export function sighting(pass: Pass, live: Observed, hasStatus: boolean): Pick<Entry, 'version' | 'stamp' | 'health'> {
   if (live.state !== 'present') return { version: undefined, stamp: undefined };
-  const health = live.whole && { health: troubleOf(live.whole, pass.healthChecks, hasStatus) };
-  return { version: live.metadata.resourceVersion, stamp: heldStampOf(live.metadata), ...health };
+  const health = live.object && { health: unhealthyStatus(live.object, pass.healthChecks, hasStatus) };
+  return { version: live.metadata.resourceVersion, stamp: specVersion(live.metadata), ...health };
 }
 
-export function heldEntry(pass: Pass, located: Located, before: Entry | undefined, live: Observed): Entry {
+export function heldEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Observed): Entry {
   const isSame = live.state === 'unreadable' || (live.state === 'present' && live.metadata.uid === before?.uid);
   const uid = isSame ? before?.uid : undefined;
   return { ...entryIn('held', located, before), uid, ...sighting(pass, live, located.served.hasStatus) };

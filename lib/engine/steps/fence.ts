@@ -5,7 +5,7 @@ import { observeOne } from '../../kube/observe.ts';
 import { locationOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import { type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
-import { explain } from '../plan/errors.ts';
+import { classifyError } from '../plan/errors.ts';
 
 function annotation(value: string | null): { metadata: object } {
   return { metadata: { annotations: { 'kubeferry.dev/fence': value } } };
@@ -13,20 +13,20 @@ function annotation(value: string | null): { metadata: object } {
 
 async function fenceOne(pass: Pass, key: string): Promise<void> {
   const entry = pass.ledger.entries.get(key);
-  const served = entry && pass.kinds.catalog.inAnyVersion(entry);
+  const served = entry && pass.kinds.mapper.inAnyVersion(entry);
   const live = pass.live.get(key);
   if (live?.state === 'unreadable') return;
   const isTheSame = live?.state === 'present' && live.metadata.uid === (entry?.uid ?? live.metadata.uid);
   if (served && isTheSame && !live.metadata.deletionTimestamp) {
     const at = locationOf(entry, served);
     try {
-      const touched = await pass.client.mergePatch<KubeObject>(at, annotation(String(pass.now())), live.metadata);
-      await pass.client.mergePatch(at, annotation(null), touched.metadata);
+      const touched = await pass.tenantClient.mergePatch<KubeObject>(at, annotation(String(pass.now())), live.metadata);
+      await pass.tenantClient.mergePatch(at, annotation(null), touched.metadata);
     } catch (error) {
       // A conflict means that the object has moved on by itself, and a lasting refusal that it cannot be helped.
-      if (!(error instanceof ApiError) || (error.code !== 409 && explain(error).state === 'Pending')) throw error;
+      if (!(error instanceof ApiError) || (error.code !== 409 && classifyError(error).state === 'Pending')) throw error;
     }
-    pass.live.set(key, await observeOne(pass.client, at));
+    pass.live.set(key, await observeOne(pass.tenantClient, at));
   }
   pass.ledger.deletionSettled(key);
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Rendered } from '../../render/render.ts';
-import type { Dependencies } from '../pass/dependencies.ts';
+import type { DependencyChecker } from '../pass/dependencies.ts';
 import type { Pass } from '../pass/pass.ts';
 import type { Round } from '../plan/order.ts';
 
@@ -12,10 +12,14 @@ const HEAD_START_MS = 5;
  * The edits that may be written while the Bundle's other objects are still being read. They qualify together or not at
  * all, and only if nothing about the others can bear on them: each is a plain update, and nothing waits for anything.
  */
-export function earlyEdits({ ledger, dryRun }: Pass, rounds: readonly Round[], dependencies: Dependencies): Rendered[] {
+export function earlyEdits(
+  { ledger, dryRun }: Pass,
+  rounds: readonly Round[],
+  dependencies: DependencyChecker,
+): Rendered[] {
   const [round, later] = rounds;
   if (dryRun || !round || later || dependencies.hasAny || ledger.unansweredDeletions.length > 0) return [];
-  const manifests = round.stages.flat().map(({ manifest }) => manifest);
+  const manifests = round.phases.flat().map(({ manifest }) => manifest);
   const edited = manifests.filter(({ key, digest }) => ledger.entries.get(key)?.digest !== digest);
   const isPlain = ({ key, error, policy }: Rendered): boolean =>
     ledger.entries.get(key)?.state === 'applied' && !error && !policy.absent && policy.recreate === 'Never';
@@ -28,8 +32,8 @@ export function headStartFor(editing: Promise<void>): Promise<void> {
 }
 
 export function narrowed(rounds: readonly Round[], keeps: (manifest: Rendered) => boolean): Round[] {
-  return rounds.map(({ wave, stages }) => ({
+  return rounds.map(({ wave, phases: stages }) => ({
     wave,
-    stages: stages.map((stage) => stage.filter(({ manifest }) => keeps(manifest))),
+    phases: stages.map((stage) => stage.filter(({ manifest }) => keeps(manifest))),
   }));
 }

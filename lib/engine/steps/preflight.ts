@@ -5,7 +5,7 @@ import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND } from '../../render/kinds.ts';
 import type { Target } from '../pass/target.ts';
-import { causeOf, explain } from '../plan/errors.ts';
+import { classifyError, serverCause } from '../plan/errors.ts';
 
 const IP_ADDRESSES = { apiVersion: 'networking.k8s.io/v1', plural: 'ipaddresses' };
 /** Their name follows from their spec, so they cannot be tried under another. */
@@ -19,7 +19,7 @@ interface ServiceSpec {
 }
 
 /** `invalid`: the manifest itself is at fault. `unproven`: something else stands in the way. */
-export type Doubt = { readonly is: 'invalid' | 'unproven'; readonly cause: string };
+export type PreflightFailure = { readonly is: 'invalid' | 'unproven'; readonly cause: string };
 
 function specOf(service: KubeObject): ServiceSpec {
   return service.spec ?? {};
@@ -60,7 +60,7 @@ async function takenAddress(
   at: Location,
   body: KubeObject,
   live: KubeObject,
-): Promise<Doubt | undefined> {
+): Promise<PreflightFailure | undefined> {
   for (const address of new Set(addressesOf(body)).difference(new Set(addressesOf(live)))) {
     if (await isTaken(client, at, address))
       return { is: 'invalid', cause: `spec.clusterIP: another Service has ${address}` };
@@ -68,13 +68,13 @@ async function takenAddress(
   return undefined;
 }
 
-function doubtFrom(error: unknown): Doubt {
-  if (!(error instanceof ApiError) || explain(error).state === 'Pending') throw error;
-  return { is: hasCode(error, 403) ? 'unproven' : 'invalid', cause: causeOf(error) };
+function doubtFrom(error: unknown): PreflightFailure {
+  if (!(error instanceof ApiError) || classifyError(error).state === 'Pending') throw error;
+  return { is: hasCode(error, 403) ? 'unproven' : 'invalid', cause: serverCause(error) };
 }
 
 /** A create runs authorisation, validation and admission before it meets the name, so a clash means "would be accepted". */
-async function tryCreate(client: KubeClient, at: Location, body: KubeObject): Promise<Doubt | undefined> {
+async function tryCreate(client: KubeClient, at: Location, body: KubeObject): Promise<PreflightFailure | undefined> {
   try {
     await client.create(at, body, { dryRun: true });
     return undefined;
@@ -84,7 +84,7 @@ async function tryCreate(client: KubeClient, at: Location, body: KubeObject): Pr
 }
 
 /** A create accepts a null or a repeated key that the apply which replaces the object would refuse. */
-async function tryApply(client: KubeClient, at: Location, body: KubeObject): Promise<Doubt | undefined> {
+async function tryApply(client: KubeClient, at: Location, body: KubeObject): Promise<PreflightFailure | undefined> {
   const name = `kubeferry-${randomBytes(6).toString('hex')}`;
   try {
     await client.apply({ ...at, name }, { ...body, metadata: { ...body.metadata, name } }, undefined, { dryRun: true });
@@ -98,12 +98,12 @@ async function tryApply(client: KubeClient, at: Location, body: KubeObject): Pro
 }
 
 /** Rule 4: undefined only if `body` would be accepted once `live` had gone. */
-export async function doubtAbout(
-  { client, connection }: Target,
+export async function preflightRecreate(
+  { tenantClient: client, connection }: Target,
   at: Location,
   body: KubeObject,
   live: KubeObject,
-): Promise<Doubt | undefined> {
+): Promise<PreflightFailure | undefined> {
   const kind = groupKind(body);
   const probe = kind === 'Service' ? withoutOwnPorts(body, live) : body;
   const doubt =

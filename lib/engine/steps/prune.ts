@@ -2,18 +2,18 @@ import pMap from 'p-map';
 import { DATA_LOSS_ANNOTATION, deliveryId } from '../../api/names.ts';
 import type { BundlePolicy } from '../../api/types.ts';
 import type { Entry } from '../../inventory/inventory.ts';
-import { isMarkedFor, isOwnedBy, type Mark, markOf, marksFor } from '../../inventory/marks.ts';
+import { isMarkedFor, isOwnedBy, marksFor, type Owner, parseOwner } from '../../inventory/marks.ts';
 import { ignoring } from '../../kube/errors.ts';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/objects.ts';
 import { observeOne, type Present } from '../../kube/observe.ts';
 import { CRDS, type Location } from '../../kube/paths.ts';
 import { forbidsPrune } from '../../manifests/policy.ts';
 import { crdNameOf, locationOf } from '../../render/kinds.ts';
-import type { Fault } from '../../render/render.ts';
+import type { RenderError } from '../../render/render.ts';
 import { type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
-import { type Hold, OUT_OF_TIME, waitForDeletion } from '../plan/decide.ts';
-import { explain, Refusal } from '../plan/errors.ts';
-import { deleteObject, disposal, hasMoved, type Objection, objectionTo, wholeOf } from './deletion.ts';
+import { type NotApplied, OUT_OF_TIME, waitForDeletion } from '../plan/decide.ts';
+import { ApplyError, classifyError } from '../plan/errors.ts';
+import { checkDeletable, type DeleteBlocker, deleteObject, disposal, isConflict, readObserved } from './deletion.ts';
 
 const CONFLICT_TRIES = 3;
 
@@ -27,12 +27,12 @@ export interface PruneRules {
 }
 
 /** An object that is no longer wanted and is still there. With `hold`, it is yet to go. */
-export interface Leftover extends Fault {
+export interface Leftover extends RenderError {
   readonly ref: ObjectRef;
-  readonly hold?: Hold;
+  readonly hold?: NotApplied;
 }
 
-function waiting(reason: string, message: string, retry?: boolean): Hold {
+function waiting(reason: string, message: string, retry?: boolean): NotApplied {
   return { state: 'Pending', reason, message, retry };
 }
 
@@ -42,16 +42,16 @@ async function whyLeft(
   rules: PruneRules,
   entry: Entry,
   object: KubeObject,
-): Promise<Objection | undefined> {
+): Promise<DeleteBlocker | undefined> {
   const { annotations = {} } = object.metadata;
   const isBundleKept = !annotations['kubeferry.dev/prune'] && (await rules.currentPolicy())?.prune === 'None';
   if (entry.prune === 'None' || forbidsPrune(object) || isBundleKept)
     return { reason: 'PrunePolicy', message: 'its prune policy is None' };
-  if (entry.prune === 'IfCreated' && !markOf(object.metadata)?.created)
+  if (entry.prune === 'IfCreated' && !parseOwner(object.metadata)?.created)
     return { reason: 'Adopted', message: 'kubeferry did not create it' };
   if (rules.isDeselected(entry))
     return { reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' };
-  return objectionTo(pass, object, annotations[DATA_LOSS_ANNOTATION] === 'true');
+  return checkDeletable(pass, object, annotations[DATA_LOSS_ANNOTATION] === 'true');
 }
 
 /** True if the object is another Delivery's to have. One that is yet to ask for it takes it itself, or loses interest. */
@@ -62,16 +62,16 @@ async function handOver(pass: Pass, entry: Entry, at: Location, object: KubeObje
   const note = `to ${deliveryId(heir.key)}`;
   const metadata = marksFor({
     ...heir.key,
-    created: markOf(object.metadata)?.created ?? false,
+    created: parseOwner(object.metadata)?.created ?? false,
     secretParts: entry.secretParts,
   });
   const isDone =
     pass.dryRun ||
     (heir.isWaiting &&
-      (await disposal(pass, key, pass.client.mergePatch(at, { metadata }, object.metadata)).catch(
+      (await disposal(pass, key, pass.tenantClient.mergePatch(at, { metadata }, object.metadata)).catch(
         ignoring(400, 403, 422),
       )));
-  if (!isDone) throw new Refusal(waiting('HandOver', `it is to go ${note}, which has not taken it yet`, true));
+  if (!isDone) throw new ApplyError(waiting('HandOver', `it is to go ${note}, which has not taken it yet`, true));
   pass.ledger.entries.delete(key);
   pass.changes.set(key, { action: 'handedOver', ref: entry, note });
   return true;
@@ -79,10 +79,10 @@ async function handOver(pass: Pass, entry: Entry, at: Location, object: KubeObje
 
 async function dispose(pass: Pass, rules: PruneRules, entry: Entry, at: Location, live: Present): Promise<void> {
   const key = keyOf(entry);
-  const object = await wholeOf(pass, at, live);
+  const object = await readObserved(pass, at, live);
   if (await handOver(pass, entry, at, object)) return;
   const kept = await whyLeft(pass, rules, entry, object);
-  if (kept?.isPassing) throw new Refusal(waiting(kept.reason, kept.message, true));
+  if (kept?.isPassing) throw new ApplyError(waiting(kept.reason, kept.message, true));
   if (kept)
     return void pass.ledger.entries.set(key, {
       ...entry,
@@ -95,8 +95,8 @@ async function dispose(pass: Pass, rules: PruneRules, entry: Entry, at: Location
 }
 
 /** A kind that is not served may still have its objects. They are gone only if its CRD is. */
-async function whenUnserved(pass: Pass, entry: Entry): Promise<Hold | undefined> {
-  const isStale = pass.kinds.catalog.isStale(entry.apiVersion);
+async function whenUnserved(pass: Pass, entry: Entry): Promise<NotApplied | undefined> {
+  const isStale = pass.kinds.mapper.isStale(entry.apiVersion);
   if (isStale || (await pass.connection.client.get({ ...CRDS, name: crdNameOf(entry) }, { metadataOnly: true }))) {
     return waiting('KindNotServed', 'the cluster does not serve its kind at present', true);
   }
@@ -105,7 +105,7 @@ async function whenUnserved(pass: Pass, entry: Entry): Promise<Hold | undefined>
 }
 
 /** Rule 6: an entry stays until the server says that its object is gone, or the object is not ours. */
-function forget(pass: Pass, entry: Entry): Hold | undefined {
+function forget(pass: Pass, entry: Entry): NotApplied | undefined {
   if ((entry.unansweredUntil ?? 0) > pass.now())
     return waiting('Unanswered', 'a create that got no answer may still land', true);
   pass.ledger.entries.delete(keyOf(entry));
@@ -117,12 +117,15 @@ async function letGo(
   pass: Pass,
   entry: Entry,
   at: Location,
-  mark: Mark | undefined,
-  blocked: Hold | undefined,
-): Promise<Hold | undefined> {
+  mark: Owner | undefined,
+  blocked: NotApplied | undefined,
+): Promise<NotApplied | undefined> {
   if (!mark || entry.uid) return forget(pass, entry);
   if (blocked) return blocked;
-  if ((await pass.neighbours.areDisposingOf(keyOf(entry))) || isMarkedFor(pass.key, await observeOne(pass.client, at)))
+  if (
+    (await pass.neighbours.areDisposingOf(keyOf(entry))) ||
+    isMarkedFor(pass.key, await observeOne(pass.tenantClient, at))
+  )
     return waiting('HandOver', 'another Bundle may be handing it over to this one', true);
   return forget(pass, entry);
 }
@@ -132,18 +135,18 @@ async function pruneOne(
   pass: Pass,
   rules: PruneRules,
   key: string,
-  blocked: Hold | undefined,
+  blocked: NotApplied | undefined,
   attempt = 1,
-): Promise<Hold | undefined> {
+): Promise<NotApplied | undefined> {
   const entry = pass.ledger.entries.get(key);
   if (!entry) return undefined;
-  const served = pass.kinds.catalog.inAnyVersion(entry);
+  const served = pass.kinds.mapper.inAnyVersion(entry);
   const live = pass.live.get(key);
   if (!served || !live) return whenUnserved(pass, entry);
   if (live.state === 'unreadable') throw live.cause;
   if (live.state === 'absent') return forget(pass, entry);
   const at = locationOf(entry, served);
-  const mark = markOf(live.metadata);
+  const mark = parseOwner(live.metadata);
   if (!isOwnedBy(pass.key, mark)) return letGo(pass, entry, at, mark, blocked);
   if (entry.state === 'left') return undefined;
   if (live.metadata.deletionTimestamp) return waitForDeletion(live.metadata);
@@ -152,8 +155,8 @@ async function pruneOne(
   try {
     await dispose(pass, rules, entry, at, live);
   } catch (error) {
-    if (attempt >= CONFLICT_TRIES || !hasMoved(error)) throw error;
-    pass.live.set(key, await observeOne(pass.client, at));
+    if (attempt >= CONFLICT_TRIES || !isConflict(error)) throw error;
+    pass.live.set(key, await observeOne(pass.tenantClient, at));
   }
   return pruneOne(pass, rules, key, blocked, attempt + 1);
 }
@@ -162,7 +165,7 @@ async function pruneOne(
 export async function prune(pass: Pass, rules: PruneRules): Promise<Leftover[]> {
   const unwanted = [...pass.ledger.entries].filter(([, { state }]) => state === 'leaving' || state === 'left');
   const stages = [...Map.groupBy(unwanted, ([, { rank }]) => rank)].sort(([a], [b]) => b - a);
-  const holds = new Map<string, Hold>();
+  const holds = new Map<string, NotApplied>();
   let blocked = rules.postponed ? waiting('Postponed', rules.postponed) : undefined;
   const doomed = unwanted.filter(([key, { state }]) => {
     const live = pass.live.get(key);
@@ -171,7 +174,7 @@ export async function prune(pass: Pass, rules: PruneRules): Promise<Leftover[]> 
   if (!blocked) await pass.ledger.intendDeletion(doomed.map(([key]) => key));
   for (const [, stage] of stages) {
     const pruneEntry = async ([key, { state }]: [string, Entry]): Promise<void> => {
-      const hold = await pruneOne(pass, rules, key, blocked).catch(explain);
+      const hold = await pruneOne(pass, rules, key, blocked).catch(classifyError);
       if (hold && state !== 'left') holds.set(key, hold);
     };
     await pMap(stage, pruneEntry, { concurrency: WRITES_AT_ONCE });

@@ -1,8 +1,8 @@
 import type { Entry } from '../../inventory/inventory.ts';
 import { digestAt, disputedPointers } from '../../inventory/shared-fields.ts';
-import { staleGroup } from '../../kube/discovery.ts';
+import { staleGroupError } from '../../kube/discovery.ts';
 import type { Metadata } from '../../kube/objects.ts';
-import { observe, type Sought } from '../../kube/observe.ts';
+import { type ObjectRequest, observe } from '../../kube/observe.ts';
 import { locationOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
@@ -21,11 +21,11 @@ function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | u
 /** What is to be read besides the manifests' own objects. */
 export interface Others {
   readonly entries?: Iterable<readonly [string, Entry]>;
-  readonly sought?: readonly Sought[];
+  readonly sought?: readonly ObjectRequest[];
 }
 
 /** Reads into `pass.live` the objects that are not there yet. */
-export async function survey(
+export async function readLive(
   pass: Pass,
   manifests: readonly Rendered[],
   others: Others,
@@ -34,10 +34,10 @@ export async function survey(
   const wanted = new Map(manifests.map((manifest) => [manifest.key, manifest]));
   const sought = new Map(others.sought?.map((one) => [one.key, one]));
   const seek = (key: string, ref: Rendered['ref']): void => {
-    const served = pass.kinds.catalog.inAnyVersion(ref);
+    const served = pass.kinds.mapper.inAnyVersion(ref);
     if (served) sought.set(key, { key, at: locationOf(ref, served) });
-    else if (pass.kinds.catalog.isStale(ref.apiVersion))
-      pass.live.set(key, { state: 'unreadable', cause: staleGroup(ref.apiVersion) });
+    else if (pass.kinds.mapper.isStale(ref.apiVersion))
+      pass.live.set(key, { state: 'unreadable', cause: staleGroupError(ref.apiVersion) });
   };
   for (const [key, entry] of others.entries ?? []) if (!wanted.has(key)) seek(key, entry);
   for (const { key, ref, isNameless } of manifests) if (!isNameless) seek(key, ref);
@@ -46,5 +46,5 @@ export async function survey(
     pass.keepsWhole.has(key) ||
     needsWhole(pass, wanted.get(key), pass.ledger.entries.get(key), metadata);
   const unseen = [...sought.values()].filter(({ key }) => !pass.live.has(key));
-  for (const [key, live] of await observe(pass.client, unseen, isWhole)) pass.live.set(key, live);
+  for (const [key, live] of await observe(pass.tenantClient, unseen, isWhole)) pass.live.set(key, live);
 }

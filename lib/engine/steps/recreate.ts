@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { valueAt } from '../../base/pointers.ts';
-import { LANDING_MS } from '../../inventory/inventory.ts';
+import { LATE_WRITE_MS } from '../../inventory/inventory.ts';
 import { type ApiError, hasCode, isKubeError } from '../../kube/errors.ts';
 import { groupKind, type KubeObject, keyOf, refOf } from '../../kube/objects.ts';
-import { seen } from '../../kube/observe.ts';
+import { present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { waitForDeletion } from '../plan/decide.ts';
-import { causeOf, explain, failure, Refusal } from '../plan/errors.ts';
-import { deleteObject, objectionTo } from './deletion.ts';
+import { ApplyError, classifyError, failure, serverCause } from '../plan/errors.ts';
+import { checkDeletable, deleteObject } from './deletion.ts';
 
 const CREATE_TRIES = 4;
 
@@ -29,7 +29,7 @@ const MENDS: readonly { readonly kind: string; readonly field: string; readonly 
 ];
 
 /** The server's default for the old strategy stands in the way of the new one, and no apply can remove a default. */
-export function mendFor({ body, error }: Refused): Record<string, unknown> | undefined {
+export function strategyPatch({ body, error }: Refused): Record<string, unknown> | undefined {
   const isOnly = (field: string): boolean => error.details.causes?.every((cause) => cause.field === field) ?? false;
   const mend = MENDS.find(({ kind, field }) => kind === groupKind(body) && isOnly(field));
   const type = mend && valueAt(body, `/spec/${mend.strategy}/type`);
@@ -51,14 +51,14 @@ async function whyKept(pass: Pass, { manifest, at, live }: Refused): Promise<str
   if (policy.recreate === 'IfFinished' && !hasFinished(live)) {
     return 'it is recreated once it has finished, or at once if annotated kubeferry.dev/recreate: IfImmutable';
   }
-  const objection = await objectionTo(pass, live, policy.allowDataLoss);
+  const objection = await checkDeletable(pass, live, policy.allowDataLoss);
   if (objection) return `it is not recreated, as ${objection.message}`;
   try {
-    await pass.client.delete(at, live.metadata, { dryRun: true });
+    await pass.tenantClient.delete(at, live.metadata, { dryRun: true });
     return undefined;
   } catch (error) {
-    if (explain(error).state === 'Pending') throw error;
-    return `it is not recreated, as the delete would be refused: ${explain(error).message}`;
+    if (classifyError(error).state === 'Pending') throw error;
+    return `it is not recreated, as the delete would be refused: ${classifyError(error).message}`;
   }
 }
 
@@ -66,7 +66,7 @@ async function whyKept(pass: Pass, { manifest, at, live }: Refused): Promise<str
 async function createAgain(pass: Pass, at: Location, body: KubeObject): Promise<KubeObject> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await pass.client.apply(at, body, undefined);
+      return await pass.tenantClient.apply(at, body, undefined);
     } catch (error) {
       if (attempt === CREATE_TRIES || !hasCode(error, 403, 422)) throw error;
       await sleep(100 * attempt);
@@ -79,7 +79,7 @@ async function restore(pass: Pass, at: Location, { status, ...old }: KubeObject)
   const { name, namespace, labels, annotations, ownerReferences, managedFields } = old.metadata;
   const metadata = { name, namespace, labels, annotations, ownerReferences, managedFields };
   try {
-    pass.live.set(keyOf(refOf(old)), seen(await pass.client.create(at, { ...old, metadata })));
+    pass.live.set(keyOf(refOf(old)), present(await pass.tenantClient.create(at, { ...old, metadata })));
     return true;
   } catch (error) {
     if (isKubeError(error)) return false;
@@ -93,7 +93,7 @@ function intendReplacement({ ledger, replaceable, now }: Pass, { key, ref }: Ren
   return ledger.intendReplacement(
     key,
     likely.map((other) => other.key),
-    now() + LANDING_MS,
+    now() + LATE_WRITE_MS,
   );
 }
 
@@ -101,21 +101,21 @@ function intendReplacement({ ledger, replaceable, now }: Pass, { key, ref }: Ren
 export async function recreate(pass: Pass, refused: Refused): Promise<KubeObject> {
   const { manifest, at, body, live, error } = refused;
   const kept = await whyKept(pass, refused);
-  if (kept) throw failure('Immutable', `${causeOf(error)}; ${kept}`);
+  if (kept) throw failure('Immutable', `${serverCause(error)}; ${kept}`);
   await intendReplacement(pass, manifest);
   await deleteObject(pass, at, live, groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined);
-  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: causeOf(error) } as const;
+  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: serverCause(error) } as const;
   pass.changes.set(manifest.key, change);
   if (pass.dryRun) return body;
   const remains = pass.live.get(manifest.key);
-  if (remains?.state === 'present') throw new Refusal(waitForDeletion(remains.metadata));
+  if (remains?.state === 'present') throw new ApplyError(waitForDeletion(remains.metadata));
   try {
     const created = await createAgain(pass, at, body);
     pass.changes.set(manifest.key, { ...change, uid: created.metadata.uid });
     return created;
   } catch (refusal) {
-    const hold = explain(refusal);
+    const hold = classifyError(refusal);
     if (hold.state !== 'Failed' || !(await restore(pass, at, live))) throw refusal;
-    throw new Refusal({ ...hold, message: `${hold.message}; the old object was put back`, wasPutBack: true });
+    throw new ApplyError({ ...hold, message: `${hold.message}; the old object was put back`, wasPutBack: true });
   }
 }

@@ -6,7 +6,7 @@ import { type Convergence, converge, inventoriesOf } from '../../engine/converge
 import { findingsOf, secrecyOf } from '../../engine/findings.ts';
 import type { Change } from '../../engine/pass/pass.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
-import { hubOf, reach } from '../../engine/pass/target.ts';
+import { connectHub, connectTarget } from '../../engine/pass/target.ts';
 import { bodyOf } from '../../engine/plan/body.ts';
 import type { Inventory } from '../../inventory/inventory.ts';
 import { isKubeError, Unreachable } from '../../kube/errors.ts';
@@ -15,7 +15,7 @@ import { SourceError } from '../../manifests/manifest.ts';
 import { maskSecret, redact } from '../../redact/redact.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Revision } from '../../revisions/history.ts';
-import { type Snapshot, snapshotOf } from '../../revisions/snapshot.ts';
+import { newSnapshot, type Snapshot } from '../../revisions/snapshot.ts';
 import type { Action } from '../../telemetry/events.ts';
 import { type OldSecrets, oldSecretsOf } from './old-secrets.ts';
 import { asApplied, hunksOf, withoutNoise } from './patch.ts';
@@ -42,7 +42,7 @@ export interface ObjectChange extends Omit<ObjectRef, 'apiVersion'> {
 }
 
 /** What a push would do on one cluster. No text in it holds a secret value. */
-export interface Forecast {
+export interface ClusterDiff {
   readonly cluster: string;
   /** It would stop being selected, and its objects would be pruned or orphaned. */
   readonly departs?: 'Prune' | 'Orphan';
@@ -64,7 +64,7 @@ export interface Scenario {
 }
 
 /** Runs the apply pass as a dry run, which writes nothing on any cluster or on the hub. */
-export class Forecaster {
+export class Differ {
   readonly #clusters: Clusters;
   readonly #hub: Hub;
   readonly #scenario: Scenario;
@@ -73,29 +73,33 @@ export class Forecaster {
 
   constructor(clusters: Clusters, scenario: Scenario) {
     this.#clusters = clusters;
-    this.#hub = hubOf(clusters);
+    this.#hub = connectHub(clusters);
     this.#scenario = scenario;
   }
 
-  async forecast(cluster: TargetCluster, departs?: Forecast['departs']): Promise<Forecast> {
+  async diffCluster(cluster: TargetCluster, departs?: ClusterDiff['departs']): Promise<ClusterDiff> {
     const { name } = cluster.metadata;
     const nothing = { cluster: name, departs, changes: [] };
     if (departs === 'Orphan') return nothing;
     try {
-      const target = await reach(this.#clusters, { ...keyOfBundle(this.#scenario.bundle), cluster: name }, cluster);
+      const target = await connectTarget(
+        this.#clusters,
+        { ...keyOfBundle(this.#scenario.bundle), cluster: name },
+        cluster,
+      );
       if (!target) return { ...nothing, error: 'it does not list this tenant' };
       if (target instanceof Unreachable) throw target;
-      return { ...nothing, ...(await this.#rehearse(target, departs ? snapshotOf({}, []) : this.#scenario.snapshot)) };
+      return { ...nothing, ...(await this.#rehearse(target, departs ? newSnapshot({}, []) : this.#scenario.snapshot)) };
     } catch (error) {
       if (isKubeError(error) || error instanceof SourceError) return { ...nothing, error: error.message };
       throw error;
     }
   }
 
-  async #rehearse(target: Target, snapshot: Snapshot): Promise<Partial<Forecast>> {
+  async #rehearse(target: Target, snapshot: Snapshot): Promise<Partial<ClusterDiff>> {
     const { present, bundle, revisions, deliveries } = this.#scenario;
     const stored = await inventoriesOf(target).read(target.key);
-    if (stored?.isFromTheFuture) return { error: 'a later version of kubeferry wrote its inventory: upgrade' };
+    if (stored?.isNewerFormat) return { error: 'a later version of kubeferry wrote its inventory: upgrade' };
     const latest = revisions.at(-1);
     const revision = (latest?.number ?? 0) + 1;
     const history = latest?.history ?? present?.metadata.uid ?? 'new';
@@ -160,7 +164,7 @@ function sidesOf(
   return [after.metadata.uid ? before : asApplied(before), after];
 }
 
-function remarksOf(convergence: Convergence, old: OldSecrets, inventory: Inventory | undefined): Partial<Forecast> {
+function remarksOf(convergence: Convergence, old: OldSecrets, inventory: Inventory | undefined): Partial<ClusterDiff> {
   const { failures, pending, leftovers } = findingsOf(convergence);
   const secrets = [...old.inputs, ...old.derived.values()].flat();
   const masked = (finding: Finding): Finding => ({

@@ -1,4 +1,4 @@
-import { Damaged } from '../../blobs/blobs.ts';
+import { CorruptDataError } from '../../blobs/blobs.ts';
 import { renderFor } from '../../engine/pass/render-for.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
@@ -18,7 +18,7 @@ async function loadable(hub: Hub, { key }: Target, revision: Revision): Promise<
   try {
     return await hub.revisions.load(key, revision);
   } catch (error) {
-    if (error instanceof Damaged) return undefined;
+    if (error instanceof CorruptDataError) return undefined;
     throw error;
   }
 }

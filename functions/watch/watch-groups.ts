@@ -1,6 +1,6 @@
-import type { Awaited, Entry, Inventory } from '../../lib/inventory/inventory.ts';
+import type { AwaitedObject, Entry, Inventory } from '../../lib/inventory/inventory.ts';
 import { keyOf } from '../../lib/kube/objects.ts';
-import type { Sought } from '../../lib/kube/observe.ts';
+import type { ObjectRequest } from '../../lib/kube/observe.ts';
 import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
 import { locationOf } from '../../lib/render/kinds.ts';
 import { specId, type WatchSpec } from './watch-set.ts';
@@ -9,19 +9,23 @@ import { specId, type WatchSpec } from './watch-set.ts';
 const FEW = 3;
 
 /** One object that a Delivery's status rests on. */
-export type Interest = Sought & ({ readonly entry: Entry } | { readonly awaited: Awaited });
+export type WatchedObject = ObjectRequest & ({ readonly entry: Entry } | { readonly awaited: AwaitedObject });
 
-export interface Lookout {
+export interface WatchGroup {
   readonly spec: WatchSpec;
-  readonly interests: readonly Interest[];
+  readonly interests: readonly WatchedObject[];
 }
 
-function isMarked(interest: Interest): boolean {
+function isMarked(interest: WatchedObject): boolean {
   return 'entry' in interest && (interest.entry.uid !== undefined || interest.entry.state === 'intent');
 }
 
 /** The watch for each of a group of objects of one kind, which either all carry our label or all do not. */
-function specsOf(group: readonly Interest[], cluster: string, confined: ReadonlySet<string>): [WatchSpec, Interest][] {
+function specsOf(
+  group: readonly WatchedObject[],
+  cluster: string,
+  confined: ReadonlySet<string>,
+): [WatchSpec, WatchedObject][] {
   const isSpread = group.some(({ at }) => at.namespace !== group[0]?.at.namespace);
   return group.map((interest) => {
     const { apiVersion, plural, namespace } = interest.at;
@@ -35,9 +39,9 @@ function specsOf(group: readonly Interest[], cluster: string, confined: Readonly
 }
 
 /** Which watch shows each of an inventory's objects. `confined` names the resources that may only be watched by namespace. */
-export function lookoutsOf(inventory: Inventory, confined: ReadonlySet<string>): Lookout[] {
+export function watchGroupsFor(inventory: Inventory, confined: ReadonlySet<string>): WatchGroup[] {
   const { entries, awaited = [], namespaces, awaitsKinds, key } = inventory;
-  const interests: Interest[] = [
+  const interests: WatchedObject[] = [
     ...entries
       .filter(({ state, stamp, unansweredUntil }) => state !== 'held' || stamp || unansweredUntil)
       .map((entry) => ({ key: keyOf(entry), at: locationOf(entry, entry), entry })),
