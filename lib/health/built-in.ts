@@ -85,11 +85,3 @@ export const BUILT_IN: ReadonlyMap<string, HealthRule> = new Map<string, HealthR
   ['PodDisruptionBudget.policy', disruptionBudget],
   ['HorizontalPodAutoscaler.autoscaling', autoscaler],
 ]);
-
-/** Only Kubernetes' own groups may lack a dot. Others under k8s.io, such as the Gateway API's, are CRDs. */
-const OWN_GROUP =
-  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
-
-export function isBuiltInGroup(group: string): boolean {
-  return OWN_GROUP.test(group);
-}

@@ -1,7 +1,8 @@
 import type { HealthCheck } from '../api/types.ts';
 import { type Failure, testObject } from '../cel/expression.ts';
+import { isBuiltInGroup } from '../kube/built-in.ts';
 import { groupKind, groupOf, type KubeObject, type ObjectRef } from '../kube/objects.ts';
-import { BUILT_IN, isBuiltInGroup } from './built-in.ts';
+import { BUILT_IN } from './built-in.ts';
 import { customHealth, specialRule } from './custom.ts';
 import { failed, fieldsOf, HEALTHY, type Health, isStale, progressing, type Subject, UNSEEN } from './status.ts';
 
