@@ -57,7 +57,7 @@ export async function runPass(deps: Services, courier: DeliveryReconciler, work:
     stopAt,
     isProbe: messages.some(({ reason }) => reason === 'cluster'),
   });
-  if (!outcome) return continueNow(deps.queues, key);
+  if (!outcome) return continueNow(deps.queues, 'apply', key);
 
   const now = deps.now();
   const chain = isObserved(delivery) ? delivery.status?.retry : undefined;
@@ -68,5 +68,5 @@ export async function runPass(deps: Services, courier: DeliveryReconciler, work:
     toJson(status) === toJson(delivery.status) || hub.writeStatus(deliveryAt(key), delivery, status),
     recordEvents(deps, delivery, outcome, { startedAt, stopAt }),
   ]);
-  if (!isCurrent || outcome.again === 'now') await continueNow(deps.queues, key);
+  if (!isCurrent || outcome.again === 'now') await continueNow(deps.queues, 'apply', key);
 }

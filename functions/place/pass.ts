@@ -203,5 +203,5 @@ async function attempt(placing: Placing, work: Work, key: BundleKey): Promise<bo
 export async function runPass(placing: Placing, work: Work): Promise<void> {
   const { namespace, bundle } = work.messages[0];
   const isDone = await attempt(placing, work, { namespace, bundle }).catch(ignoring(409));
-  if (!isDone) await continueNow(placing.deps.queues, { namespace, bundle });
+  if (!isDone) await continueNow(placing.deps.queues, 'place', { namespace, bundle });
 }

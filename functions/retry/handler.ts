@@ -1,9 +1,12 @@
+import { queueAfterDelay } from '../../lib/queue/table.ts';
 import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 
 /** Moves a message whose delay has passed to its FIFO queue. */
 export function createHandler(deps: Omit<Services, 'clusters'>): BatchHandler {
   return batchHandler('retry', deps, async ({ messages, messageIds }) => {
-    await Promise.all(messages.map((message, index) => deps.queues.send(message, messageIds[index] ?? '')));
+    await Promise.all(
+      messages.map((message, index) => deps.queues.send(queueAfterDelay(message), message, messageIds[index] ?? '')),
+    );
   });
 }

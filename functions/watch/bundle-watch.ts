@@ -58,6 +58,7 @@ export class BundleWatch implements HubListener {
       const deliveries = this.#hub.byBundle.get(bundle.id);
       if (!wants(bundle, now?.cluster) && !wants(bundle, before?.cluster) && !deliveries?.has(name)) continue;
       this.#watching.send(
+        'place',
         { ...bundle.key, reason: 'cluster' },
         `${uid} ${resourceVersion} ${now ? '' : 'gone'}`,
         windowOf(deliveries?.size ?? 0),
@@ -74,6 +75,7 @@ export class BundleWatch implements HubListener {
     const clusters = this.#reachOf(id);
     const endsWave = now?.isObserved && !before?.isObserved && this.#haveAllReported(id, clusters);
     this.#watching.send(
+      'place',
       { namespace, bundle, reason: 'status' },
       `${changed.version} ${now ? '' : 'gone'}`,
       endsWave ? 0 : windowOf(clusters),
@@ -88,7 +90,8 @@ export class BundleWatch implements HubListener {
       const isConcerned = bundle?.reads.some((read) => name === undefined || (read.name ?? name) === name);
       // A push deletes the sources that it has replaced. The pass for a new spec says what is read from then on.
       const changed = bundle?.isObserved && isConcerned && this.#changedSource(bundle);
-      if (changed) this.#watching.send({ ...bundle.key, reason: 'source' }, `${bundle.version} ${changed}`, 10);
+      if (changed)
+        this.#watching.send('place', { ...bundle.key, reason: 'source' }, `${bundle.version} ${changed}`, 10);
     }
   }
 
@@ -100,13 +103,14 @@ export class BundleWatch implements HubListener {
       this.#hub.objects.want(bundle.id, bundle.reads.map(specOf));
       const isStale = bundle.lacksFinalizer || this.#isBehind(bundle, clusters) || this.#changedSource(bundle);
       if (!bundle.isReleased && (isStale || isOverdue(bundle.retry, deps.now())))
-        send({ ...bundle.key, reason: 'sweep' }, event);
+        send('place', { ...bundle.key, reason: 'sweep' }, event);
     }
     for (const [id, deliveries] of this.#hub.byBundle) {
       const abandoned = this.#bundles.get(id)
         ? undefined
         : deliveries.values().find(({ createdAt }) => isAbandoned(createdAt, deps.now()));
-      if (abandoned) send({ namespace: abandoned.key.namespace, bundle: abandoned.key.bundle, reason: 'sweep' }, event);
+      if (abandoned)
+        send('place', { namespace: abandoned.key.namespace, bundle: abandoned.key.bundle, reason: 'sweep' }, event);
     }
   }
 
@@ -154,7 +158,7 @@ export class BundleWatch implements HubListener {
     coalescer.run(`follow up ${bundleId(key)}`, 0, async () => {
       const bundle = (await pause(window.longestMs + FOLLOW_UP_MS, signal)) && this.#bundles.get(bundleId(key));
       if (bundle && !bundle.isReleased && this.#isBehind(bundle, this.#hub.clusters()))
-        send({ ...key, reason: 'status' }, `follow-up ${deps.now()}`, window);
+        send('place', { ...key, reason: 'status' }, `follow-up ${deps.now()}`, window);
     });
   }
 
@@ -164,7 +168,7 @@ export class BundleWatch implements HubListener {
     const hasLostFinalizer = now.lacksFinalizer && before?.lacksFinalizer === false;
     if (now.isReleased) return;
     if (now.stamp !== before?.stamp || hasLostFinalizer)
-      this.#watching.send({ ...now.key, reason: 'spec' }, now.version);
+      this.#watching.send('place', { ...now.key, reason: 'spec' }, now.version);
     else this.onObject([now.id]);
   }
 

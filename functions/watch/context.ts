@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message } from '../../lib/queue/message.ts';
+import type { WorkQueue } from '../../lib/queue/table.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import type { Coalescer, Window } from './coalescer.ts';
 
@@ -15,7 +16,7 @@ export interface Watching extends Shard {
   readonly silenceMs?: number;
   readonly coalescer: Coalescer;
   /** `event` names what was seen. Messages of one key and reason within the window become one, and one with no window ends the wait. */
-  send(message: Message, event: string, window?: Window): void;
+  send(queue: WorkQueue, message: Message, event: string, window?: Window): void;
   /** Reports each cause once. */
   complain(about: string, error: unknown): void;
 }

@@ -51,7 +51,7 @@ export class DeliveryWatch implements HubListener {
     if (!changed || !this.#hub.isMine(changed.key.cluster)) return;
     const { key } = changed;
     if (now && !now.isObserved && (now.spec !== before?.spec || before.isObserved)) {
-      this.#watching.send({ ...key, reason: 'spec' }, now.version);
+      this.#watching.send('apply', { ...key, reason: 'spec' }, now.version);
     }
     if (now) this.#checkReach(now, '');
     if (now) this.#checkDependencies(now, '');
@@ -77,7 +77,7 @@ export class DeliveryWatch implements HubListener {
       this.#links.get(name)?.sweep(event);
       for (const delivery of this.#hub.deliveriesOn(name)) {
         if (!delivery.isObserved || isOverdue(delivery.retry, deps.now()))
-          send({ ...delivery.key, reason: 'sweep' }, event);
+          send('apply', { ...delivery.key, reason: 'sweep' }, event);
         this.#checkReach(delivery, event);
         this.#checkDependencies(delivery, event);
       }
@@ -120,7 +120,7 @@ export class DeliveryWatch implements HubListener {
     if (!cluster || !delivery.isObserved) return;
     const isDown = unreachableCause(cluster) !== undefined;
     const isWrong = isDown ? delivery.reached === true : delivery.reached === false && (hasReturned || !delivery.retry);
-    if (isWrong) this.#watching.send({ ...delivery.key, reason: 'cluster' }, `${delivery.version} ${event}`);
+    if (isWrong) this.#watching.send('apply', { ...delivery.key, reason: 'cluster' }, `${delivery.version} ${event}`);
   }
 
   /** A dependency that is merely in flux wakes nobody: its next verdict will. */
@@ -129,7 +129,11 @@ export class DeliveryWatch implements HubListener {
       const other = this.#hub.delivery({ ...delivery.key, bundle });
       const now = other?.state ?? 'Unmet';
       if (now === state || now === 'Unknown') continue;
-      this.#watching.send({ ...delivery.key, reason: 'dependency' }, `${delivery.version} ${other?.version} ${event}`);
+      this.#watching.send(
+        'apply',
+        { ...delivery.key, reason: 'dependency' },
+        `${delivery.version} ${other?.version} ${event}`,
+      );
     }
   }
 }

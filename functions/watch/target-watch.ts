@@ -127,7 +127,7 @@ export class TargetWatch {
     for (const id of specId(spec) === specId(CRDS) ? users : []) {
       const { key, awaitsKinds } = this.#vigils.get(id)?.inventory ?? {};
       if (key && awaitsKinds)
-        this.#watching.send({ ...key, reason: 'dependency' }, `${now?.name} ${now?.resourceVersion}`, 250);
+        this.#watching.send('apply', { ...key, reason: 'dependency' }, `${now?.name} ${now?.resourceVersion}`, 250);
     }
   }
 
@@ -140,7 +140,8 @@ export class TargetWatch {
       // The kind or its version has gone. A pass finds out which, and its inventory then names what to watch.
       for (const id of users) {
         const key = this.#vigils.get(id)?.inventory.key;
-        if (key) this.#watching.send({ ...key, reason: 'drift' }, `${specId(spec)} ${this.#hub.delivery(key)?.spec}`);
+        if (key)
+          this.#watching.send('apply', { ...key, reason: 'drift' }, `${specId(spec)} ${this.#hub.delivery(key)?.spec}`);
       }
     } else if (!(error instanceof Unreachable) && users.size > 0)
       this.#watching.complain(`${spec.plural} on ${this.#place.name}`, error);
@@ -162,7 +163,7 @@ export class TargetWatch {
       const change = await this.#findChange(key).catch((error: unknown) => {
         if (!(error instanceof Unreachable)) throw error;
       });
-      if (change) this.#watching.send({ ...key, reason: 'drift' }, `${change} ${this.#sweep}`);
+      if (change) this.#watching.send('apply', { ...key, reason: 'drift' }, `${change} ${this.#sweep}`);
     });
   }
 

@@ -9,7 +9,7 @@ import { BundleWatch } from './bundle-watch.ts';
 import { Coalescer } from './coalescer.ts';
 import { pause, type Shard, type Watching } from './context.ts';
 import { DeliveryWatch } from './delivery-watch.ts';
-import { Heartbeat } from './heartbeat.ts';
+import { ShardLease } from './heartbeat.ts';
 import { HubView } from './hub-view.ts';
 
 /** How long the first heartbeat, which stops the run before this one, waits for slow clusters. */
@@ -34,8 +34,10 @@ function contextFor(deps: Services, shard: Shard, signal: AbortSignal, silenceMs
     said.set(message, true, { noUpdateTTL: true });
   };
   const coalescer = new Coalescer((error) => complain('a step failed, and the next sweep repeats it', error));
-  const send: Watching['send'] = (message, event, window = 0) =>
-    coalescer.run(`send ${idOf(message)} ${message.reason}`, window, () => deps.queues.send(message, event));
+  const send: Watching['send'] = (queue, message, event, window = 0) =>
+    coalescer.run(`send ${queue} ${idOf(message)} ${message.reason}`, window, () =>
+      deps.queues.send(queue, message, event),
+    );
   return { ...shard, deps, signal, silenceMs, coalescer, send, complain };
 }
 
@@ -57,8 +59,8 @@ export async function watch(
     const hub = new HubView(watching);
     const bundles = shard.shard === 0 ? new BundleWatch(watching, hub) : undefined;
     const deliveries = new DeliveryWatch(watching, hub);
-    const heartbeat = new Heartbeat(watching);
-    if (!options.outlivesSuccessor) heartbeat.onSuccessor(() => stop.abort());
+    const lease = new ShardLease(watching);
+    if (!options.outlivesSuccessor) lease.onSuccessor(() => stop.abort());
     await Promise.all([hub.synced, bundles?.synced]);
     if (signal.aborted) return;
     hub.listeners.push(deliveries, ...(bundles ? [bundles] : []));
@@ -70,7 +72,7 @@ export async function watch(
       hub.objects.dropIdle(deps.now());
     };
     const beat = (): Promise<void> =>
-      heartbeat.beat().then(
+      lease.renew().then(
         () => deps.telemetry({ type: 'heartbeat', shard: shard.shard, fleet: bundles?.counts() }),
         (error: unknown) => watching.complain('the heartbeat', error),
       );

@@ -2,7 +2,8 @@ import { CfnOutput, Duration } from 'aws-cdk-lib';
 import { DeduplicationScope, FifoThroughputLimit, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { QUEUE_OUTPUT, type StackQueue } from '../../lib/aws/settings.ts';
-import { MAX_RECEIVE_COUNT, PASS_TIMEOUT, RETRY_TIMEOUT, visibilityFor } from './timing.ts';
+import { MAX_RECEIVE_COUNT } from '../../lib/queue/table.ts';
+import { PASS_TIMEOUT, RETRY_TIMEOUT, visibilityFor } from './timing.ts';
 
 export type StackQueues = Readonly<Record<StackQueue, Queue>>;
 

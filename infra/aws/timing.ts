@@ -8,9 +8,6 @@ export function visibilityFor(timeout: Duration): Duration {
   return Duration.seconds(6 * timeout.toSeconds());
 }
 
-/** A failed message comes again after 1, 2, 4 ... 60 s, so its tenth try is four minutes after its first. */
-export const MAX_RECEIVE_COUNT = 10;
-
 export const WATCH_TIMEOUT = Duration.minutes(15);
 /** Under half of the timeout, so that a start that is lost leaves no gap. A run stops once its successor is watching. */
 export const WATCH_INTERVAL = Duration.minutes(7);

@@ -9,7 +9,8 @@ import { Clusters, type EksAccess } from '../../lib/clusters/clusters.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
-import { type QueueName, Queues, type QueueUrls } from '../../lib/queue/queues.ts';
+import { Queues, type QueueUrls } from '../../lib/queue/queues.ts';
+import { QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import type { Telemetry } from '../../lib/telemetry/events.ts';
 import { startPoller } from './poller.ts';
@@ -49,7 +50,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
   };
   const onError = (error: unknown): void => deps.telemetry({ type: 'error', message: messageOf(error) });
   const handlers = { place: createPlace(deps), apply: createApply(deps), retry: createRetry(deps) };
-  const pollers = (['place', 'apply', 'retry'] as const).map((name) =>
+  const pollers = QUEUE_NAMES.map((name) =>
     startPoller({
       client: queues.client,
       queueUrl: queues.urls[name],

@@ -1,4 +1,5 @@
 import { CreateQueueCommand, GetQueueAttributesCommand, type SQSClient } from '@aws-sdk/client-sqs';
+import { MAX_RECEIVE_COUNT, type QueueName } from '../../lib/queue/table.ts';
 import { localSqsClient, startQueueServer } from './queues-server.ts';
 
 export { localSqsClient, type QueueServer, startQueueServer } from './queues-server.ts';
@@ -6,7 +7,7 @@ export { localSqsClient, type QueueServer, startQueueServer } from './queues-ser
 export interface LocalQueues {
   endpoint: string;
   client: SQSClient;
-  urls: Record<'place' | 'apply' | 'retry' | 'deadFifo' | 'deadRetry', string>;
+  urls: Record<QueueName | 'deadFifo' | 'deadRetry', string>;
   stop(): Promise<void>;
 }
 
@@ -14,8 +15,6 @@ export interface QueueOptions {
   /** How long a message stays hidden after its handler crashed. The default outlasts the longest pass. */
   visibilitySeconds?: number;
 }
-
-const MAX_RECEIVE_COUNT = 8;
 
 /** The pipeline's queues, in memory on loopback. */
 export async function startQueues({ visibilitySeconds = 90 }: QueueOptions = {}): Promise<LocalQueues> {

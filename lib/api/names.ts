@@ -10,6 +10,8 @@ export const FUNCTIONS_GROUP = 'kubeferry:functions';
 /** One Lease per watch shard, in the admin namespace, is named by this prefix and the shard's index. */
 export const HEARTBEAT_PREFIX = 'kubeferry-watch-';
 export const HEARTBEAT_SECONDS = 60;
+/** On a shard's Lease: how many shards there are. */
+export const SHARDS_ANNOTATION = 'kubeferry.dev/shards';
 
 /** `push` keeps manifests in immutable Secrets named by this prefix, the Bundle and their content. */
 export const SOURCE_PREFIX = 'kubeferry.source.';
@@ -50,7 +52,8 @@ export const LIMITS = {
   unhealthyInStatus: 20,
 } as const;
 
-const BUCKETS = 240;
+/** Clusters are hashed into this many buckets, which are dealt out to the watch shards. */
+export const BUCKETS = 240;
 
 export interface BundleKey {
   readonly namespace: string;

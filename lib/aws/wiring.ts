@@ -1,5 +1,6 @@
 import type { Context } from 'aws-lambda';
-import { type QueueName, Queues } from '../queue/queues.ts';
+import { Queues } from '../queue/queues.ts';
+import { perQueue, type QueueName } from '../queue/table.ts';
 import type { BatchHandler } from '../runtime/batch.ts';
 import type { Services } from '../runtime/services.ts';
 import { cloudWatch } from '../telemetry/cloudwatch.ts';
@@ -15,7 +16,7 @@ export function lambdaHandler<Event, Result>(
   create: (deps: Wired, consume: (queue: QueueName, handler: BatchHandler) => BatchHandler) => Handler<Event, Result>,
 ): Handler<Event, Result> {
   const client = sqsClient();
-  const urls = { place: required(VARIABLE.place), apply: required(VARIABLE.apply), retry: required(VARIABLE.retry) };
+  const urls = perQueue((queue) => required(VARIABLE[queue]));
   const { telemetry, begin } = cloudWatch(required(VARIABLE.service));
   const handler = create({ queues: new Queues(client, urls), telemetry, now: Date.now }, (queue, batch) =>
     guardedAgainstCrashes(client, urls[queue], batch),

@@ -7,13 +7,13 @@ import {
 import pLimit from 'p-limit';
 import { digest } from '../base/json.ts';
 import { encodeMessage, groupIdOf, idOf, type Message } from './message.ts';
+import type { QueueName, WorkQueue } from './table.ts';
 
 const BATCH_SIZE = 10;
 const ENTRY_TRIES = 3;
 const LONGEST_DELAY_SECONDS = 900;
 const CALLS_AT_ONCE = 16;
 
-export type QueueName = 'place' | 'apply' | 'retry';
 export type QueueUrls = Readonly<Record<QueueName, string>>;
 
 interface Outgoing extends Pick<PromiseWithResolvers<void>, 'resolve' | 'reject'> {
@@ -21,7 +21,7 @@ interface Outgoing extends Pick<PromiseWithResolvers<void>, 'resolve' | 'reject'
   readonly attempt: number;
 }
 
-/** Sends to the three queues. What is sent in one turn of the event loop shares batch calls. */
+/** Sends to the queues. What is sent in one turn of the event loop shares batch calls. */
 export class Queues {
   readonly #client: SQSClient;
   readonly #urls: QueueUrls;
@@ -34,8 +34,8 @@ export class Queues {
   }
 
   /** `event` names what happened, so that two watchers that see it send one message between them. */
-  send(message: Message, event: string): Promise<void> {
-    return this.#enqueue(message.cluster ? 'apply' : 'place', {
+  send(queue: WorkQueue, message: Message, event: string): Promise<void> {
+    return this.#enqueue(queue, {
       MessageBody: encodeMessage(message),
       MessageGroupId: groupIdOf(message),
       MessageDeduplicationId: digest(`${idOf(message)} ${message.reason} ${event}`),

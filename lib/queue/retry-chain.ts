@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Retry } from '../api/types.ts';
 import type { Message } from './message.ts';
 import type { Queues } from './queues.ts';
+import type { WorkQueue } from './table.ts';
 
 const LONGEST_BACKOFF_SECONDS = 300;
 const LONGEST_TIMER_SECONDS = 900;
@@ -49,6 +50,6 @@ export async function planRetry(queues: Queues, { messages, chain, now, at }: Re
 }
 
 /** For a pass that ran out of time, or found that its object had changed underneath it. */
-export function continueNow(queues: Queues, key: Omit<Message, 'reason'>): Promise<void> {
-  return queues.send({ ...key, reason: 'continue' }, randomUUID());
+export function continueNow(queues: Queues, queue: WorkQueue, key: Omit<Message, 'reason'>): Promise<void> {
+  return queues.send(queue, { ...key, reason: 'continue' }, randomUUID());
 }

@@ -2,7 +2,7 @@ import middy from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { messageOf } from '../kube/errors.ts';
 import { decodeMessage, idOf, type Message } from '../queue/message.ts';
-import type { QueueName } from '../queue/queues.ts';
+import { belongsIn, type QueueName } from '../queue/table.ts';
 import type { Services } from './services.ts';
 
 const LONGEST_REDELIVERY_SECONDS = 60;
@@ -31,10 +31,6 @@ interface Decoded {
 type Pass = (work: Work) => Promise<void>;
 type Reporter = Omit<Services, 'clusters'>;
 
-function belongsIn(queue: QueueName, message: Message | undefined): message is Message {
-  return message !== undefined && (queue === 'retry' || (queue === 'apply') === (message.cluster !== undefined));
-}
-
 /** Gives the records that must come again: the first that failed and, to keep the group's order, all after it. */
 async function runGroup(
   queue: QueueName,
@@ -45,7 +41,7 @@ async function runGroup(
   const readable: Decoded[] = [];
   for (const record of records) {
     const message = decodeMessage(record.body);
-    if (!belongsIn(queue, message)) {
+    if (!message || !belongsIn(queue, message)) {
       telemetry({ type: 'error', message: `message ${record.messageId} is not one for the ${queue} queue` });
       break;
     }

@@ -1,7 +1,8 @@
 import { DeleteMessageCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { afterEach, beforeEach } from 'vitest';
 import { type LocalQueues, startQueues } from '../../infra/local/queues.ts';
-import { type QueueName, Queues } from '../../lib/queue/queues.ts';
+import { Queues } from '../../lib/queue/queues.ts';
+import type { QueueName } from '../../lib/queue/table.ts';
 import type { Any } from './cluster.ts';
 
 class TestQueues {

@@ -74,7 +74,7 @@ describe('a batch', () => {
   });
 
   it('brings a crashed pass back long before the visibility timeout', async () => {
-    await sqs.queues.send(about('x'), 'event');
+    await sqs.queues.send('apply', about('x'), 'event');
     const [received] = await sqs.receive('apply', 5);
     expect(await handle(sqsEvent('apply.fifo', [received]), () => Promise.reject(new Error('crash')))).toHaveLength(1);
     const [again] = await sqs.receive('apply', 20);

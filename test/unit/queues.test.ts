@@ -20,24 +20,27 @@ function recordBatches() {
 }
 
 describe('sending', () => {
-  it('routes by whether a message names a cluster, in batches of at most ten', async () => {
+  it('sends to the queue that is named, in batches of at most ten', async () => {
     const batches = recordBatches();
     const names = Array.from({ length: 23 }, (_, n) => `b${n}`);
-    const messages = [...names.map((name) => about(name)), about('whole', { cluster: undefined })];
-    await Promise.all(messages.map((message) => sqs.queues.send(message, 'event')));
+    const messages = [
+      ...names.map((name) => ['apply', about(name)]),
+      ['place', about('whole', { cluster: undefined })],
+    ];
+    await Promise.all(messages.map(([queue, message]) => sqs.queues.send(queue, message, 'event')));
     expect(batches.map(({ length }) => length)).toEqual([10, 10, 3, 1]);
     expect([await bundlesIn('apply'), await bundlesIn('place')]).toEqual([names.sort(), ['whole']]);
   });
 
   it('deduplicates one event seen twice, but neither two events nor one event for two keys', async () => {
-    for (const [bundle, event] of ['x1', 'x1', 'x2', 'y1']) await sqs.queues.send(about(bundle), event);
+    for (const [bundle, event] of ['x1', 'x1', 'x2', 'y1']) await sqs.queues.send('apply', about(bundle), event);
     expect(await bundlesIn('apply')).toEqual(['x', 'x', 'y']);
   });
 
   it('stays within what SQS accepts, which the embedded server does not check', async () => {
     const batches = recordBatches();
     const long = 'n'.repeat(63);
-    await sqs.queues.send(about(long, { namespace: long, cluster: long }), `a b ü ${'e'.repeat(500)}`);
+    await sqs.queues.send('apply', about(long, { namespace: long, cluster: long }), `a b ü ${'e'.repeat(500)}`);
     await sqs.queues.sendLater(about('x'), 100_000);
     const id = expect.stringMatching(/^[!-~]{1,128}$/);
     expect(batches.flat()).toMatchObject([{ MessageGroupId: id, MessageDeduplicationId: id }, { DelaySeconds: 900 }]);
@@ -52,7 +55,9 @@ describe('sending', () => {
   it('sends a failed entry again by itself, and fails only the senders whose entries never get through', async () => {
     const fates = { fine: [], flaky: ['fail', 'fail'], down: ['fail', 'fail', 'fail'], invalid: ['refuse'] };
     tamperWith(sqs.local.client, (body) => fates[JSON.parse(body).bundle].shift());
-    const results = await Promise.allSettled(Object.keys(fates).map((name) => sqs.queues.send(about(name), 'event')));
+    const results = await Promise.allSettled(
+      Object.keys(fates).map((name) => sqs.queues.send('apply', about(name), 'event')),
+    );
     expect(results.map(({ reason }) => reason?.message)).toEqual([
       undefined,
       undefined,
@@ -64,7 +69,7 @@ describe('sending', () => {
 
   it('fails every sender of a call that fails', async () => {
     sqs.local.urls.apply += '-gone';
-    const results = await Promise.allSettled(['x', 'y'].map((name) => sqs.queues.send(about(name), 'event')));
+    const results = await Promise.allSettled(['x', 'y'].map((name) => sqs.queues.send('apply', about(name), 'event')));
     expect(results.map(({ status }) => status)).toEqual(['rejected', 'rejected']);
   });
 });
@@ -76,13 +81,19 @@ describe('the retry function', () => {
       lambdaContext('retry', 60),
     );
 
-  it('forwards a message once with its token, though the standard queue may deliver it twice', async () => {
-    const message = about('x', { reason: 'retry', token: 'first' });
-    await sqs.queues.sendLater(message, 0);
-    const received = await sqs.receive('retry', 5);
-    for (const _ of [1, 2]) expect(await forward(received)).toEqual({ batchItemFailures: [] });
-    expect(await sqs.drain('apply')).toMatchObject([message]);
-  });
+  it.each([
+    ['apply', 'a'],
+    ['place', undefined],
+  ])(
+    'forwards a message to %s once with its token, though the standard queue may deliver it twice',
+    async (queue, cluster) => {
+      const message = about('x', { cluster, reason: 'retry', token: 'first' });
+      await sqs.queues.sendLater(message, 0);
+      const received = await sqs.receive('retry', 5);
+      for (const _ of [1, 2]) expect(await forward(received)).toEqual({ batchItemFailures: [] });
+      expect(await sqs.drain(queue)).toEqual([{ v: 1, ...message }]);
+    },
+  );
 
   it('hands back only the message that it could not forward', async () => {
     let isDown = false;

@@ -1,0 +1,34 @@
+import type { Message } from './message.ts';
+
+/** The FIFO queues, each with the kind of key that its messages carry. The function of the same name consumes it. */
+export const WORK_QUEUES = {
+  place: { key: 'Bundle' },
+  apply: { key: 'Delivery' },
+} as const satisfies Record<string, { readonly key: 'Bundle' | 'Delivery' }>;
+
+export type WorkQueue = keyof typeof WORK_QUEUES;
+/** `retry` is a standard queue, in which a message for a work queue waits out its delay. */
+export type QueueName = WorkQueue | 'retry';
+
+export const QUEUE_NAMES: readonly QueueName[] = [...(Object.keys(WORK_QUEUES) as WorkQueue[]), 'retry'];
+
+/**
+ * How often a message is received before it goes to a dead-letter queue. A failed message comes again after
+ * 1, 2, 4 ... 60 s, so its tenth try is four minutes after its first.
+ */
+export const MAX_RECEIVE_COUNT = 10;
+
+/** One value for each queue, such as its URL. */
+export function perQueue<T>(make: (queue: QueueName) => T): Record<QueueName, T> {
+  return Object.fromEntries(QUEUE_NAMES.map((queue) => [queue, make(queue)])) as Record<QueueName, T>;
+}
+
+/** Whether the message has the kind of key that the queue's function expects. */
+export function belongsIn(queue: QueueName, { cluster }: Message): boolean {
+  return queue === 'retry' || WORK_QUEUES[queue].key === (cluster === undefined ? 'Bundle' : 'Delivery');
+}
+
+/** Where a message goes once its delay has passed. Its body names no queue, so the kind of its key decides. */
+export function queueAfterDelay(message: Message): WorkQueue {
+  return belongsIn('apply', message) ? 'apply' : 'place';
+}

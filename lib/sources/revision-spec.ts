@@ -1,0 +1,19 @@
+import type { BundleSpec } from '../api/types.ts';
+
+type Targets = NonNullable<BundleSpec['targets']>;
+
+export type RevisionSpec = Pick<
+  BundleSpec,
+  'sources' | 'inputs' | 'overrides' | 'policy' | 'dependsOn' | 'healthChecks'
+> &
+  Pick<Targets, 'namespace' | 'namespaceSelector'>;
+
+/**
+ * The fields of a Bundle's spec from which a revision is made. A change to any other field makes no new revision.
+ * `spec.revision` is not among them: it picks a revision that exists.
+ */
+export function revisionSpec(spec: BundleSpec): RevisionSpec {
+  const { sources, inputs, overrides, policy, dependsOn, healthChecks } = spec;
+  const { namespace, namespaceSelector } = spec.targets ?? {};
+  return { sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector };
+}
