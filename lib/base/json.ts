@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
 
+export type JsonObject = Record<string, unknown>;
+
 const LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 
 function keepLongIntegers(_key: string, value: unknown, context?: { source?: string }): unknown {
@@ -27,7 +29,7 @@ export function digestOf(value: unknown): string {
   return digest(toJson(value));
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
+export function isRecord(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 

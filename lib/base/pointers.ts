@@ -1,20 +1,26 @@
 import { isRecord } from './json.ts';
 
-function stepsOf(pointer: string): string[] {
+/** The unescaped tokens of an RFC 6901 JSON pointer: `/a~1b/0` gives `['a/b', '0']`. */
+export function parsePointer(pointer: string): string[] {
   return pointer
     .split('/')
     .slice(1)
-    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+    .map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
-function childOf(value: unknown, step: string): unknown {
-  return typeof value === 'object' && value !== null && Object.hasOwn(value, step)
-    ? Reflect.get(value, step)
-    : undefined;
+/** Follows only own fields and list indexes, never a property of JavaScript's such as `toString` or `length`. */
+function childOf(value: unknown, token: string): unknown {
+  const isContainer = Array.isArray(value) ? token !== 'length' : isRecord(value);
+  return isContainer && Object.hasOwn(value as object, token) ? Reflect.get(value as object, token) : undefined;
+}
+
+/** The value that a parsed pointer names, or undefined if there is none. */
+export function valueAtPath(object: unknown, tokens: readonly string[]): unknown {
+  return tokens.reduce(childOf, object);
 }
 
 export function valueAt(object: unknown, pointer: string): unknown {
-  return stepsOf(pointer).reduce(childOf, object);
+  return valueAtPath(object, parsePointer(pointer));
 }
 
 function replaced(parent: unknown, [step, ...rest]: readonly string[], value: unknown): unknown {
@@ -28,5 +34,5 @@ function replaced(parent: unknown, [step, ...rest]: readonly string[], value: un
 
 /** A copy with `value` at the pointer, if its parent exists. Undefined takes the field out. */
 export function withValueAt<T>(object: T, pointer: string, value: unknown): T {
-  return replaced(object, stepsOf(pointer), value) as T;
+  return replaced(object, parsePointer(pointer), value) as T;
 }

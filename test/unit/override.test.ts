@@ -139,6 +139,7 @@ describe('jsonPatch', () => {
     [{ op: 'test', path: '/spec/password', value: 'guess' }, 'the value differs'],
     [{ op: 'replace', path: '/spec/list/x', value: 1 }, 'path does not exist'],
     [{ op: 'remove', path: '/spec/list/length' }, 'path does not exist'],
+    [{ op: 'add', path: '/spec/list/01', value: 1 }, 'the list has no such position'],
     [{ op: 'add', path: '/spec/list/9', value: 1 }, 'the list has no such position'],
     [{ op: 'add', path: '/spec/password/x', value: 1 }, 'the parent of the path does not exist'],
     [{ op: 'add', path: '/toString/polluted', value: 1 }, 'the parent of the path does not exist'],
@@ -150,6 +151,33 @@ describe('jsonPatch', () => {
   ])('refuses %j, and quotes no value', (operation, cause) => {
     const error = `jsonPatch[0] (${operation.op} ${operation.path}): ${cause}`;
     expect(apply(spec, { jsonPatch: [operation] })).toEqual({ error });
+  });
+
+  test.each([
+    ['add inserts into a list', [{ op: 'add', path: '/spec/l/1', value: 9 }], { l: [1, 9, 2], m: {} }],
+    ['add appends at the length', [{ op: 'add', path: '/spec/l/2', value: 9 }], { l: [1, 2, 9], m: {} }],
+    ['add replaces a field', [{ op: 'add', path: '/spec/m', value: 9 }], { l: [1, 2], m: 9 }],
+    ['replace keeps the length of a list', [{ op: 'replace', path: '/spec/l/0', value: 9 }], { l: [9, 2], m: {} }],
+    ['remove closes the gap', [{ op: 'remove', path: '/spec/l/0' }], { l: [2], m: {} }],
+    ['~01 is the key ~1', [{ op: 'add', path: '/spec/m/~01', value: 9 }], { l: [1, 2], m: { '~1': 9 } }],
+    [
+      'a copy is independent of its source',
+      [
+        { op: 'copy', from: '/spec/l', path: '/spec/m' },
+        { op: 'remove', path: '/spec/m/0' },
+      ],
+      { l: [1, 2], m: [2] },
+    ],
+    [
+      'an added value is independent of the override',
+      [
+        { op: 'add', path: '/spec/m', value: {} },
+        { op: 'add', path: '/spec/m/x', value: 9 },
+      ],
+      { l: [1, 2], m: { x: 9 } },
+    ],
+  ])('%s', (_name, jsonPatch, expected) => {
+    expect(apply({ l: [1, 2], m: {} }, { jsonPatch })).toEqual({ object: thing(expected) });
   });
 
   test('cannot grow a manifest without bound', () => {

@@ -1,18 +1,15 @@
-import { isRecord } from '../base/json.ts';
+// An override's `patch`. It works like a strategic merge patch, but finds a list's merge key without a schema.
+import { isRecord, type JsonObject } from '../base/json.ts';
+import { OverrideError } from './override-error.ts';
 
-/** An override cannot be applied. The message quotes no value. */
-export class OverrideError extends Error {
-  override readonly name = 'OverrideError';
-}
-
-type Item = Record<string, unknown>;
-type Identify = (item: Item) => string | undefined;
+/** Gives the key by which a list item is merged, or undefined if the item lacks that key. */
+type Identify = (item: JsonObject) => string | undefined;
 
 function by(field: string): Identify {
   return (item) => (typeof item[field] === 'string' ? item[field] : undefined);
 }
 
-function byPort(item: Item): string | undefined {
+function byPort(item: JsonObject): string | undefined {
   const port = item.containerPort ?? item.port;
   return typeof port === 'number' ? `${port}/${typeof item.protocol === 'string' ? item.protocol : 'TCP'}` : undefined;
 }
@@ -41,7 +38,7 @@ function isReplaceMark(item: unknown): boolean {
   return isRecord(item) && item.$patch === 'replace' && Object.keys(item).length === 1;
 }
 
-function mergeByKey(base: Item[], patch: Item[], identify: Identify, path: string): unknown[] {
+function mergeByKey(base: JsonObject[], patch: JsonObject[], identify: Identify, path: string): unknown[] {
   const items = new Map<unknown, unknown>();
   const repeated = new Set<string | undefined>();
   for (const item of base) {
@@ -93,7 +90,7 @@ function merge(base: unknown, patch: unknown, field: string, path: string): unkn
 }
 
 /** Changes neither argument, and shares with `object` the parts that the patch leaves alone. */
-export function mergePatch(object: Item, patch: Item): unknown {
+export function mergePatch(object: JsonObject, patch: JsonObject): unknown {
   if (patch.$patch === 'delete') throw new OverrideError('to leave a manifest out, use omit');
   return merge(object, patch, '', '');
 }
