@@ -15,7 +15,7 @@ export interface Failure {
   readonly message: string;
 }
 
-export type CelResult<T> = { readonly ok: true; readonly value: T } | Failure;
+type CelResult<T> = { readonly ok: true; readonly value: T } | Failure;
 
 export interface Expression {
   readonly source: string;

@@ -1,5 +1,5 @@
 import { type ASTNode, type Environment, EvaluationError } from '@marcbachmann/cel-js';
-import { CelError, spend, spendOnText } from './budget.ts';
+import { CelError, newBudget, STEPS, spend, spendOnText, withBudget } from './budget.ts';
 import { spendOnWalk } from './values.ts';
 
 // The library limits an expression's size but not its cost. It hands macros its checker and its evaluator, through
@@ -168,7 +168,23 @@ function defaultMacro({ args: [wanted, fallback] }: { args: [ASTNode, ASTNode] }
   };
 }
 
-/** From here on, everything that the environment evaluates is charged to the budget in force. */
+/** The inner predicate runs 64 times, so a meter that sees every node charges at least that many steps. */
+const PROBE = 'dyn([1, 2, 3, 4, 5, 6, 7, 8].all(a, [1, 2, 3, 4, 5, 6, 7, 8].all(b, a + b > 0)))';
+const PROBE_STEPS = 64;
+
+/** Throws unless evaluating an expression spends budget. */
+function assertMetered(environment: Environment): void {
+  const budget = newBudget();
+  withBudget(budget, () => environment.parse(PROBE)());
+  if (STEPS - budget.left < PROBE_STEPS) {
+    throw new Error('the cost of CEL expressions cannot be limited with this version of @marcbachmann/cel-js');
+  }
+}
+
+/**
+ * Charges everything that `environment` evaluates from now on to the active budget. The meter is the only bound on a
+ * tenant's expressions, so if the hooks have no effect this throws, and no expression is evaluated.
+ */
 export function installMeter(environment: Environment): void {
   let isInstalled = false;
   environment.registerFunction('default(ast, ast): dyn', defaultMacro);
@@ -186,4 +202,5 @@ export function installMeter(environment: Environment): void {
   install.check();
   install();
   isInstalled = true;
+  assertMetered(environment);
 }

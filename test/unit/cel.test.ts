@@ -1,6 +1,8 @@
+import { Environment } from '@marcbachmann/cel-js';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { testObject } from '../../lib/cel/expression.ts';
+import { installMeter } from '../../lib/cel/meter.ts';
 
 const self = {
   metadata: { namespace: 'web', labels: { 'app.kubernetes.io/name': 'api' } },
@@ -103,5 +105,25 @@ describe('cost', () => {
   ])('is bounded for %s', (_name, expression) => {
     expect(testObject(expression, large)).toMatchObject({ ok: false, message: expect.stringContaining('costs more') });
     expect(testObject('self.n.all(a, a < size(self.n))', large)).toEqual({ ok: true, value: true });
+  });
+});
+
+describe('installMeter', () => {
+  test('refuses to evaluate outside a budget', () => {
+    const environment = new Environment();
+    installMeter(environment);
+    expect(() => environment.parse('dyn(1 + 1)')()).toThrow('costs more');
+  });
+
+  test('fails if the library no longer runs nodes through the evaluator that it hands to macros', () => {
+    class Unhookable extends Environment {
+      registerFunction(signature, newMacro) {
+        return super.registerFunction(signature, (call) => {
+          const macro = newMacro(call);
+          return { ...macro, evaluate: (evaluator, ...rest) => macro.evaluate(Object.create(evaluator), ...rest) };
+        });
+      }
+    }
+    expect(() => installMeter(new Unhookable())).toThrow('cannot be limited');
   });
 });
