@@ -6,7 +6,10 @@ import { promisify } from 'node:util';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
 import { fail } from '../infra/local/launcher.ts';
 import { startReaper } from '../infra/local/reaper.ts';
+import manifest from '../package.json' with { type: 'json' };
+import { bundledPackages } from './bundled-packages.ts';
 import { licencesOf } from './licences.ts';
+import { sbomOf } from './sbom.ts';
 
 interface Target extends BuildOptions {
   entry: string;
@@ -133,6 +136,8 @@ function publish(): void {
 }
 
 const bundled = await Promise.all(TARGETS.map(buildTarget)).catch(fail);
-writeFileSync(join(staging, 'THIRD-PARTY-LICENSES.txt'), licencesOf(bundled.flat()));
+const packages = bundledPackages(bundled.flat());
+writeFileSync(join(staging, 'THIRD-PARTY-LICENSES.txt'), licencesOf(packages));
+writeFileSync(join(staging, 'sbom.cdx.json'), sbomOf(manifest, packages));
 publish();
 await reaper.reap();
