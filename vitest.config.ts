@@ -1,8 +1,10 @@
 import { defineConfig } from 'vitest/config';
+import { skippedCasesReporter } from './test/support/skipped-cases-reporter.ts';
 
 export default defineConfig({
   test: {
     include: ['test/{unit,cluster,faults,e2e,infra}/**/*.test.ts'],
+    reporters: ['default', skippedCasesReporter],
     maxWorkers: 2,
     // The fault trials mostly wait, and run side by side.
     maxConcurrency: 20,
