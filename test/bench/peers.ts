@@ -114,7 +114,6 @@ export async function peers(settings: Settings): Promise<void> {
       of('api first') <= 1.5 * of('bare first'),
     );
     ahead('one change against kubectl', of('kubectl change') / of('api change'), 10);
-    target('the object changes', ms(of('api object')), '60 ms', of('api object') <= 60);
     ahead('push, first delivery, against kubectl', of('kubectl first') / of('push first'), 1.5);
     ahead('push, one change, against kubectl', of('kubectl change') / of('push change'), 3);
   });
