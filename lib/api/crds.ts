@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isRecord } from '../base/json.ts';
+import { isRecord, type JsonObject } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { rules } from './fields.ts';
 import { GROUP } from './names.ts';
@@ -7,7 +7,6 @@ import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from './resources.ts';
 import { SCHEMAS } from './schema.ts';
 
 type Kind = keyof typeof SCHEMAS;
-type Schema = Record<string, unknown>;
 
 interface Column {
   readonly name: string;
@@ -72,12 +71,12 @@ const KINDS: Readonly<Record<Kind, Presentation>> = {
 /** For what only kubeferry writes. The server then keeps no owner for each field, which takes 1 KB off a Delivery. */
 const WRITTEN_WHOLE = { 'x-kubernetes-map-type': 'atomic' };
 
-function mapValues(record: Schema, change: (value: Schema) => Schema): Schema {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value as Schema)]));
+function mapValues(record: JsonObject, change: (value: JsonObject) => JsonObject): JsonObject {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value as JsonObject)]));
 }
 
 /** Rewrites JSON Schema into the structural subset that a CRD takes. */
-function structural(schema: Schema): Schema {
+function structural(schema: JsonObject): JsonObject {
   const { $schema, propertyNames, additionalProperties, properties, items, anyOf, const: only, ...rest } = schema;
   if (rest.minimum === Number.MIN_SAFE_INTEGER) delete rest.minimum;
   if (rest.maximum === Number.MAX_SAFE_INTEGER) delete rest.maximum;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { DNS_LABEL } from '../kube/syntax.ts';
+import { DNS_LABEL, DNS_SUBDOMAIN } from '../kube/syntax.ts';
 
 /** A CEL rule that the API server checks, as `[rule, message]`. */
 type Rule = readonly [rule: string, message: string];
@@ -17,10 +17,8 @@ export function keyedBy(key: string): Record<string, unknown> {
   return { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': [key] };
 }
 
-const SUBDOMAIN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-
-export const shortName = z.string().max(63).regex(SUBDOMAIN);
-export const objectName = z.string().max(253).regex(SUBDOMAIN);
+export const shortName = z.string().max(63).regex(DNS_SUBDOMAIN);
+export const objectName = z.string().max(253).regex(DNS_SUBDOMAIN);
 export const namespaceName = z.string().max(63).regex(DNS_LABEL);
 export const anyObject = z.record(z.string(), z.unknown());
 export const expression = z.string().min(1).max(4096);

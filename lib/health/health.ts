@@ -1,16 +1,14 @@
 import type { HealthCheck } from '../api/types.ts';
 import { type Failure, testObject } from '../cel/expression.ts';
 import { isBuiltInGroup } from '../kube/built-in.ts';
-import { groupKind, groupOf, type KubeObject, type ObjectRef } from '../kube/objects.ts';
+import { groupKind, groupOf, type KubeObject, type TypeMeta } from '../kube/objects.ts';
 import { BUILT_IN } from './built-in.ts';
 import { customHealth, specialRule } from './custom.ts';
 import { failed, fieldsOf, HEALTHY, type Health, isStale, progressing, type Subject, UNSEEN } from './status.ts';
 
 export type { Health };
 
-type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
-
-function checkFor({ apiVersion, kind }: Typed, checks: readonly HealthCheck[]): HealthCheck | undefined {
+function checkFor({ apiVersion, kind }: TypeMeta, checks: readonly HealthCheck[]): HealthCheck | undefined {
   return checks.find((check) => check.kind === kind && (check.group ?? '') === groupOf(apiVersion));
 }
 
@@ -33,20 +31,15 @@ function byCheck(object: KubeObject, { metadata, status }: Subject, check: Healt
   return health.value ? HEALTHY : progressing('health check "healthy" is false');
 }
 
-/** False for a kind whose metadata is enough for `healthOf`, so that it need not be read or watched whole. */
-export function needsWholeObject(type: Typed, checks: readonly HealthCheck[] = []): boolean {
-  return BUILT_IN.has(groupKind(type)) || !isBuiltInGroup(groupOf(type.apiVersion)) || !!checkFor(type, checks);
-}
-
 /** `expectsStatus`: the kind has a status subresource. */
 export function healthOf(object: KubeObject, checks: readonly HealthCheck[] = [], expectsStatus = false): Health {
   const subject = { metadata: fieldsOf(object.metadata), spec: fieldsOf(object.spec), status: fieldsOf(object.status) };
   if (subject.metadata.deletionTimestamp) return progressing('it is being deleted');
   const check = checkFor(object, checks);
   if (check) return byCheck(object, subject, check);
-  if (!needsWholeObject(object)) return HEALTHY;
-  if (isStale(subject.status, subject.metadata)) return UNSEEN;
   const kind = groupKind(object);
+  if (isBuiltInGroup(groupOf(object.apiVersion)) && !BUILT_IN.has(kind)) return HEALTHY;
+  if (isStale(subject.status, subject.metadata)) return UNSEEN;
   const rule = BUILT_IN.get(kind) ?? specialRule(kind);
   return rule ? rule(subject) : customHealth(kind, subject, expectsStatus);
 }

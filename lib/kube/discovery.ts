@@ -1,6 +1,6 @@
 import type { KubeClient } from './client.ts';
 import { ApiError, Unreachable } from './errors.ts';
-import { groupKind, groupOf, type ObjectRef } from './objects.ts';
+import { groupKind, groupOf, type TypeMeta } from './objects.ts';
 import type { Resource } from './paths.ts';
 
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
@@ -31,8 +31,6 @@ interface GroupList {
   }[];
 }
 
-type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
-
 /** The kinds that a cluster serves, as of one moment. */
 export class RESTMapper {
   /** The preferred version comes first. */
@@ -61,12 +59,12 @@ export class RESTMapper {
     this.#byKind = Map.groupBy(served, ({ kind }) => kind);
   }
 
-  exactly(type: Typed): RESTMapping | undefined {
+  exactly(type: TypeMeta): RESTMapping | undefined {
     return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
   }
 
   /** The version asked for, or else the preferred one: they are views of the same objects. */
-  inAnyVersion(type: Typed): RESTMapping | undefined {
+  inAnyVersion(type: TypeMeta): RESTMapping | undefined {
     return this.exactly(type) ?? this.#versions.get(groupKind(type))?.[0];
   }
 
@@ -90,7 +88,7 @@ export class Discovery {
   }
 
   /** A catalog that is either fresh or has every one of `types`. */
-  async mapperFor(types: readonly Typed[]): Promise<RESTMapper> {
+  async mapperFor(types: readonly TypeMeta[]): Promise<RESTMapper> {
     const known = this.#known && Date.now() - this.#known.at < KEPT_MS ? await this.#known.catalog : undefined;
     return known && types.every((type) => known.exactly(type)) ? known : this.#read();
   }

@@ -58,14 +58,14 @@ export interface Condition {
   lastTransitionTime: string;
 }
 
-type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
+export type TypeMeta = Pick<ObjectRef, 'apiVersion' | 'kind'>;
 
 export function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }
 
 /** `Deployment.apps`, or `ConfigMap` for the core group: the key of every table by kind. */
-export function groupKind({ apiVersion, kind }: Typed): string {
+export function groupKind({ apiVersion, kind }: TypeMeta): string {
   const group = groupOf(apiVersion);
   return group ? `${kind}.${group}` : kind;
 }

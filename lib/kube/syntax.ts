@@ -1,8 +1,12 @@
-export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
+// Kubernetes' rules for names and labels, as in apimachinery's validation package.
+
+const LABEL_PATTERN = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+export const DNS_LABEL = new RegExp(`^${LABEL_PATTERN}$`);
+export const DNS_SUBDOMAIN = new RegExp(`^${LABEL_PATTERN}(\\.${LABEL_PATTERN})*$`);
 const LABEL_WORD = /^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/;
 
 export function isSubdomain(text: string, longest: number): boolean {
-  return text.length <= longest && text.split('.').every((part) => DNS_LABEL.test(part));
+  return text.length <= longest && DNS_SUBDOMAIN.test(text);
 }
 
 export function isNamespaceName(text: string): boolean {

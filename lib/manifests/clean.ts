@@ -1,5 +1,5 @@
 import { API_VERSION, LABEL, OWNER_ANNOTATION } from '../api/names.ts';
-import { isRecord } from '../base/json.ts';
+import { isRecord, type JsonObject } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LAST_APPLIED } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
@@ -9,8 +9,6 @@ import { narrow } from '../yaml/scalars.ts';
 import { checkAnnotations } from './policy.ts';
 import { dropHiddenVariables } from './repeated-env.ts';
 import { piecesOf } from './template-text.ts';
-
-type Fields = Record<string, unknown>;
 
 const SET_BY_THE_SERVER = [
   'uid',
@@ -48,8 +46,8 @@ function copy(value: unknown, keepsNulls?: readonly string[] | true): unknown {
   return isRecord(value) ? copyFields(value, keepsNulls) : value;
 }
 
-function copyFields(fields: Fields, keepsNulls?: readonly string[] | true): Fields {
-  const record: Fields = {};
+function copyFields(fields: JsonObject, keepsNulls?: readonly string[] | true): JsonObject {
+  const record: JsonObject = {};
   for (const key in fields) {
     const field = fields[key];
     if (field === undefined || (field === null && keepsNulls !== true)) continue;
@@ -64,13 +62,13 @@ function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
   for (const key in parsed.annotations) if (parsed.annotations[key] === null) setField(copied.annotations, key, '');
 }
 
-function checkType(object: Fields, field: string, pattern: RegExp): void {
+function checkType(object: JsonObject, field: string, pattern: RegExp): void {
   const value = object[field];
   if (value === undefined || value === '') throw new ParseError(`the object has no ${field}`);
   if (typeof value !== 'string' || !pattern.test(value)) throw new ParseError(`${field} is not well formed`);
 }
 
-function checkName(metadata: Fields, field: 'name' | 'namespace'): void {
+function checkName(metadata: JsonObject, field: 'name' | 'namespace'): void {
   const name = metadata[field];
   if (typeof name !== 'string') throw new ParseError(`metadata.${field} must be a string; put it in quotes`);
   if (isTemplate(name)) return;
@@ -79,12 +77,12 @@ function checkName(metadata: Fields, field: 'name' | 'namespace'): void {
       `metadata.${field} looks like an unrendered Helm template; render it first with \`helm template\``,
     );
   }
-  if (!isPathSegment(name) || !name.isWellFormed()) {
+  if (!isPathSegment(name)) {
     throw new ParseError(`metadata.${field} cannot be part of a URL: it may not be . or .., or hold / or %`);
   }
 }
 
-function cleanStrings(metadata: Fields, field: 'labels' | 'annotations'): void {
+function cleanStrings(metadata: JsonObject, field: 'labels' | 'annotations'): void {
   const strings = metadata[field];
   if (strings === undefined) return;
   if (typeof strings === 'string' && field === 'labels' && isTemplate(strings)) return;
@@ -116,7 +114,7 @@ function cleanMetadata(metadata: unknown): void {
 }
 
 /** A checked copy of a parsed object, without what a server or an earlier delivery added. Throws Fault or PolicyError. */
-export function clean({ status: _, ...parsed }: Fields): KubeObject {
+export function clean({ status: _, ...parsed }: JsonObject): KubeObject {
   const fields = copyFields(parsed, parsed.apiVersion === API_VERSION ? OVERRIDE_PATCHES : undefined);
   restoreEmptyAnnotations(parsed.metadata, fields.metadata);
   if (fields.kind === 'Kustomization' && String(fields.apiVersion).startsWith('kustomize.config.k8s.io/')) {

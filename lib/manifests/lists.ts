@@ -1,8 +1,6 @@
-import { isRecord } from '../base/json.ts';
+import { isRecord, type JsonObject } from '../base/json.ts';
 import { ParseError } from '../yaml/budget.ts';
 import type { Parsed } from '../yaml/parse.ts';
-
-type Fields = Record<string, unknown>;
 
 interface Place {
   readonly line: number;
@@ -15,14 +13,14 @@ export function faultIn({ line, path }: Place, cause: string): ParseError {
 }
 
 /** kubectl takes anything with `items` for a list. A named object of another kind is delivered here, not dropped. */
-function isList({ kind, items, metadata }: Fields): boolean {
+function isList({ kind, items, metadata }: JsonObject): boolean {
   if (kind === 'List') return true;
   if (items === undefined || typeof kind !== 'string') return false;
   return kind.endsWith('List') || (Array.isArray(items) && !(isRecord(metadata) && metadata.name));
 }
 
 /** The API server leaves kind and apiVersion off the items of a typed list, such as a ConfigMapList. */
-function itemOf(list: Fields, item: unknown): unknown {
+function itemOf(list: JsonObject, item: unknown): unknown {
   if (!isRecord(item) || item.kind || item.apiVersion) return item;
   return { ...item, apiVersion: list.apiVersion, kind: String(list.kind).replace(/List$/, '') };
 }
@@ -31,7 +29,7 @@ function itemOf(list: Fields, item: unknown): unknown {
 export function* entriesOf(
   { value, lines }: Parsed,
   place: Place = { line: 0, path: '' },
-): Generator<Place & { readonly fields: Fields }> {
+): Generator<Place & { readonly fields: JsonObject }> {
   if (value === null) return;
   if (!isRecord(value)) {
     throw faultIn(place, `expected a Kubernetes object, found ${Array.isArray(value) ? 'a list' : 'a single value'}`);

@@ -1,11 +1,9 @@
 import type { RESTMapper, RESTMapping } from '../kube/discovery.ts';
-import { groupKind, groupOf, type KubeObject, keyOf, type ObjectRef } from '../kube/objects.ts';
+import { groupKind, groupOf, type KubeObject, keyOf, type ObjectRef, type TypeMeta } from '../kube/objects.ts';
 import { isPathSegment, type Location } from '../kube/paths.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 
 export const CRD_KIND = 'CustomResourceDefinition.apiextensions.k8s.io';
-
-type Typed = Pick<ObjectRef, 'apiVersion' | 'kind'>;
 
 interface CrdSpec {
   readonly group?: string;
@@ -64,7 +62,7 @@ export class Kinds {
   }
 
   /** In the version asked for if possible, else in any. */
-  find(type: Typed): RESTMapping | undefined {
+  find(type: TypeMeta): RESTMapping | undefined {
     const served = this.mapper.exactly(type);
     if (served) return served;
     const defined = this.#defined.get(groupKind(type));

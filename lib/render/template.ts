@@ -7,7 +7,7 @@ import { OPENER, type Piece, piecesOf } from '../manifests/template-text.ts';
 
 type Strings = Readonly<Record<string, string>>;
 
-export interface TemplateContext {
+interface TemplateContext {
   readonly cluster: { readonly name: string; readonly labels?: Strings; readonly annotations?: Strings };
   readonly inputs: Readonly<Record<string, Strings>>;
   readonly targetNamespace: string;
@@ -15,7 +15,7 @@ export interface TemplateContext {
   readonly secretInputs: readonly string[];
 }
 
-export interface Filled {
+interface Filled {
   /** A field whose template failed keeps its text. Parts without templates are shared with the manifest. */
   readonly object: KubeObject;
   /** The first failure: the field, the expression and the cause, but no input's value. */

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { healthOf, needsWholeObject } from '../../lib/health/health.ts';
+import { healthOf } from '../../lib/health/health.ts';
 
 import { CASES, hasCases } from '../support/cases.ts';
 
@@ -141,10 +141,10 @@ test('a terminating object is progressing, whatever its check says', () => {
   expect(healthOf(dying, [{ kind: 'ConfigMap', healthy: 'true' }]).state).toBe('Progressing');
 });
 
-test('metadata is enough only for kinds without a rule or check', () => {
-  const checks = [{ kind: 'Secret', healthy: 'true' }];
-  const types = ['v1 ConfigMap', 'v1 Secret', 'v1 Pod', CUSTOM];
-  expect(types.map((type) => needsWholeObject(object(type), checks))).toEqual([false, true, true, true]);
+test('a built-in kind without a rule is healthy whatever its status says, unlike a custom one', () => {
+  const types = ['v1 ConfigMap', 'storage.k8s.io/v1 StorageClass', 'autoscaling.k8s.io/v1 VerticalPodAutoscaler'];
+  const states = types.map((type) => healthOf(object(type, {}, conditions('Ready=False'))).state);
+  expect(states).toEqual(['Healthy', 'Healthy', 'Progressing']);
 });
 
 test('any shape of spec and status gets a verdict', () => {
