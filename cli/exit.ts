@@ -1,7 +1,7 @@
 import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
 import { hasCode, isUnserved, messageOf, Unreachable } from '../lib/kube/errors.ts';
-import { NAMESPACE_HINT, UsageError } from './errors.ts';
-import { complain } from './terminal.ts';
+import { NAMESPACE_HINT, UsageError } from '../lib/operations/errors.ts';
+import { complain } from './output/terminal.ts';
 
 const BROKEN_PIPE_CODE = 141;
 

@@ -1,6 +1,6 @@
 import { CommanderError } from 'commander';
+import { newProgram } from './args/program.ts';
 import { exit, exitCodeOf } from './exit.ts';
-import { newProgram } from './program.ts';
 
 const program = newProgram(async (name, load, options) =>
   exit(await exitCodeOf(name, async () => (await load()).run(options as never))),
@@ -9,7 +9,7 @@ const program = newProgram(async (name, load, options) =>
 const [first, ...words] = process.argv.slice(2);
 // The completion scripts call this with a half-typed line, which must not be parsed as ours.
 if (first === '__complete')
-  await exit(await exitCodeOf(first, async () => (await import('./complete.ts')).run(program, words)));
+  await exit(await exitCodeOf(first, async () => (await import('./args/complete.ts')).run(program, words)));
 await program.parseAsync().catch((error: unknown) => {
   if (!(error instanceof CommanderError)) throw error;
   return exit(error.exitCode === 0 ? 0 : 2);

@@ -1,8 +1,8 @@
-import { type BundleOptions, editBundle, keyFor, onceSeen, readBundle } from '../bundles.ts';
-import { requireStage } from '../goal.ts';
-import { openHub } from '../hub.ts';
-import { say, warn } from '../terminal.ts';
-import { type WaitOptions, withWait } from '../wait.ts';
+import { type BundleOptions, editBundle, keyFor, onceSeen, readBundle } from '../../lib/operations/bundles.ts';
+import { requireStage } from '../../lib/operations/status/wait-condition.ts';
+import { openHub } from '../input/hub.ts';
+import { say, warn } from '../output/terminal.ts';
+import { type WaitOptions, withWait } from '../wait/wait.ts';
 
 export interface ApproveOptions extends BundleOptions, WaitOptions {
   readonly stage: string;

@@ -4,14 +4,21 @@ import { BUNDLES, bundleAt, DELIVERIES } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery } from '../../lib/api/types.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
 import { byName } from '../../lib/kube/paths.ts';
+import {
+  type BundleOptions,
+  editBundle,
+  keyFor,
+  NoSuchBundle,
+  readBundle,
+  retryingConflicts,
+} from '../../lib/operations/bundles.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { hasFinalizer } from '../../lib/status/observed.ts';
-import { type BundleOptions, editBundle, keyFor, NoSuchBundle, readBundle, retryingConflicts } from '../bundles.ts';
-import { findingLines } from '../findings.ts';
-import { Follower } from '../follow.ts';
-import { openHub } from '../hub.ts';
-import { awaitResult, type PollResult } from '../poll.ts';
-import { print, say } from '../terminal.ts';
+import { openHub } from '../input/hub.ts';
+import { findingLines } from '../output/findings.ts';
+import { print, say } from '../output/terminal.ts';
+import { Follower } from '../wait/informer-set.ts';
+import { awaitResult, type PollResult } from '../wait/poll.ts';
 
 /** The watch on Deliveries may lag the one on the Bundle, and it alone tells what was left. */
 const CATCH_UP_MS = 2000;

@@ -5,13 +5,13 @@ import { startQueues } from '../../infra/local/queues.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
 import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
 import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
-import { Stage, shellQuoted } from '../demo/stage.ts';
-import { standInForNodes } from '../demo/stand-in.ts';
+import { standInForNodes } from '../demo/deployment-status.ts';
 import { heading, joinTargets, tour } from '../demo/tour.ts';
-import { lazyEks } from '../eks.ts';
-import { printEvent } from '../event-lines.ts';
-import { interruption } from '../interrupt.ts';
-import { paint, print, say } from '../terminal.ts';
+import { Stage, shellQuoted } from '../demo/workspace.ts';
+import { lazyEks } from '../input/eks.ts';
+import { printEvent } from '../output/event-lines.ts';
+import { paint, print, say } from '../output/terminal.ts';
+import { interruption } from '../wait/interrupt.ts';
 
 const INTERRUPTED_CODE = 130;
 /** Ctrl-C reaches the tour's command too, whose death may be seen before our own signal. */

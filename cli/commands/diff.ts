@@ -5,19 +5,26 @@ import { toJson } from '../../lib/base/json.ts';
 import { listSome } from '../../lib/base/words.ts';
 import { Clusters } from '../../lib/clusters/clusters.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
+import { keyFor, readDeliveries, readFleet, writeBundle } from '../../lib/operations/bundles.ts';
 import { type ClusterDiff, Differ } from '../../lib/operations/diff/differ.ts';
+import {
+  checkUsage,
+  locatedOf,
+  type ProposalOptions,
+  type PushInput,
+  propose,
+  readPushInput,
+} from '../../lib/operations/push/proposal.ts';
+import { coverageOf, coverageWarnings, deselectRefusal } from '../../lib/operations/push/selection-change.ts';
+import { isPushed } from '../../lib/operations/push/uploads.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import { SourceReader } from '../../lib/sources/source-reader.ts';
-import { keyFor, readDeliveries, readFleet, writeBundle } from '../bundles.ts';
-import { coverageOf, coverageWarnings, deselectRefusal } from '../coverage.ts';
-import { differs, diffLines, isFaulty } from '../diff/view.ts';
-import { lazyEks } from '../eks.ts';
-import { openHub } from '../hub.ts';
-import { type Format, printData } from '../output.ts';
-import { checkUsage, locatedOf, type ProposalOptions, type PushInput, propose, readPushInput } from '../proposal.ts';
-import { print, say, warn } from '../terminal.ts';
-import { isPushed } from '../uploads.ts';
+import { lazyEks } from '../input/eks.ts';
+import { openHub } from '../input/hub.ts';
+import { type Format, printData } from '../output/data.ts';
+import { differs, diffLines, isFaulty } from '../output/diff-view.ts';
+import { print, say, warn } from '../output/terminal.ts';
 
 const CLUSTERS_AT_ONCE = 16;
 

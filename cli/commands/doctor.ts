@@ -4,15 +4,15 @@ import type { TargetCluster } from '../../lib/api/types.ts';
 import { Clusters } from '../../lib/clusters/clusters.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
 import { INSTALL, judgeCrds, judgeRights, judgeWatcher } from '../doctor/hub.ts';
 import { judgeTarget } from '../doctor/target.ts';
-import { lazyEks } from '../eks.ts';
-import { UsageError } from '../errors.ts';
-import { type HubOptions, openHub } from '../hub.ts';
-import { type Format, printData } from '../output.ts';
-import type { StackOptions } from '../stack.ts';
-import { type Colour, type Line, paint, print, wrap } from '../terminal.ts';
+import { lazyEks } from '../input/eks.ts';
+import { type HubOptions, openHub } from '../input/hub.ts';
+import type { StackOptions } from '../input/stack.ts';
+import { type Format, printData } from '../output/data.ts';
+import { type Colour, type Line, paint, print, wrap } from '../output/terminal.ts';
 
 export interface DoctorOptions extends HubOptions, StackOptions {
   readonly output?: Format;

@@ -1,10 +1,10 @@
 import { formatDuration } from '../../lib/base/words.ts';
+import { type BundleOptions, keyFor, readBundle, readDeliveries } from '../../lib/operations/bundles.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
-import { type BundleOptions, keyFor, readBundle, readDeliveries } from '../bundles.ts';
-import { openHub } from '../hub.ts';
-import { type Format, printData } from '../output.ts';
-import { paint, print, type Span, say, table, truncate, warn, widthOf } from '../terminal.ts';
+import { openHub } from '../input/hub.ts';
+import { type Format, printData } from '../output/data.ts';
+import { paint, print, type Span, say, table, truncate, warn, widthOf } from '../output/terminal.ts';
 
 export async function run(options: BundleOptions & { readonly output?: Format }): Promise<void> {
   const hub = openHub(options);

@@ -1,9 +1,9 @@
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
 import { NAMESPACES } from '../../lib/kube/paths.ts';
-import { type HubOptions, hubAccess, openHub } from '../hub.ts';
-import { install, installedObjects } from '../installation.ts';
-import { type Format, printData } from '../output.ts';
-import { say } from '../terminal.ts';
+import { install, installedObjects } from '../../lib/operations/install/install.ts';
+import { type HubOptions, hubAccess, openHub } from '../input/hub.ts';
+import { type Format, printData } from '../output/data.ts';
+import { say } from '../output/terminal.ts';
 
 export interface InstallOptions extends HubOptions {
   readonly dryRun?: boolean;

@@ -10,14 +10,19 @@ import { messageOf } from '../../lib/kube/errors.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { secretOf } from '../../lib/kube/secrets.ts';
 import { CONNECT_DEADLINE_MS } from '../../lib/kube/transport.ts';
-import { retryingConflicts } from '../bundles.ts';
-import { UsageError } from '../errors.ts';
-import type { Setting } from '../flags.ts';
-import { flatten } from '../flatten.ts';
-import { type HubOptions, hubAccess, openHub } from '../hub.ts';
-import { locate } from '../installation.ts';
-import { dropCredentials, HOLDS_KUBECONFIG, HUB_TARGET_BINDING, kubeconfigAt } from '../membership.ts';
-import { say, warn } from '../terminal.ts';
+import { retryingConflicts } from '../../lib/operations/bundles.ts';
+import {
+  dropCredentials,
+  HOLDS_KUBECONFIG,
+  HUB_TARGET_BINDING,
+  kubeconfigAt,
+} from '../../lib/operations/clusters/credentials.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
+import { locate } from '../../lib/operations/install/install.ts';
+import type { Setting } from '../args/parsers.ts';
+import { flatten } from '../input/flatten-kubeconfig.ts';
+import { type HubOptions, hubAccess, openHub } from '../input/hub.ts';
+import { say, warn } from '../output/terminal.ts';
 
 export interface JoinOptions extends HubOptions {
   readonly name: string;

@@ -1,8 +1,8 @@
 import { clusterAt } from '../../lib/api/resources.ts';
 import type { TargetCluster } from '../../lib/api/types.ts';
-import { type HubOptions, openHub } from '../hub.ts';
-import { dropCredentials } from '../membership.ts';
-import { say } from '../terminal.ts';
+import { dropCredentials } from '../../lib/operations/clusters/credentials.ts';
+import { type HubOptions, openHub } from '../input/hub.ts';
+import { say } from '../output/terminal.ts';
 
 export async function run(options: HubOptions & { readonly name: string }): Promise<void> {
   const { name } = options;

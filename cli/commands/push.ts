@@ -14,16 +14,34 @@ import {
   retryingConflicts,
   timeAfter,
   writeBundle,
-} from '../bundles.ts';
-import { type Coverage, changesClusters, coverageOf, coverageWarnings, deselectRefusal } from '../coverage.ts';
-import { UsageError } from '../errors.ts';
-import { requireStage } from '../goal.ts';
-import { openHub } from '../hub.ts';
-import type { Format } from '../output.ts';
-import { checkUsage, type ProposalOptions, type PushInput, propose, readPushInput } from '../proposal.ts';
-import { say, warn } from '../terminal.ts';
-import { discard, isPushed, readUploadedSecrets, type UploadedSecrets, upload } from '../uploads.ts';
-import { type Awaited, type WaitOptions, withWait } from '../wait.ts';
+} from '../../lib/operations/bundles.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
+import {
+  checkUsage,
+  type ProposalOptions,
+  type PushInput,
+  propose,
+  readPushInput,
+} from '../../lib/operations/push/proposal.ts';
+import {
+  type Coverage,
+  changesClusters,
+  coverageOf,
+  coverageWarnings,
+  deselectRefusal,
+} from '../../lib/operations/push/selection-change.ts';
+import {
+  discard,
+  isPushed,
+  readUploadedSecrets,
+  type UploadedSecrets,
+  upload,
+} from '../../lib/operations/push/uploads.ts';
+import { requireStage } from '../../lib/operations/status/wait-condition.ts';
+import { openHub } from '../input/hub.ts';
+import type { Format } from '../output/data.ts';
+import { say, warn } from '../output/terminal.ts';
+import { type Awaited, type WaitOptions, withWait } from '../wait/wait.ts';
 
 export interface PushOptions extends ProposalOptions, WaitOptions {
   readonly note?: string;

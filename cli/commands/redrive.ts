@@ -5,8 +5,8 @@ import {
   type SQSClient,
   StartMessageMoveTaskCommand,
 } from '@aws-sdk/client-sqs';
-import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../stack.ts';
-import { complain, say } from '../terminal.ts';
+import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../input/stack.ts';
+import { complain, say } from '../output/terminal.ts';
 
 export interface RedriveOptions extends StackOptions {
   readonly dryRun?: boolean;

@@ -1,8 +1,8 @@
 import type { BundleSpec } from '../../lib/api/types.ts';
 import { listSome } from '../../lib/base/words.ts';
-import { type BundlePatch, commandFor, editBundle, keyFor } from '../bundles.ts';
-import { openHub } from '../hub.ts';
-import { say, warn } from '../terminal.ts';
+import { type BundlePatch, commandFor, editBundle, keyFor } from '../../lib/operations/bundles.ts';
+import { openHub } from '../input/hub.ts';
+import { say, warn } from '../output/terminal.ts';
 import type { SuspendOptions } from './suspend.ts';
 
 function stillSuspended({ suspendedClusters = [] }: BundleSpec, resumed: readonly string[] = []): string[] {

@@ -1,11 +1,18 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
 import type { Bundle } from '../../lib/api/types.ts';
+import {
+  type BundleOptions,
+  commandFor,
+  editBundle,
+  keyFor,
+  onceSeen,
+  readBundle,
+} from '../../lib/operations/bundles.ts';
+import { requireStage } from '../../lib/operations/status/wait-condition.ts';
 import { type History, lastCompleted, type Revision, readHistory } from '../../lib/revisions/history.ts';
-import { type BundleOptions, commandFor, editBundle, keyFor, onceSeen, readBundle } from '../bundles.ts';
-import { requireStage } from '../goal.ts';
-import { openHub } from '../hub.ts';
-import { say, warn } from '../terminal.ts';
-import { type WaitOptions, withWait } from '../wait.ts';
+import { openHub } from '../input/hub.ts';
+import { say, warn } from '../output/terminal.ts';
+import { type WaitOptions, withWait } from '../wait/wait.ts';
 
 export interface RollbackOptions extends BundleOptions, WaitOptions {
   readonly to?: number;

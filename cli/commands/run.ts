@@ -4,13 +4,13 @@ import { KubeClient } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
 import { INSTALL, judgeCrds } from '../doctor/hub.ts';
-import { lazyEks } from '../eks.ts';
-import { UsageError } from '../errors.ts';
-import { printEvent, printTimed } from '../event-lines.ts';
-import { type HubOptions, hubAccess, hubCredentials } from '../hub.ts';
-import { interruption } from '../interrupt.ts';
-import { paint } from '../terminal.ts';
+import { lazyEks } from '../input/eks.ts';
+import { type HubOptions, hubAccess, hubCredentials } from '../input/hub.ts';
+import { printEvent, printTimed } from '../output/event-lines.ts';
+import { paint } from '../output/terminal.ts';
+import { interruption } from '../wait/interrupt.ts';
 
 export interface RunOptions extends HubOptions {
   readonly stack?: string;
@@ -21,7 +21,7 @@ async function openQueues({
   stack,
   region,
 }: RunOptions): Promise<PipelineOptions['queues'] & { stop?(): Promise<void> }> {
-  if (stack !== undefined) return (await import('../stack.ts')).stackQueues({ stack, region });
+  if (stack !== undefined) return (await import('../input/stack.ts')).stackQueues({ stack, region });
   return (await import('../../infra/local/queues.ts')).startQueues();
 }
 

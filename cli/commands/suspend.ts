@@ -7,9 +7,9 @@ import {
   readBundle,
   readDeliveries,
   readFleet,
-} from '../bundles.ts';
-import { openHub } from '../hub.ts';
-import { say } from '../terminal.ts';
+} from '../../lib/operations/bundles.ts';
+import { openHub } from '../input/hub.ts';
+import { say } from '../output/terminal.ts';
 
 export interface SuspendOptions extends BundleOptions {
   readonly cluster?: string[];

@@ -1,9 +1,9 @@
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
-import { type BundleOptions, commandFor, editBundle, keyFor, timeAfter } from '../bundles.ts';
-import { requireStage } from '../goal.ts';
-import { openHub } from '../hub.ts';
-import { say, warn } from '../terminal.ts';
-import { type WaitOptions, withWait } from '../wait.ts';
+import { type BundleOptions, commandFor, editBundle, keyFor, timeAfter } from '../../lib/operations/bundles.ts';
+import { requireStage } from '../../lib/operations/status/wait-condition.ts';
+import { openHub } from '../input/hub.ts';
+import { say, warn } from '../output/terminal.ts';
+import { type WaitOptions, withWait } from '../wait/wait.ts';
 
 export async function run(options: BundleOptions & WaitOptions & { readonly force?: boolean }): Promise<number> {
   const { name, force, wait } = options;

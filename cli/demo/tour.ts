@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { toJson } from '../../lib/base/json.ts';
 import { valueAt } from '../../lib/base/pointers.ts';
 import { CONFIG_MAPS, type Location, pathOf } from '../../lib/kube/paths.ts';
-import { paint, print, say, wrap } from '../terminal.ts';
-import type { Stage, Target } from './stage.ts';
-import { DEPLOYMENTS } from './stand-in.ts';
+import { paint, print, say, wrap } from '../output/terminal.ts';
+import { DEPLOYMENTS } from './deployment-status.ts';
+import type { Stage, Target } from './workspace.ts';
 
 const REPAIRED_WITHIN_MS = 20_000;
 const TARGETS = ['staging', 'prod'] as const;

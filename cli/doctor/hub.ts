@@ -4,8 +4,8 @@ import type { TargetCluster } from '../../lib/api/types.ts';
 import { listSome } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
-import { HEARTBEATS, type Lease, shardsOf } from '../heartbeat.ts';
-import { installedObjects, locate } from '../installation.ts';
+import { installedObjects, locate } from '../../lib/operations/install/install.ts';
+import { HEARTBEATS, type Lease, shardsOf } from '../../lib/operations/status/watcher-health.ts';
 import { denied, fault, ok, type Right, type Verdict } from './check.ts';
 
 export const INSTALL = 'run kubeferry install';

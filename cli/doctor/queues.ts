@@ -1,5 +1,5 @@
 import { messageOf } from '../../lib/kube/errors.ts';
-import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../stack.ts';
+import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../input/stack.ts';
 import { type Check, check, fault, ok, type Verdict } from './check.ts';
 
 const REDEPLOY = 'see that the queue exists and that you may call sqs:GetQueueAttributes on it';

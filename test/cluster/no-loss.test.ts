@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { install, installedObjects } from '../../cli/installation.ts';
+import { install, installedObjects } from '../../lib/operations/install/install.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap, crd, deployment, namespace, object, secret, targetCluster } from '../support/objects.ts';

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { newProgram } from '../../cli/program.ts';
+import { newProgram } from '../../cli/args/program.ts';
 import { bundleSpec } from '../../lib/api/bundle-spec.ts';
 import { parseYaml } from '../../lib/manifests/read.ts';
 import { fillTemplates } from '../../lib/render/template.ts';

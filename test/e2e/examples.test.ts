@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { standInForNodes } from '../../cli/demo/stand-in.ts';
+import { standInForNodes } from '../../cli/demo/deployment-status.ts';
 import { parseYaml } from '../../lib/manifests/read.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { binding, configMap, crd, deployment, namespace, object, targetCluster } from '../support/objects.ts';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { standInForNodes } from '../../cli/demo/stand-in.ts';
+import { standInForNodes } from '../../cli/demo/deployment-status.ts';
 import { type Any, until } from '../support/cluster.ts';
 import {
   annotated,

@@ -1,9 +1,9 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { install } from '../../cli/installation.ts';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { startQueues } from '../../infra/local/queues.ts';
+import { install } from '../../lib/operations/install/install.ts';
 import { Cluster, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { binding, bundle, configMap, namespace, secret, targetCluster } from '../support/objects.ts';

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
-import { install } from '../../cli/installation.ts';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { type Pipeline, type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
 import { type LocalQueues, startQueues } from '../../infra/local/queues.ts';
 import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import { deliveryAt } from '../../lib/api/resources.ts';
 import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { install } from '../../lib/operations/install/install.ts';
 import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
 import { type Any, Cluster, until } from './cluster.ts';
 import { bundle, namespace, secret, targetCluster } from './objects.ts';

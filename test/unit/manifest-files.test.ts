@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { readManifestFiles } from '../../cli/manifest-files.ts';
+import { readManifestFiles } from '../../cli/input/manifest-files.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
 
 const config = (name) => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\n`;
@@ -35,7 +35,7 @@ test('reads a file of any name when it is named itself', async () => {
 });
 
 test('reads standard input', () => {
-  const script = `const { readManifestFiles } = await import('./cli/manifest-files.ts');
+  const script = `const { readManifestFiles } = await import('./cli/input/manifest-files.ts');
     console.log((await readManifestFiles({ files: ['-'] }))[0].object.metadata.name);`;
   expect(execFileSync(process.execPath, ['-e', script], { input: config('piped'), encoding: 'utf8' })).toBe('piped\n');
 });

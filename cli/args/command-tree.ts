@@ -1,0 +1,248 @@
+import { Argument, type Command, Option } from 'commander';
+import {
+  commaSeparated,
+  parseLabel,
+  parseName,
+  parseNamespace,
+  parseRevision,
+  parseTenant,
+  repeated,
+} from './parsers.ts';
+import {
+  bundleName,
+  clusterName,
+  clusters,
+  output,
+  timeout,
+  withProposal,
+  withStack,
+  withWaiting,
+} from './shared-options.ts';
+
+/** A command's module, loaded only when it runs. Its options are its flags, and its arguments under their names. */
+export type Loader = () => Promise<{ run(options: never): Promise<unknown> }>;
+export type Declare = (
+  name: string,
+  summary: string,
+  more: string,
+  examples: readonly string[],
+  load: Loader,
+) => Command;
+
+function settingUp(command: Declare): void {
+  command(
+    'demo',
+    'try it all on local clusters',
+    'Starts a hub and two targets on this machine, delivers, drifts, recreates and prunes, and then stays up to be played with.',
+    ['demo', 'demo --once'],
+    () => import('../commands/demo.ts'),
+  ).option('--once', 'exit after the tour');
+  command(
+    'install',
+    'put the CRDs, namespace and roles on the hub',
+    'Run it again to upgrade.',
+    ['install --context hub', 'install --dry-run -o yaml'],
+    () => import('../commands/install.ts'),
+  )
+    .option('--dry-run', 'print the objects and write nothing')
+    .addOption(output());
+  command(
+    'join',
+    'register a cluster',
+    'Run it again to change one: flags that are left out keep their values.',
+    [
+      'join prod-eu --eks prod-eu --region eu-west-1 --label env=prod',
+      'join lab --from-kubeconfig lab.yaml',
+      'join prod-eu --label tier=canary',
+    ],
+    () => import('../commands/join.ts'),
+  )
+    .addArgument(clusterName())
+    .addOption(
+      new Option('--from-kubeconfig <file>', 'store one context of this kubeconfig on the hub').conflicts([
+        'eks',
+        'hub',
+      ]),
+    )
+    .option('--from-context <name>', 'that context; by default the current one')
+    .addOption(new Option('--eks <name>', 'reach this EKS cluster through IAM').conflicts('hub'))
+    .option('--region <region>', "the EKS cluster's region")
+    .option('--role-arn <arn>', 'a role to assume, for another account')
+    .option('--hub', 'the hub itself; makes the functions its cluster-admin')
+    .option('--label <key=value>', 'set a label, or remove it with KEY-; repeatable', commaSeparated(parseLabel))
+    .option(
+      '--tenant <namespace=user>',
+      "let a namespace's Bundles deliver here as this user, or stop them with NAMESPACE-; repeatable",
+      repeated(parseTenant),
+    )
+    .option('--state-namespace <name>', 'where the cluster keeps its inventories', parseNamespace);
+  withStack(
+    command(
+      'run',
+      'run the four functions on this machine',
+      'Prints what they do, and a line with the word "ready" once the hub is watched.',
+      ['run', 'run --stack Kubeferry --region eu-west-1'],
+      () => import('../commands/run.ts'),
+    ),
+    "use this deployed stack's queues, not local ones",
+  );
+  command(
+    'leave',
+    'unregister a cluster',
+    'Everything that was delivered to it stays.',
+    ['leave lab'],
+    () => import('../commands/leave.ts'),
+  ).addArgument(clusterName());
+  command(
+    'uninstall',
+    'remove kubeferry from the hub',
+    'Bundles and their history go; every delivered object stays on its cluster.',
+    ['uninstall --context hub'],
+    () => import('../commands/uninstall.ts'),
+  );
+}
+
+function delivering(command: Declare): void {
+  withProposal(
+    command(
+      'push',
+      'deliver manifests as a new revision',
+      'Flags that are left out keep their values; --cluster, -l and --all-clusters replace the choice of clusters together.',
+      [
+        'push web -f manifests/ -l env=prod --wait ready',
+        'push web -k overlays/prod --bundle bundle.yaml --note "v1.4"',
+        'helm template web ./chart | kubeferry push web -f - --cluster lab',
+      ],
+      () => import('../commands/push.ts'),
+    ),
+  )
+    .option('--dry-run', 'show what would change, and write nothing')
+    .addOption(output('with --dry-run, print data'));
+  withProposal(
+    command(
+      'diff',
+      'show what a push would change on each cluster',
+      "Takes push's arguments and writes nothing. Exits with 0 for no differences, 1 for some, and 2 for an error.",
+      ['diff web -f manifests/', 'diff web -f manifests/ --bundle bundle.yaml'],
+      () => import('../commands/diff.ts'),
+    ),
+  ).addOption(output());
+  command(
+    'status',
+    'show the fleet, or why one Bundle waits or fails',
+    '',
+    ['status', 'status web --watch'],
+    () => import('../commands/status.ts'),
+  )
+    .addArgument(bundleName().argOptional())
+    .addOption(new Option('-w, --watch', 'keep it up to date').conflicts('output'))
+    .option('-A, --all-namespaces', "show tenants' Bundles too")
+    .addOption(output());
+  command(
+    'delete',
+    'delete a Bundle and prune its objects',
+    'Objects that hold data, or that kubeferry did not create, are left and listed.',
+    ['delete web', 'delete web --orphan'],
+    () => import('../commands/delete.ts'),
+  )
+    .addArgument(bundleName())
+    .option('--orphan', 'leave every object on its cluster; also ends a deletion that is stuck')
+    .option('--no-wait', 'return once the deletion is ordered')
+    .addOption(timeout());
+}
+
+function steering(command: Declare): void {
+  command('history', "list a Bundle's revisions", '', ['history web'], () => import('../commands/history.ts'))
+    .addArgument(bundleName())
+    .addOption(output());
+  withWaiting(
+    command(
+      'rollback',
+      'go back to an earlier revision',
+      'It skips soaks and approvals, and holds until the next push.',
+      ['rollback web', 'rollback web --to 7 --wait ready'],
+      () => import('../commands/rollback.ts'),
+    )
+      .addArgument(bundleName())
+      .option('--to <revision>', 'by default the last earlier one that differs', parseRevision),
+  );
+  withWaiting(
+    command(
+      'approve',
+      'let a rollout enter a stage',
+      'An approval holds for one revision.',
+      ['approve web --stage prod --revision 8'],
+      () => import('../commands/approve.ts'),
+    )
+      .addArgument(bundleName())
+      .requiredOption('--stage <name>', 'the stage', parseName)
+      .option('--revision <revision>', 'by default the one being delivered', parseRevision),
+  );
+  command(
+    'suspend',
+    "stop a Bundle's writes",
+    'Drift is not repaired until it is resumed.',
+    ['suspend web', 'suspend web --cluster prod-eu'],
+    () => import('../commands/suspend.ts'),
+  )
+    .addArgument(bundleName())
+    .addOption(clusters('on this cluster alone'));
+  command(
+    'resume',
+    'undo a suspend',
+    '',
+    ['resume web', 'resume web --cluster prod-eu'],
+    () => import('../commands/resume.ts'),
+  )
+    .addArgument(bundleName())
+    .addOption(clusters('undo the suspend of this cluster'));
+  withWaiting(
+    command(
+      'sync',
+      'run a fresh pass on every cluster',
+      '',
+      ['sync web --wait applied', 'sync web --force'],
+      () => import('../commands/sync.ts'),
+    )
+      .addArgument(bundleName())
+      .option('--force', "also overwrite clusters that are ahead of the hub's history"),
+  );
+}
+
+function operating(command: Declare): void {
+  withStack(
+    command(
+      'doctor',
+      'check the hub, clusters, rights, watcher and queues',
+      '',
+      ['doctor', 'doctor --stack Kubeferry --region eu-west-1'],
+      () => import('../commands/doctor.ts'),
+    ),
+    'the deployed stack whose queues to check',
+  ).addOption(output());
+  withStack(
+    command(
+      'redrive',
+      'return dead letters to their queues',
+      '',
+      ['redrive --stack Kubeferry --dry-run'],
+      () => import('../commands/redrive.ts'),
+    ),
+    'the deployed stack',
+  ).option('--dry-run', 'count the dead letters and move none');
+  command(
+    'completion',
+    'print a shell completion script',
+    '',
+    ['source <(kubeferry completion bash)', 'completion fish > ~/.config/fish/completions/kubeferry.fish'],
+    () => import('../commands/completion.ts'),
+  ).addArgument(new Argument('<shell>', 'the shell').choices(['bash', 'zsh', 'fish']));
+}
+
+/** Every command, under its heading in the help. */
+export const COMMAND_GROUPS = {
+  'Set up:': settingUp,
+  'Deliver:': delivering,
+  'Steer:': steering,
+  'Operate:': operating,
+};

@@ -1,0 +1,73 @@
+import { Command, Option } from 'commander';
+import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
+import manifest from '../../package.json' with { type: 'json' };
+import { complain } from '../output/terminal.ts';
+import { COMMAND_GROUPS, type Declare, type Loader } from './command-tree.ts';
+import { parseNamespace } from './parsers.ts';
+
+/** Carries out a command whose line has been parsed. */
+type Invoke = (name: string, load: Loader, options: object) => Promise<void>;
+
+function examples(lines: readonly string[]): string {
+  return [
+    '',
+    'Examples:',
+    ...lines.map(
+      (line) => `  ${line.includes('| kubeferry') || line.startsWith('source') ? line : `kubeferry ${line}`}`,
+    ),
+  ].join('\n');
+}
+
+function declarer(program: Command, invoke: Invoke): Declare {
+  return (name, summary, more, shown, load) => {
+    const declared = program.command(name);
+    return declared
+      .summary(summary)
+      .description(`${summary[0]?.toUpperCase()}${summary.slice(1)}. ${more}`.trim())
+      .addHelpText('after', examples(shown))
+      .showHelpAfterError(`Run kubeferry ${name} --help for its flags and examples.`)
+      .action(() => {
+        const named = declared.registeredArguments.map((argument, index) => [
+          argument.name(),
+          declared.processedArgs[index],
+        ]);
+        return invoke(name, load, { ...declared.optsWithGlobals(), ...Object.fromEntries(named) });
+      });
+  };
+}
+
+/** The last value would win: `-k a -k b` would push b alone, and so prune all of a. */
+function refuseRepeats(command: Command): void {
+  for (const option of command.options) {
+    if (!option.required || option.description.endsWith('repeatable')) continue;
+    let times = 0;
+    command.on(`option:${option.name()}`, () => {
+      if (++times > 1) command.error(`option '${option.flags}' can be given only once`);
+    });
+  }
+}
+
+/** Parses one command line. Wrong usage, help and the version are printed, and then thrown as a CommanderError. */
+export function newProgram(invoke: Invoke): Command {
+  const program = new Command('kubeferry')
+    .description('Keeps Kubernetes objects applied across a fleet of clusters.')
+    .option('--kubeconfig <file>', "the hub's kubeconfig; by default as in kubectl")
+    .option('--context <name>', "the hub's context in it")
+    .addOption(
+      new Option('-n, --namespace <name>', "the Bundles' namespace on the hub")
+        .argParser(parseNamespace)
+        .default(ADMIN_NAMESPACE, ADMIN_NAMESPACE),
+    )
+    .version(manifest.version, '-V, --version', 'print the version')
+    .helpOption('-h, --help', 'print help')
+    .showHelpAfterError('Run kubeferry --help for the commands.')
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
+    .configureOutput({ outputError: (text) => complain(text.replace(/^error: /, '')) })
+    .addHelpText('after', examples(['demo', 'push web -f manifests/ --all-clusters --wait applied', 'status']))
+    .exitOverride();
+  for (const [heading, declareGroup] of Object.entries(COMMAND_GROUPS)) {
+    declareGroup(declarer(program.commandsGroup(heading), invoke));
+  }
+  program.commands.forEach(refuseRepeats);
+  return program.helpCommand('help [command]', "print a command's flags and examples");
+}

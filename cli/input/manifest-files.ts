@@ -1,0 +1,148 @@
+import { execFile } from 'node:child_process';
+import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { getSystemErrorMessage, promisify } from 'node:util';
+import { API_VERSION, LIMITS } from '../../lib/api/names.ts';
+import { collect } from '../../lib/manifests/collect.ts';
+import { type Manifest, SourceError } from '../../lib/manifests/manifest.ts';
+import { readManifests, type SourcedManifest } from '../../lib/manifests/read.ts';
+import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../../lib/yaml/budget.ts';
+
+const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;
+const KUSTOMIZERS = [
+  ['kustomize', 'build'],
+  ['kubectl', 'kustomize'],
+] as const;
+
+function refuseKustomization(file: string): void {
+  if (!KUSTOMIZATION.test(basename(file))) return;
+  throw new SourceError(`${file}: this is a kustomization, not a manifest; use -k ${dirname(file)}`);
+}
+
+/** Manifest files below a folder, in the order of their names. `visited` ends loops of symbolic links. */
+function filesBelow(folder: string, visited: Set<string>): string[] {
+  const real = realpathSync(folder);
+  if (visited.has(real)) return [];
+  visited.add(real);
+  const entries = readdirSync(folder, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1));
+  return entries.flatMap((entry) => {
+    const path = join(folder, entry.name);
+    refuseKustomization(path);
+    const isManifest = MANIFEST_FILE.test(entry.name);
+    // A broken link to a manifest is an error: passing over it would prune what the file held.
+    const target = entry.isSymbolicLink() && (isManifest || existsSync(path)) ? statSync(path) : entry;
+    if (target.isDirectory()) return filesBelow(path, visited);
+    return isManifest && target.isFile() ? [path] : [];
+  });
+}
+
+/** A pipe has no size to check beforehand, and may never end. */
+async function readStream(
+  stream: AsyncIterable<Buffer>,
+  origin: string,
+  allowance: ParseBudget,
+): Promise<SourcedManifest[]> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > allowance.textBytes) throw new SourceError(`${origin}: ${TOO_MANY_BYTES}`);
+    chunks.push(chunk);
+  }
+  return readManifests(Buffer.concat(chunks), origin, allowance);
+}
+
+function readFile(file: string, allowance: ParseBudget): SourcedManifest[] {
+  if (statSync(file).size > allowance.textBytes) throw new SourceError(`${file}: ${TOO_MANY_BYTES}`);
+  return readManifests(readFileSync(file), file, allowance);
+}
+
+/** Below a folder, the `--bundle` file is no manifest, so that `-f . --bundle bundle.yaml` works. */
+function manifestsBelow(folder: string, bundleFile: string | undefined): string[] {
+  const files = filesBelow(folder, new Set());
+  const identityOf = (path: string): string | undefined => {
+    const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+    return stats && `${stats.dev}/${stats.ino}`;
+  };
+  const spec = bundleFile && identityOf(bundleFile);
+  return spec ? files.filter((file) => identityOf(file) !== spec) : files;
+}
+
+/** As a manifest, a Bundle would be sent to its own clusters in place of its objects. */
+function refuseItself(located: readonly SourcedManifest[], name: string | undefined): void {
+  const itself = located.find(
+    ({ manifest: { object } }) =>
+      object.apiVersion === API_VERSION && object.kind === 'Bundle' && object.metadata.name === name,
+  );
+  if (!itself) return;
+  throw new SourceError(
+    `${itself.origin}:${itself.line}: this is the Bundle ${name} itself, not one of its manifests; pass it with --bundle`,
+  );
+}
+
+async function readPath(
+  path: string,
+  allowance: ParseBudget,
+  bundleFile: string | undefined,
+): Promise<SourcedManifest[]> {
+  if (path === '-') return readStream(process.stdin, 'stdin', allowance);
+  if (/^https?:\/\//.test(path)) throw new SourceError('-f takes no URL; download it and pipe it to -f -');
+  try {
+    const stats = statSync(path);
+    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, allowance));
+    refuseKustomization(path);
+    return stats.isFile() ? readFile(path, allowance) : await readStream(createReadStream(path), path, allowance);
+  } catch (error) {
+    const { errno, path: failed = path } = error as NodeJS.ErrnoException;
+    throw errno === undefined ? error : new SourceError(`${failed}: ${getSystemErrorMessage(errno)}`);
+  }
+}
+
+async function build(folder: string): Promise<Buffer> {
+  // A folder whose name starts with a dash would be read as an option.
+  const target = folder.startsWith('-') ? resolve(folder) : folder;
+  for (const [program, verb] of KUSTOMIZERS) {
+    try {
+      const options = { encoding: 'buffer', maxBuffer: LIMITS.manifestBytes } as const;
+      return (await promisify(execFile)(program, [verb, target], options)).stdout;
+    } catch (error) {
+      const { code, stderr, message } = error as NodeJS.ErrnoException & { stderr?: Buffer };
+      if (code === 'ENOENT') continue;
+      const cause =
+        code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER' ? TOO_MANY_BYTES : stderr?.toString().trim() || message;
+      throw new SourceError(`${program} ${verb} ${folder}: ${cause}`);
+    }
+  }
+  throw new SourceError('-k needs kustomize or kubectl on the PATH');
+}
+
+/** An argument that gives nothing is refused even beside others: it is what a failed `helm template |` leaves. */
+function nonEmpty(located: SourcedManifest[], origin: string): SourcedManifest[] {
+  if (located.length === 0) throw new SourceError(`${origin}: holds no manifests; the input is empty`);
+  return located;
+}
+
+export interface ManifestInput {
+  readonly files: readonly string[];
+  readonly kustomize?: string;
+  /** The Bundle that they are for, and its `--bundle` file. */
+  readonly name?: string;
+  readonly bundleFile?: string;
+}
+
+/** The manifests that `-f` (files, folders, `-` for standard input) and `-k` name. Throws SourceError. */
+export async function readManifestFiles(input: ManifestInput): Promise<Manifest[]> {
+  const allowance = newParseBudget();
+  const parts: SourcedManifest[][] = [];
+  for (const path of new Set(input.files)) {
+    parts.push(nonEmpty(await readPath(path, allowance, input.bundleFile), path === '-' ? 'stdin' : path));
+  }
+  if (input.kustomize !== undefined) {
+    const origin = `${input.kustomize} (built)`;
+    parts.push(nonEmpty(readManifests(await build(input.kustomize), origin, allowance), origin));
+  }
+  const located = parts.flat();
+  refuseItself(located, input.name);
+  return collect(located);
+}

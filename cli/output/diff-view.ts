@@ -1,0 +1,98 @@
+import type { Finding } from '../../lib/api/types.ts';
+import { digestOf } from '../../lib/base/json.ts';
+import { listSome } from '../../lib/base/words.ts';
+import { nameOf } from '../../lib/kube/objects.ts';
+import type { ClusterDiff, ObjectChange } from '../../lib/operations/diff/differ.ts';
+import { findingLines } from './findings.ts';
+import { type Colour, type Line, paint, wrap } from './terminal.ts';
+
+const NAMED_CLUSTERS = 8;
+const LINE_COLOURS: Readonly<Record<string, Colour>> = { '+': 'green', '-': 'red', '@': 'cyan' };
+
+/** What deletes comes last, nearest to the prompt. */
+const ACTION_COLOURS: Readonly<Record<ObjectChange['action'], Colour>> = {
+  create: 'green',
+  adopt: 'yellow',
+  update: 'yellow',
+  'hand over': 'yellow',
+  recreate: 'red',
+  withdraw: 'red',
+  prune: 'red',
+};
+const ACTIONS = Object.keys(ACTION_COLOURS);
+
+function clustersOf(group: readonly { readonly cluster: string }[]): string {
+  return listSome(
+    group.map(({ cluster }) => cluster),
+    NAMED_CLUSTERS,
+  );
+}
+
+/** Each change once, with the clusters that have it. */
+function changeLines(forecasts: readonly ClusterDiff[]): Line[] {
+  const digests = new Map<ObjectChange['diff'], string>();
+  const idOf = ({ diff, ...heading }: ObjectChange): string => {
+    const known = digests.get(diff) ?? digestOf(diff);
+    digests.set(diff, known);
+    return JSON.stringify([ACTIONS.indexOf(heading.action), nameOf(heading), heading.note, known]);
+  };
+  const all = forecasts.flatMap(({ cluster, changes }) => changes.map((change) => ({ cluster, change })));
+  const groups = [...Map.groupBy(all, ({ change }) => idOf(change))].sort(([a], [b]) => (a < b ? -1 : 1));
+  return groups.flatMap(([, group]) => {
+    const [{ change }] = group as [(typeof all)[number]];
+    const { action, note, diff = [] } = change;
+    const name = nameOf(change);
+    const files = [`--- ${action === 'create' ? '/dev/null' : `${name} (live)`}`, `+++ ${name} (pushed)`];
+    return [
+      ...wrap([paint(ACTION_COLOURS[action], action), paint('bold', ` ${name}`), ` on ${clustersOf(group)}`], 0, 2),
+      ...(note ? wrap(note, 2) : []),
+      ...(diff.length > 0
+        ? [
+            ...files.map((line) => paint('dim', line)),
+            ...diff.map((line) => paint(LINE_COLOURS[line[0] ?? ''], line)),
+            '',
+          ]
+        : []),
+    ];
+  });
+}
+
+function summaryOf({ error, departs, changes, failures = [], pending = [], leftovers = [] }: ClusterDiff): string {
+  if (error) return `no diff: ${error}`;
+  if (departs === 'Orphan') return 'departs; its objects stay, unmanaged';
+  const byAction = Map.groupBy(changes, ({ action }): string => action);
+  const counts: [number, string][] = [
+    ...ACTIONS.map((action): [number, string] => [byAction.get(action)?.length ?? 0, `to ${action}`]),
+    [leftovers.length, 'left in place'],
+    [pending.length, 'waiting'],
+    [failures.length, 'would fail'],
+  ];
+  const words = counts.filter(([count]) => count > 0).map((pair) => pair.join(' '));
+  return `${departs ? 'departs; ' : ''}${words.join(', ') || 'no changes'}`;
+}
+
+export function isFaulty({ error, failures = [] }: ClusterDiff): boolean {
+  return error !== undefined || failures.length > 0;
+}
+
+export function differs({ departs, changes, pending = [], leftovers = [] }: ClusterDiff): boolean {
+  return departs !== undefined || changes.length + pending.length + leftovers.length > 0;
+}
+
+export function diffLines(forecasts: readonly ClusterDiff[]): Line[] {
+  const all = (list: 'failures' | 'pending' | 'leftovers'): Finding[] => forecasts.flatMap((one) => one[list] ?? []);
+  const summaries = [...Map.groupBy(forecasts, summaryOf)].flatMap(([summary, group]) => {
+    const colour = group.some((one) => isFaulty(one) || one.departs) ? 'red' : undefined;
+    return wrap([paint('bold', `${clustersOf(group)}:`), paint(colour, ` ${summary}`)], 0, 2);
+  });
+  const blocks = [
+    changeLines(forecasts),
+    findingLines('Would be left in place', 'yellow', all('leftovers'), 100),
+    findingLines('Would wait', 'yellow', all('pending'), 100),
+    findingLines('Would fail', 'red', all('failures'), 100),
+  ];
+  return [
+    ...blocks.flatMap((block) => (block.length > 0 && block.at(-1) !== '' ? [...block, ''] : block)),
+    ...summaries,
+  ];
+}

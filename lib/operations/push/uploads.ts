@@ -1,0 +1,109 @@
+import pMap from 'p-map';
+import { type BundleKey, LABEL, SOURCE_PREFIX } from '../../api/names.ts';
+import type { BundleSpec } from '../../api/types.ts';
+import { compress, deleteSecrets } from '../../blobs/blobs.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { ignoring } from '../../kube/errors.ts';
+import { type HasMetadata, type Metadata, nameOf, refOf } from '../../kube/objects.ts';
+import { SECRETS } from '../../kube/paths.ts';
+import { secretOf } from '../../kube/secrets.ts';
+import { type Manifest, SourceError } from '../../manifests/manifest.ts';
+import { type Part, partOf, partsOf, textOf } from '../../revisions/snapshot.ts';
+
+const SECRET_LIMIT = 2 ** 20;
+const MOST_SOURCES = 256;
+const AT_ONCE = 8;
+const CLAIMED_AT = 'kubeferry.dev/claimed-at';
+/** An upload that no spec names may belong to a push that is still under way, but not for this long. */
+const ABANDONED_MS = 3_600_000;
+
+export type Source = NonNullable<BundleSpec['sources']>[number];
+/** The pushed Secrets on the hub, by name. */
+export type UploadedSecrets = ReadonlyMap<string, Metadata>;
+
+export function uploadName(bundle: string, part: Part): string {
+  return `${SOURCE_PREFIX}${bundle}.${part.digest}`;
+}
+
+export function isPushed(bundle: string, { secretRef }: Source): boolean {
+  return secretRef?.name.replace(/\.[0-9a-f]{32}$/, '.') === `${SOURCE_PREFIX}${bundle}.`;
+}
+
+function namesIn(spec: BundleSpec | undefined): Set<string> {
+  return new Set(spec?.sources?.flatMap(({ secretRef }) => secretRef?.name ?? []));
+}
+
+/** Halves a part until each half fits a Secret. Only a large part is compressed to find out. */
+function fitted(part: Part): Part[] {
+  const { manifests } = part;
+  const characters = manifests.reduce((sum, { json }) => sum + json.length + 1, 0);
+  if (characters < SECRET_LIMIT / 4) return [part];
+  const text = textOf(part);
+  if (Buffer.byteLength(text) < SECRET_LIMIT * 0.99 || compress(text).length <= SECRET_LIMIT) return [part];
+  const [only, second] = manifests;
+  if (only && !second)
+    throw new SourceError(`${nameOf(refOf(only.object))} is over 1 MiB even when compressed, the limit for one object`);
+  const half = manifests.length >> 1;
+  return [manifests.slice(0, half), manifests.slice(half)].map(partOf).flatMap(fitted);
+}
+
+/** Parts that each fit a Secret, and that fit `spec.sources` beside `others`. */
+export function splitIntoSecrets(manifests: readonly Manifest[], others: number): Part[] {
+  let parts = partsOf(manifests).flatMap(fitted);
+  while (parts.length + others > MOST_SOURCES) {
+    const pairs = Map.groupBy(parts, (_, index) => index >> 1).values();
+    const merged = [...pairs].flatMap((pair) => fitted(partOf(pair.flatMap((part) => part.manifests))));
+    if (merged.length >= parts.length)
+      throw new SourceError(`the Bundle would have more than ${MOST_SOURCES} sources, which is the limit`);
+    parts = merged;
+  }
+  return parts;
+}
+
+export async function readUploadedSecrets(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<UploadedSecrets> {
+  const labelSelector = `${LABEL.bundle}=${bundle},${LABEL.holds}=source`;
+  const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace }, { labelSelector, metadataOnly: true });
+  return new Map(secrets.map(({ metadata }) => [metadata.name, metadata]));
+}
+
+/**
+ * Makes sure that the hub has every part, and says how many it lacked. One that is there but not in the present spec
+ * may be about to be deleted by the push that dropped it; a write to it makes that guarded delete miss.
+ */
+export async function upload(
+  hub: KubeClient,
+  { namespace, bundle }: BundleKey,
+  parts: readonly Part[],
+  stock: UploadedSecrets,
+  present: BundleSpec | undefined,
+): Promise<number> {
+  const inUse = namesIn(present);
+  const claim = { metadata: { annotations: { [CLAIMED_AT]: new Date().toISOString() } } };
+  const ensure = async (part: Part): Promise<boolean> => {
+    const at = { ...SECRETS, namespace, name: uploadName(bundle, part) };
+    const isHeld = async (): Promise<unknown> =>
+      inUse.has(at.name) || hub.mergePatch(at, claim, {}, { metadataOnly: true }).catch(ignoring(404));
+    if (stock.has(at.name) && (await isHeld())) return false;
+    const metadata = { name: at.name, labels: { [LABEL.bundle]: bundle, [LABEL.holds]: 'source' } };
+    const secret = secretOf(metadata, 'kubeferry.dev/source', { 'manifests.json.gz': compress(textOf(part)) });
+    await hub.create(at, { ...secret, immutable: true }, { metadataOnly: true }).catch(ignoring(409));
+    return true;
+  };
+  return (await pMap(parts, ensure, { concurrency: AT_ONCE })).filter(Boolean).length;
+}
+
+/** Deletes the pushed Secrets that the replaced spec used and the new one does not, and those of pushes that died. */
+export function discard(
+  hub: KubeClient,
+  stock: UploadedSecrets,
+  replaced: BundleSpec | undefined,
+  spec: BundleSpec,
+): Promise<void> {
+  const [old, kept] = [namesIn(replaced), namesIn(spec)];
+  const isAbandoned = ({ annotations, creationTimestamp = '' }: Metadata): boolean =>
+    Date.now() - Date.parse(annotations?.[CLAIMED_AT] ?? creationTimestamp) > ABANDONED_MS;
+  return deleteSecrets(
+    hub,
+    [...stock.values()].filter((one) => !kept.has(one.name) && (old.has(one.name) || isAbandoned(one))),
+  );
+}
