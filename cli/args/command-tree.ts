@@ -13,23 +13,24 @@ import {
   clusterName,
   clusters,
   output,
+  RepeatableOption,
   timeout,
-  withProposal,
-  withStack,
-  withWaiting,
+  withPushFlags,
+  withStackFlags,
+  withWaitFlags,
 } from './shared-options.ts';
 
 /** A command's module, loaded only when it runs. Its options are its flags, and its arguments under their names. */
-export type Loader = () => Promise<{ run(options: never): Promise<unknown> }>;
-export type Declare = (
+export type CommandLoader = () => Promise<{ run(options: never): Promise<unknown> }>;
+export type DeclareCommand = (
   name: string,
   summary: string,
-  more: string,
+  details: string,
   examples: readonly string[],
-  load: Loader,
+  load: CommandLoader,
 ) => Command;
 
-function settingUp(command: Declare): void {
+function declareSetup(command: DeclareCommand): void {
   command(
     'demo',
     'try it all on local clusters',
@@ -69,14 +70,18 @@ function settingUp(command: Declare): void {
     .option('--region <region>', "the EKS cluster's region")
     .option('--role-arn <arn>', 'a role to assume, for another account')
     .option('--hub', 'the hub itself; makes the functions its cluster-admin')
-    .option('--label <key=value>', 'set a label, or remove it with KEY-; repeatable', commaSeparated(parseLabel))
-    .option(
-      '--tenant <namespace=user>',
-      "let a namespace's Bundles deliver here as this user, or stop them with NAMESPACE-; repeatable",
-      repeated(parseTenant),
+    .addOption(
+      new RepeatableOption('--label <key=value>', 'set a label, or remove it with KEY-', commaSeparated(parseLabel)),
+    )
+    .addOption(
+      new RepeatableOption(
+        '--tenant <namespace=user>',
+        "let a namespace's Bundles deliver here as this user, or stop them with NAMESPACE-",
+        repeated(parseTenant),
+      ),
     )
     .option('--state-namespace <name>', 'where the cluster keeps its inventories', parseNamespace);
-  withStack(
+  withStackFlags(
     command(
       'run',
       'run the four functions on this machine',
@@ -102,8 +107,8 @@ function settingUp(command: Declare): void {
   );
 }
 
-function delivering(command: Declare): void {
-  withProposal(
+function declareDelivery(command: DeclareCommand): void {
+  withPushFlags(
     command(
       'push',
       'deliver manifests as a new revision',
@@ -118,7 +123,7 @@ function delivering(command: Declare): void {
   )
     .option('--dry-run', 'show what would change, and write nothing')
     .addOption(output('with --dry-run, print data'));
-  withProposal(
+  withPushFlags(
     command(
       'diff',
       'show what a push would change on each cluster',
@@ -151,11 +156,11 @@ function delivering(command: Declare): void {
     .addOption(timeout());
 }
 
-function steering(command: Declare): void {
+function declareRolloutControl(command: DeclareCommand): void {
   command('history', "list a Bundle's revisions", '', ['history web'], () => import('../commands/history.ts'))
     .addArgument(bundleName())
     .addOption(output());
-  withWaiting(
+  withWaitFlags(
     command(
       'rollback',
       'go back to an earlier revision',
@@ -166,7 +171,7 @@ function steering(command: Declare): void {
       .addArgument(bundleName())
       .option('--to <revision>', 'by default the last earlier one that differs', parseRevision),
   );
-  withWaiting(
+  withWaitFlags(
     command(
       'approve',
       'let a rollout enter a stage',
@@ -196,7 +201,7 @@ function steering(command: Declare): void {
   )
     .addArgument(bundleName())
     .addOption(clusters('undo the suspend of this cluster'));
-  withWaiting(
+  withWaitFlags(
     command(
       'sync',
       'run a fresh pass on every cluster',
@@ -209,8 +214,8 @@ function steering(command: Declare): void {
   );
 }
 
-function operating(command: Declare): void {
-  withStack(
+function declareOperations(command: DeclareCommand): void {
+  withStackFlags(
     command(
       'doctor',
       'check the hub, clusters, rights, watcher and queues',
@@ -220,7 +225,7 @@ function operating(command: Declare): void {
     ),
     'the deployed stack whose queues to check',
   ).addOption(output());
-  withStack(
+  withStackFlags(
     command(
       'redrive',
       'return dead letters to their queues',
@@ -241,8 +246,8 @@ function operating(command: Declare): void {
 
 /** Every command, under its heading in the help. */
 export const COMMAND_GROUPS = {
-  'Set up:': settingUp,
-  'Deliver:': delivering,
-  'Steer:': steering,
-  'Operate:': operating,
+  'Set up:': declareSetup,
+  'Deliver:': declareDelivery,
+  'Steer:': declareRolloutControl,
+  'Operate:': declareOperations,
 };

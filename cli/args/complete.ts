@@ -9,7 +9,8 @@ const HUB_DEADLINE_MS = 2000;
 
 type Candidate = readonly [word: string, description?: string];
 
-interface Typed {
+/** What the words before the cursor amount to. */
+interface PartialCommandLine {
   readonly command?: Command;
   readonly options: readonly Option[];
   readonly values: Readonly<Record<string, string | undefined>>;
@@ -18,25 +19,25 @@ interface Typed {
   readonly open?: Option;
 }
 
-function flagged(options: readonly Option[], word: string): Option | undefined {
+function findOption(options: readonly Option[], word: string): Option | undefined {
   return options.find(({ long, short }) => word === long || word === short);
 }
 
-function follow(program: Command, typed: Typed, word: string): Typed {
+function consumeWord(program: Command, typed: PartialCommandLine, word: string): PartialCommandLine {
   if (typed.open) return { ...typed, values: { ...typed.values, [typed.open.attributeName()]: word }, open: undefined };
   if (word.startsWith('-')) {
     const [flag = '', value] = word.split(/=(.*)/s);
-    const option = flagged(typed.options, flag);
+    const option = findOption(typed.options, flag);
     const opened = { ...typed, open: option?.required ? option : undefined };
-    return value !== undefined && opened.open ? follow(program, opened, value) : opened;
+    return value !== undefined && opened.open ? consumeWord(program, opened, value) : opened;
   }
   if (typed.command) return { ...typed, operands: typed.operands + 1 };
   const command = program.commands.find((one) => one.name() === word);
   return { ...typed, command, options: [...(command?.options ?? []), ...program.options] };
 }
 
-/** A hub that is missing or slow offers nothing. */
-async function namesOf(of: Collection, { values }: Typed): Promise<Candidate[]> {
+/** The names in a collection on the hub, or none if the hub is missing or slow. */
+async function listNames(of: Collection, { values }: PartialCommandLine): Promise<Candidate[]> {
   try {
     const hub = (await import('../input/hub.ts')).openHub(values);
     const objects = await hub.list<HasMetadata>(of, { metadataOnly: true, deadlineMs: HUB_DEADLINE_MS });
@@ -46,18 +47,18 @@ async function namesOf(of: Collection, { values }: Typed): Promise<Candidate[]> 
   }
 }
 
-async function valuesFor(option: Option, typed: Typed): Promise<Candidate[]> {
-  if (option.long === '--cluster') return namesOf(TARGET_CLUSTERS, typed);
-  if (option.long === '--namespace') return namesOf(NAMESPACES, typed);
+async function valuesFor(option: Option, typed: PartialCommandLine): Promise<Candidate[]> {
+  if (option.long === '--cluster') return listNames(TARGET_CLUSTERS, typed);
+  if (option.long === '--namespace') return listNames(NAMESPACES, typed);
   return (option.long === '--wait' ? ['applied', 'ready'] : (option.argChoices ?? [])).map((word) => [word]);
 }
 
-async function candidatesFor(program: Command, typed: Typed, word: string): Promise<Candidate[]> {
+async function candidatesFor(program: Command, typed: PartialCommandLine, word: string): Promise<Candidate[]> {
   const { command, options, open } = typed;
   if (open) return valuesFor(open, typed);
   const flags = options.map(({ long = '', description }): Candidate => [long, description]);
   if (word.startsWith('-')) {
-    const option = word.includes('=') ? flagged(options, word.slice(0, word.indexOf('='))) : undefined;
+    const option = word.includes('=') ? findOption(options, word.slice(0, word.indexOf('='))) : undefined;
     return option
       ? (await valuesFor(option, typed)).map(([value]) => [`${option.long}=${value}`])
       : [...flags, ['--help', 'print help']];
@@ -67,17 +68,17 @@ async function candidatesFor(program: Command, typed: Typed, word: string): Prom
   if (!argument) return flags;
   if (argument.argChoices) return argument.argChoices.map((choice) => [choice]);
   const isCluster = ['join', 'leave'].includes(command.name());
-  return namesOf(
+  return listNames(
     isCluster ? TARGET_CLUSTERS : { ...BUNDLES, namespace: typed.values.namespace ?? ADMIN_NAMESPACE },
     typed,
   );
 }
 
-/** Prints what may stand for the last word, one a line, with a tab before its description. */
+/** Prints the completions of the last word, one per line, each with a tab before its description. */
 export async function run(program: Command, words: readonly string[]): Promise<void> {
   const word = words.at(-1) ?? '';
-  const start: Typed = { options: program.options, values: {}, operands: 0 };
-  const typed = words.slice(0, -1).reduce((before, next) => follow(program, before, next), start);
+  const start: PartialCommandLine = { options: program.options, values: {}, operands: 0 };
+  const typed = words.slice(0, -1).reduce((before, next) => consumeWord(program, before, next), start);
   const candidates = await candidatesFor(program, typed, word);
   print(candidates.filter(([text]) => text.startsWith(word)).map((candidate) => candidate.join('\t')));
 }

@@ -2,16 +2,14 @@ import { InvalidArgumentError } from 'commander';
 import { durationMs } from '../../lib/base/duration.ts';
 import type { LabelSelector } from '../../lib/kube/selector.ts';
 import { isLabelKey, isLabelValue, isNamespaceName, isSubdomain } from '../../lib/kube/syntax.ts';
+import type { KeyUpdate } from '../../lib/operations/clusters/join.ts';
+import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
 
 const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
 /** Node's timers overflow at about 24 days. */
 const LONGEST_TIMEOUT_MS = 500 * 3_600_000;
 
-type Requirement = NonNullable<LabelSelector['matchExpressions']>[number];
-
-/** A key with its new value, or with none if it is to be removed. */
-export type Setting = readonly [key: string, value: string | undefined];
-export type Goal = { readonly until: 'applied' | 'ready' } | { readonly until: 'stage'; readonly stage: string };
+type MatchExpression = NonNullable<LabelSelector['matchExpressions']>[number];
 
 function refuse(cause: string): never {
   throw new InvalidArgumentError(cause);
@@ -40,7 +38,7 @@ export function parseTimeout(text: string): number {
     : refuse('Give a time such as 30s, 5m or 1h30m, up to 500h.');
 }
 
-export function parseGoal(text: string): Goal {
+export function parseWaitCondition(text: string): WaitCondition {
   if (text === 'applied' || text === 'ready') return { until: text };
   if (text.startsWith('stage=')) return { until: 'stage', stage: parseName(text.slice('stage='.length)) };
   return refuse('Give applied, ready or stage=NAME.');
@@ -54,24 +52,24 @@ function labelValue(text: string): string {
   return isLabelValue(text) ? text : refuse(`"${text}" is not a label value.`);
 }
 
-function settingOf(text: string, form: string): Setting {
+function parseKeyUpdate(text: string, form: string): KeyUpdate {
   const at = text.indexOf('=');
   if (at >= 0) return [text.slice(0, at), text.slice(at + 1)];
   return text.endsWith('-') ? [text.slice(0, -1), undefined] : refuse(`Give ${form}.`);
 }
 
-export function parseLabel(text: string): Setting {
-  const [key, value] = settingOf(text, 'KEY=VALUE, or KEY- to remove it');
+export function parseLabel(text: string): KeyUpdate {
+  const [key, value] = parseKeyUpdate(text, 'KEY=VALUE, or KEY- to remove it');
   return [labelKey(key), value && labelValue(value)];
 }
 
-export function parseTenant(text: string): Setting {
-  const [namespace, user] = settingOf(text, 'NAMESPACE=USER, or NAMESPACE- to remove it');
+export function parseTenant(text: string): KeyUpdate {
+  const [namespace, user] = parseKeyUpdate(text, 'NAMESPACE=USER, or NAMESPACE- to remove it');
   if (user !== undefined && !/^[!-~]{1,512}$/.test(user)) refuse('A user is printable ASCII without spaces.');
   return [parseNamespace(namespace), user];
 }
 
-function requirementOf(term: string): Requirement {
+function parseRequirement(term: string): MatchExpression {
   const [, setKey, setOperator, list] = /^(\S+)\s+(in|notin)\s*\(([^()]*)\)$/.exec(term) ?? [];
   if (setKey && list?.trim()) {
     const values = list.split(',').map((value) => labelValue(value.trim()));
@@ -83,13 +81,13 @@ function requirementOf(term: string): Requirement {
   return { key: labelKey(term.replace(/^!\s*/, '')), operator: term.startsWith('!') ? 'DoesNotExist' : 'Exists' };
 }
 
-/** kubectl's syntax, except that an empty selector is refused: it is what an unset shell variable leaves. */
+/** Parses kubectl's selector syntax. An empty selector is refused, since an unset shell variable would select all. */
 export function parseSelector(text: string, before: LabelSelector = {}): LabelSelector {
   if (text.trim() === '') refuse('It is empty; for every cluster, use --all-clusters.');
   const labels = new Map(Object.entries(before.matchLabels ?? {}));
   const expressions = [...(before.matchExpressions ?? [])];
   for (const term of text.split(/,(?![^(]*\))/)) {
-    const requirement = requirementOf(term.trim());
+    const requirement = parseRequirement(term.trim());
     const [value, ...others] = requirement.values ?? [];
     const isPlain = requirement.operator === 'In' && others.length === 0 && !labels.has(requirement.key);
     if (isPlain && value !== undefined) labels.set(requirement.key, value);
@@ -101,12 +99,12 @@ export function parseSelector(text: string, before: LabelSelector = {}): LabelSe
   };
 }
 
-/** For a flag that may be given several times. */
+/** Collects the values of a flag that may be given several times. */
 export function repeated<T>(parse: (text: string) => T): (text: string, before?: T[]) => T[] {
   return (text, before = []) => [...before, parse(text)];
 }
 
-/** The same, where each may also be a list with commas. */
+/** As `repeated`, where each value may also be a comma-separated list. */
 export function commaSeparated<T>(parse: (text: string) => T): (text: string, before?: T[]) => T[] {
   return (text, before = []) => [...before, ...text.split(',').map((item) => parse(item))];
 }

@@ -1,12 +1,13 @@
 import { Command, Option } from 'commander';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
 import manifest from '../../package.json' with { type: 'json' };
-import { complain } from '../output/terminal.ts';
-import { COMMAND_GROUPS, type Declare, type Loader } from './command-tree.ts';
+import { printError } from '../output/terminal.ts';
+import { COMMAND_GROUPS, type CommandLoader, type DeclareCommand } from './command-tree.ts';
 import { parseNamespace } from './parsers.ts';
+import { RepeatableOption } from './shared-options.ts';
 
 /** Carries out a command whose line has been parsed. */
-type Invoke = (name: string, load: Loader, options: object) => Promise<void>;
+type Invoke = (name: string, load: CommandLoader, options: object) => Promise<void>;
 
 function examples(lines: readonly string[]): string {
   return [
@@ -18,7 +19,7 @@ function examples(lines: readonly string[]): string {
   ].join('\n');
 }
 
-function declarer(program: Command, invoke: Invoke): Declare {
+function declarer(program: Command, invoke: Invoke): DeclareCommand {
   return (name, summary, more, shown, load) => {
     const declared = program.command(name);
     return declared
@@ -36,10 +37,13 @@ function declarer(program: Command, invoke: Invoke): Declare {
   };
 }
 
-/** The last value would win: `-k a -k b` would push b alone, and so prune all of a. */
+/**
+ * Refuses a second value for a flag that takes one. Commander would keep only the last, so `-k a -k b` would push b
+ * alone and prune all of a.
+ */
 function refuseRepeats(command: Command): void {
   for (const option of command.options) {
-    if (!option.required || option.description.endsWith('repeatable')) continue;
+    if (!option.required || option instanceof RepeatableOption) continue;
     let times = 0;
     command.on(`option:${option.name()}`, () => {
       if (++times > 1) command.error(`option '${option.flags}' can be given only once`);
@@ -47,7 +51,7 @@ function refuseRepeats(command: Command): void {
   }
 }
 
-/** Parses one command line. Wrong usage, help and the version are printed, and then thrown as a CommanderError. */
+/** Builds the parser. It prints wrong usage, help and the version, and then throws a CommanderError. */
 export function newProgram(invoke: Invoke): Command {
   const program = new Command('kubeferry')
     .description('Keeps Kubernetes objects applied across a fleet of clusters.')
@@ -62,7 +66,7 @@ export function newProgram(invoke: Invoke): Command {
     .helpOption('-h, --help', 'print help')
     .showHelpAfterError('Run kubeferry --help for the commands.')
     .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
-    .configureOutput({ outputError: (text) => complain(text.replace(/^error: /, '')) })
+    .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, '')) })
     .addHelpText('after', examples(['demo', 'push web -f manifests/ --all-clusters --wait applied', 'status']))
     .exitOverride();
   for (const [heading, declareGroup] of Object.entries(COMMAND_GROUPS)) {

@@ -1,44 +1,58 @@
 import { Argument, type Command, Option } from 'commander';
 import {
   commaSeparated,
-  parseGoal,
   parseName,
   parseNamespace,
   parseSelector,
   parseTimeout,
+  parseWaitCondition,
   repeated,
 } from './parsers.ts';
+
+/** A flag that may be given several times. `parse` gets each value and the result so far. */
+export class RepeatableOption<T> extends Option {
+  constructor(flags: string, description: string, parse: (text: string, before?: T) => T) {
+    super(flags, `${description}; repeatable`);
+    this.argParser<T>(parse);
+  }
+}
 
 export const bundleName = (): Argument => new Argument('<name>', 'the Bundle').argParser(parseName);
 export const clusterName = (): Argument => new Argument('<name>', "the cluster's name on the hub").argParser(parseName);
 export const output = (description = 'print data'): Option =>
   new Option('-o, --output <format>', description).choices(['json', 'yaml']);
 export const clusters = (description: string): Option =>
-  new Option('--cluster <name>', `${description}; repeatable`).argParser(commaSeparated(parseName));
+  new RepeatableOption('--cluster <name>', description, commaSeparated(parseName));
 export const timeout = (): Option =>
   new Option('--timeout <time>', 'how long to wait').argParser(parseTimeout).default(300_000, '5m');
 
-export function withWaiting(declared: Command): Command {
-  return declared.option('--wait <goal>', 'wait for applied, ready or stage=NAME', parseGoal).addOption(timeout());
+export function withWaitFlags(declared: Command): Command {
+  return declared
+    .option('--wait <goal>', 'wait for applied, ready or stage=NAME', parseWaitCondition)
+    .addOption(timeout());
 }
 
-export function withStack(declared: Command, description: string): Command {
+export function withStackFlags(declared: Command, description: string): Command {
   return declared.option('--stack <name>', description).option('--region <region>', "the stack's AWS region");
 }
 
-export function withProposal(declared: Command): Command {
-  return withWaiting(
+export function withPushFlags(declared: Command): Command {
+  return withWaitFlags(
     declared
       .addArgument(bundleName())
-      .option(
-        '-f, --filename <path>',
-        'a file, a folder (recursively) or - for standard input; repeatable',
-        repeated(String),
+      .addOption(
+        new RepeatableOption(
+          '-f, --filename <path>',
+          'a file, a folder (recursively) or - for standard input',
+          repeated(String),
+        ),
       )
       .option('-k, --kustomize <dir>', 'a kustomization to build')
       .option('--bundle <file>', 'a Bundle, or a bare spec, to use as the spec')
       .addOption(clusters('deliver to this cluster'))
-      .option('-l, --selector <selector>', 'deliver to clusters with these labels; repeatable', parseSelector)
+      .addOption(
+        new RepeatableOption('-l, --selector <selector>', 'deliver to clusters with these labels', parseSelector),
+      )
       .addOption(new Option('--all-clusters', 'deliver to every cluster').conflicts(['cluster', 'selector']))
       .option('--allow-deselect', 'let the new targets drop clusters')
       .option('--target-namespace <name>', 'the namespace for manifests that name none', parseNamespace)

@@ -6,8 +6,8 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
-import { INSTALL, judgeCrds, judgeRights, judgeWatcher } from '../doctor/hub.ts';
-import { judgeTarget } from '../doctor/target.ts';
+import { checkCrds, checkPermissions, checkWatcher, INSTALL } from '../doctor/hub.ts';
+import { checkTargetCluster } from '../doctor/target.ts';
 import { lazyEks } from '../input/eks.ts';
 import { type HubOptions, openHub } from '../input/hub.ts';
 import type { StackOptions } from '../input/stack.ts';
@@ -44,14 +44,14 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
   const checkTarget = (cluster: TargetCluster): Promise<Check> =>
     check(
       `cluster ${cluster.metadata.name}`,
-      () => judgeTarget(clusters, cluster),
+      () => checkTargetCluster(clusters, cluster),
       'see that its API server is healthy',
     );
   const checks = await Promise.all([
     answers,
-    check('CRDs', () => judgeCrds(hub), INSTALL),
-    check('rights', () => judgeRights(hub), HUB_REMEDY),
-    check('watcher', () => judgeWatcher(hub, fleet), HUB_REMEDY),
+    check('CRDs', () => checkCrds(hub), INSTALL),
+    check('rights', () => checkPermissions(hub), HUB_REMEDY),
+    check('watcher', () => checkWatcher(hub, fleet), HUB_REMEDY),
     joined,
     pMap(fleet, checkTarget, { concurrency: 64 }),
   ]);

@@ -1,6 +1,6 @@
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
-import { NAMESPACES } from '../../lib/kube/paths.ts';
-import { install, installedObjects } from '../../lib/operations/install/install.ts';
+import { install } from '../../lib/operations/install/install.ts';
+import { installedObjects } from '../../lib/operations/install/objects.ts';
 import { type HubOptions, hubAccess, openHub } from '../input/hub.ts';
 import { type Format, printData } from '../output/data.ts';
 import { say } from '../output/terminal.ts';
@@ -13,12 +13,7 @@ export interface InstallOptions extends HubOptions {
 export async function run(options: InstallOptions): Promise<void> {
   if (options.dryRun)
     return printData({ apiVersion: 'v1', kind: 'List', items: installedObjects() }, options.output ?? 'yaml');
-  const hub = openHub(options);
-  const namespace = await hub.get({ ...NAMESPACES, name: ADMIN_NAMESPACE }, { metadataOnly: true });
-  if (namespace?.metadata.deletionTimestamp) {
-    throw new Error(`the namespace ${ADMIN_NAMESPACE} is being deleted: install again once it has gone`);
-  }
-  await install(hub);
+  await install(openHub(options));
   if (options.output) return printData({ apiVersion: 'v1', kind: 'List', items: installedObjects() }, options.output);
   say(`installed the CRDs, the roles and the namespace ${ADMIN_NAMESPACE} on ${hubAccess(options).cluster.server}`);
 }

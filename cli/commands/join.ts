@@ -1,26 +1,12 @@
 import { z } from 'zod';
-import { API_VERSION, FUNCTIONS_GROUP, LABEL, LIMITS } from '../../lib/api/names.ts';
-import { clusterAt, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
+import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import { targetClusterSpec } from '../../lib/api/schema.ts';
-import type { TargetCluster, TargetClusterSpec } from '../../lib/api/types.ts';
-import { toJson } from '../../lib/base/json.ts';
-import { parseKubeconfig, selectAccess, storedCredentials } from '../../lib/clusters/kubeconfig.ts';
-import { KubeClient } from '../../lib/kube/client.ts';
-import { messageOf } from '../../lib/kube/errors.ts';
-import type { HasMetadata } from '../../lib/kube/objects.ts';
-import { secretOf } from '../../lib/kube/secrets.ts';
-import { CONNECT_DEADLINE_MS } from '../../lib/kube/transport.ts';
-import { retryingConflicts } from '../../lib/operations/bundles.ts';
-import {
-  dropCredentials,
-  HOLDS_KUBECONFIG,
-  HUB_TARGET_BINDING,
-  kubeconfigAt,
-} from '../../lib/operations/clusters/credentials.ts';
+import { parseKubeconfig, selectAccess } from '../../lib/clusters/kubeconfig.ts';
+import { HUB_TARGET_BINDING, kubeconfigAt } from '../../lib/operations/clusters/credentials.ts';
+import type { ClusterRoute, KeyUpdate, Registration } from '../../lib/operations/clusters/join.ts';
+import { joinCluster, probeKubeconfig } from '../../lib/operations/clusters/join.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
-import { locate } from '../../lib/operations/install/install.ts';
-import type { Setting } from '../args/parsers.ts';
-import { flatten } from '../input/flatten-kubeconfig.ts';
+import { flattenKubeconfig } from '../input/flatten-kubeconfig.ts';
 import { type HubOptions, hubAccess, openHub } from '../input/hub.ts';
 import { say, warn } from '../output/terminal.ts';
 
@@ -32,14 +18,20 @@ export interface JoinOptions extends HubOptions {
   readonly region?: string;
   readonly roleArn?: string;
   readonly hub?: boolean;
-  readonly label?: Setting[];
-  readonly tenant?: Setting[];
+  readonly label?: KeyUpdate[];
+  readonly tenant?: KeyUpdate[];
   readonly stateNamespace?: string;
 }
 
-type Route = Pick<TargetClusterSpec, 'eks' | 'hub' | 'kubeconfigSecretRef'>;
-
-function routeOf({ name, fromKubeconfig, fromContext, eks, region, roleArn, hub }: JoinOptions): Route | undefined {
+function parseRoute({
+  name,
+  fromKubeconfig,
+  fromContext,
+  eks,
+  region,
+  roleArn,
+  hub,
+}: JoinOptions): ClusterRoute | undefined {
   if (eks === undefined && (region ?? roleArn) !== undefined)
     throw new UsageError('--region and --role-arn go with --eks');
   if (fromKubeconfig === undefined && fromContext !== undefined)
@@ -55,63 +47,12 @@ function routeOf({ name, fromKubeconfig, fromContext, eks, region, roleArn, hub 
   return data;
 }
 
-function settled(before: Iterable<readonly [string, string]>, settings: readonly Setting[] = []): [string, string][] {
-  const all = new Map<string, string | undefined>([...before, ...settings]);
-  return [...all].filter((pair): pair is [string, string] => pair[1] !== undefined);
-}
-
-/** Flags that are left out keep their values. */
-function joined(options: JoinOptions, route: Route | undefined, before: TargetCluster | undefined): TargetCluster {
-  if (!route && !before) throw new UsageError(`say how to reach ${options.name}: --from-kubeconfig, --eks or --hub`);
-  const { eks, hub, kubeconfigSecretRef, stateNamespace, tenants: listed = [] } = before?.spec ?? {};
-  const labels = settled(Object.entries(before?.metadata.labels ?? {}), options.label);
-  const tenants = settled(
-    listed.map(({ namespace, impersonate }) => [namespace, impersonate]),
-    options.tenant,
-  );
-  return {
-    apiVersion: API_VERSION,
-    kind: 'TargetCluster',
-    metadata: {
-      ...before?.metadata,
-      name: options.name,
-      labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
-    },
-    spec: {
-      ...(route ?? { eks, hub, kubeconfigSecretRef }),
-      stateNamespace: options.stateNamespace ?? stateNamespace,
-      tenants: tenants.length > 0 ? tenants.map(([namespace, impersonate]) => ({ namespace, impersonate })) : undefined,
-    },
-  };
-}
-
-async function requireRoom(hub: KubeClient): Promise<void> {
-  const fleet = await hub.list<HasMetadata>(TARGET_CLUSTERS, { metadataOnly: true });
-  if (fleet.length >= LIMITS.clusters)
-    throw new Error(`the hub is at its limit of ${LIMITS.clusters.toLocaleString('en-US')} clusters`);
-}
-
-async function storeKubeconfig(hub: KubeClient, cluster: string, text: string): Promise<void> {
-  const at = kubeconfigAt(cluster);
-  const metadata = { name: at.name, labels: { [LABEL.holds]: HOLDS_KUBECONFIG } };
-  await hub.apply(at, secretOf(metadata, 'Opaque', { value: Buffer.from(text) }), {}, { metadataOnly: true });
-}
-
-/** Only a warning: the functions may reach a private endpoint that this machine cannot. */
-async function probe(name: string, kubeconfig: string): Promise<void> {
-  const client = new KubeClient(storedCredentials(kubeconfig, name));
-  await client
-    .request('GET', '/api', { deadlineMs: CONNECT_DEADLINE_MS })
-    .catch((error: unknown) => warn(`${name} cannot be reached from here: ${messageOf(error)}`));
-  client.close();
-}
-
 function serverIn(kubeconfig: string): unknown {
   return selectAccess([parseKubeconfig(kubeconfig, 'a kubeconfig')], 'a kubeconfig').cluster.server;
 }
 
-/** Without --from-context a file's current context is taken, which is often the hub's, or last week's. */
-function tellServer(options: JoinOptions, kubeconfig: string): void {
+/** Prints the server that was stored. Without --from-context it is the current context's, often the wrong one. */
+function printServer(options: JoinOptions, kubeconfig: string): void {
   const { name, fromContext } = options;
   const server = serverIn(kubeconfig);
   say(`${name}: its API server is ${server}`);
@@ -119,30 +60,31 @@ function tellServer(options: JoinOptions, kubeconfig: string): void {
     warn(`that is the hub's own server; if another cluster was meant, join ${name} again with --from-context`);
 }
 
-export async function run(options: JoinOptions): Promise<void> {
-  const { name, fromKubeconfig, fromContext } = options;
-  const route = routeOf(options);
-  const kubeconfig = fromKubeconfig === undefined ? undefined : flatten(fromKubeconfig, fromContext);
-  const hub = openHub(options);
-  const at = clusterAt(name);
-  const [before, cluster] = await retryingConflicts(async () => {
-    const found = await hub.get<TargetCluster>(at);
-    const wanted = joined(options, route, found);
-    if (!found) await requireRoom(hub);
-    if (kubeconfig) await storeKubeconfig(hub, name, kubeconfig);
-    if (route?.hub) await hub.apply(locate(HUB_TARGET_BINDING), HUB_TARGET_BINDING, {}, { metadataOnly: true });
-    await (found ? hub.update(at, wanted) : hub.apply(at, wanted, undefined));
-    return [found, wanted] as const;
-  });
+function printRegistration(
+  options: JoinOptions,
+  { cluster, isNew }: Registration,
+  kubeconfig: string | undefined,
+): void {
+  const { name } = options;
   const labels = Object.entries(cluster.metadata.labels ?? {}).map((pair) => pair.join('='));
-  say(`${name}: ${before ? 'updated' : 'joined'}${labels.length > 0 ? `, labelled ${labels.join(', ')}` : ''}`);
-  if (kubeconfig) tellServer(options, kubeconfig);
-  if (route?.hub) {
+  say(`${name}: ${isNew ? 'joined' : 'updated'}${labels.length > 0 ? `, labelled ${labels.join(', ')}` : ''}`);
+  if (kubeconfig) printServer(options, kubeconfig);
+  if (options.hub) {
     say(
       `${name}: the group ${FUNCTIONS_GROUP} is now cluster-admin on the hub, through the ClusterRoleBinding ${HUB_TARGET_BINDING.metadata.name}; kubeferry leave ${name} undoes that`,
     );
   }
-  const dropped = before && toJson(before.spec) !== toJson(cluster.spec) && (await dropCredentials(hub, before));
-  if (dropped) say(`${name}: ${dropped}`);
-  if (kubeconfig) await probe(name, kubeconfig);
+}
+
+export async function run(options: JoinOptions): Promise<void> {
+  const { name, fromKubeconfig, fromContext, label: labels, tenant: tenants, stateNamespace } = options;
+  const route = parseRoute(options);
+  const kubeconfig = fromKubeconfig === undefined ? undefined : flattenKubeconfig(fromKubeconfig, fromContext);
+  const request = { name, route, kubeconfig, labels, tenants, stateNamespace };
+  const { removed } = await joinCluster(openHub(options), request, (registration) =>
+    printRegistration(options, registration, kubeconfig),
+  );
+  if (removed) say(`${name}: ${removed}`);
+  const warning = kubeconfig && (await probeKubeconfig(name, kubeconfig));
+  if (warning) warn(warning);
 }

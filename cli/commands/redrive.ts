@@ -6,7 +6,7 @@ import {
   StartMessageMoveTaskCommand,
 } from '@aws-sdk/client-sqs';
 import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../input/stack.ts';
-import { complain, say } from '../output/terminal.ts';
+import { printError, say } from '../output/terminal.ts';
 
 export interface RedriveOptions extends StackOptions {
   readonly dryRun?: boolean;
@@ -46,7 +46,7 @@ export async function run(options: RedriveOptions): Promise<number> {
       const { Status, ApproximateNumberOfMessagesMoved: moved = 0, FailureReason } = await moveBack(client, arn);
       say(`${origin}: ${moved} of ${waiting} returned`);
       if (Status === 'COMPLETED') continue;
-      complain(`${origin}: the move ended as ${Status}${FailureReason ? ` (${FailureReason})` : ''}`);
+      printError(`${origin}: the move ended as ${Status}${FailureReason ? ` (${FailureReason})` : ''}`);
       code = 1;
     }
   } finally {

@@ -5,12 +5,12 @@ import { ignoring } from '../../lib/kube/errors.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
-import { INSTALL, judgeCrds } from '../doctor/hub.ts';
+import { checkCrds, INSTALL } from '../doctor/hub.ts';
 import { lazyEks } from '../input/eks.ts';
 import { type HubOptions, hubAccess, hubCredentials } from '../input/hub.ts';
 import { printEvent, printTimed } from '../output/event-lines.ts';
 import { paint } from '../output/terminal.ts';
-import { interruption } from '../wait/interrupt.ts';
+import { waitForInterrupt } from '../wait/interrupt.ts';
 
 export interface RunOptions extends HubOptions {
   readonly stack?: string;
@@ -30,9 +30,9 @@ async function requireInstalled(hub: Credentials): Promise<void> {
   const client = new KubeClient(hub);
   await client.request('GET', pathOf(TARGET_CLUSTERS, { limit: '1' }));
   // The functions' own role may not try a CRD.
-  const verdict = await judgeCrds(client).catch(ignoring(403));
+  const diagnosis = await checkCrds(client).catch(ignoring(403));
   client.close();
-  if (verdict?.remedy) throw new Error(`${verdict.message}: ${INSTALL}`);
+  if (diagnosis?.remedy) throw new Error(`${diagnosis.message}: ${INSTALL}`);
 }
 
 export async function run(options: RunOptions): Promise<void> {
@@ -40,7 +40,7 @@ export async function run(options: RunOptions): Promise<void> {
   const hub = hubCredentials(options);
   await requireInstalled(hub);
   const queues = await openQueues(options);
-  const interrupted = interruption();
+  const interrupted = waitForInterrupt();
   const pipeline = startPipeline({ hub, eks: lazyEks, queues, telemetry: printEvent });
   const through = options.stack === undefined ? 'local queues' : `the queues of ${options.stack}`;
   void pipeline.ready.then(() =>

@@ -10,8 +10,8 @@ interface Deployment extends KubeObject {
   readonly status?: { readonly observedGeneration?: number };
 }
 
-/** A local cluster has no nodes, so this reports each Deployment as available, as its controller would once the pods ran. */
-export function standInForNodes(client: KubeClient, signal: AbortSignal): void {
+/** Marks each Deployment as available, as its controller would once the pods ran. A local cluster has no nodes. */
+export function simulateDeploymentStatus(client: KubeClient, signal: AbortSignal): void {
   const report = (deployment: Deployment | undefined): void => {
     if (!deployment || deployment.status?.observedGeneration === deployment.metadata.generation) return;
     const { metadata, spec } = deployment;
@@ -24,10 +24,10 @@ export function standInForNodes(client: KubeClient, signal: AbortSignal): void {
       .request('PATCH', pathOf(at, { fieldManager: 'stand-in' }), { body, contentType: 'application/merge-patch+json' })
       .catch(() => undefined);
   };
-  const mirror: Informer<Deployment, Deployment> = new Informer(client, DEPLOYMENTS, {
+  const informer: Informer<Deployment, Deployment> = new Informer(client, DEPLOYMENTS, {
     signal,
     summarize: (deployment) => deployment,
     onChange: report,
-    onSync: () => mirror.values().forEach(report),
+    onSync: () => informer.values().forEach(report),
   });
 }

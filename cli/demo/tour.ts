@@ -4,7 +4,7 @@ import { valueAt } from '../../lib/base/pointers.ts';
 import { CONFIG_MAPS, type Location, pathOf } from '../../lib/kube/paths.ts';
 import { paint, print, say, wrap } from '../output/terminal.ts';
 import { DEPLOYMENTS } from './deployment-status.ts';
-import type { Stage, Target } from './workspace.ts';
+import type { DemoTarget, DemoWorkspace } from './workspace.ts';
 
 const REPAIRED_WITHIN_MS = 20_000;
 const TARGETS = ['staging', 'prod'] as const;
@@ -21,17 +21,17 @@ export function heading(text: string): void {
   print(['', ...wrap(paint('bold', text))]);
 }
 
-function checked(text: string): void {
+function printChecked(text: string): void {
   print(wrap([paint('green', '✓'), ` ${text}`], 0, 2));
 }
 
 /** One field of an object, read from each target itself. */
-function onEach({ targets }: Stage, at: Location, pointer: string): Promise<unknown[]> {
+function readOnEach({ targets }: DemoWorkspace, at: Location, pointer: string): Promise<unknown[]> {
   return Promise.all(TARGETS.map(async (target) => valueAt(await targets[target].get(at), pointer)));
 }
 
 async function expectOnEach(
-  stage: Stage,
+  workspace: DemoWorkspace,
   at: Location,
   pointer: string,
   wanted: readonly unknown[],
@@ -39,7 +39,7 @@ async function expectOnEach(
 ): Promise<void> {
   const deadline = Date.now() + withinMs;
   for (;;) {
-    const found = await onEach(stage, at, pointer);
+    const found = await readOnEach(workspace, at, pointer);
     if (toJson(found) === toJson(wanted)) return;
     if (Date.now() >= deadline)
       throw new Error(`${pointer} of ${at.plural}/${at.name} is ${toJson(found)}, not ${toJson(wanted)}`);
@@ -47,30 +47,30 @@ async function expectOnEach(
   }
 }
 
-function push(stage: Stage, note: string, expected = 0): Promise<void> {
-  return stage.kubeferry(['push', 'shop', '-f', 'shop/', '--note', note, '--wait', 'ready'], expected);
+function push(workspace: DemoWorkspace, note: string, expected = 0): Promise<void> {
+  return workspace.kubeferry(['push', 'shop', '-f', 'shop/', '--note', note, '--wait', 'ready'], expected);
 }
 
-export async function joinTargets(stage: Stage): Promise<void> {
-  const regions: Record<Target, string> = { staging: 'eu', prod: 'us' };
+export async function joinTargets(workspace: DemoWorkspace): Promise<void> {
+  const regions: Record<DemoTarget, string> = { staging: 'eu', prod: 'us' };
   for (const target of TARGETS) {
     const from = ['--from-kubeconfig', 'kubeconfig', '--from-context', target];
-    await stage.kubeferry(['join', target, ...from, '--label', `env=${target},region=${regions[target]}`]);
+    await workspace.kubeferry(['join', target, ...from, '--label', `env=${target},region=${regions[target]}`]);
   }
 }
 
-async function deliver(stage: Stage): Promise<void> {
-  await stage.kubeferry(['push', 'shop', '-f', 'shop/', '--bundle', 'bundle.yaml', '--wait', 'ready']);
-  await expectOnEach(stage, SETTINGS, '/data/ASSET_HOST', ['assets.eu.example.com', 'assets.us.example.com']);
-  await expectOnEach(stage, DEPLOYMENT, '/spec/replicas', [1, 4]);
-  checked("Each cluster has its own region's host, and prod has 4 replicas.");
+async function deliver(workspace: DemoWorkspace): Promise<void> {
+  await workspace.kubeferry(['push', 'shop', '-f', 'shop/', '--bundle', 'bundle.yaml', '--wait', 'ready']);
+  await expectOnEach(workspace, SETTINGS, '/data/ASSET_HOST', ['assets.eu.example.com', 'assets.us.example.com']);
+  await expectOnEach(workspace, DEPLOYMENT, '/spec/replicas', [1, 4]);
+  printChecked("Each cluster has its own region's host, and prod has 4 replicas.");
 }
 
-async function drift(stage: Stage): Promise<void> {
-  const { staging, prod } = stage.targets;
+async function repairDrift(workspace: DemoWorkspace): Promise<void> {
+  const { staging, prod } = workspace.targets;
   const [images, hosts] = await Promise.all([
-    onEach(stage, DEPLOYMENT, IMAGE),
-    onEach(stage, SETTINGS, '/data/ASSET_HOST'),
+    readOnEach(workspace, DEPLOYMENT, IMAGE),
+    readOnEach(workspace, SETTINGS, '/data/ASSET_HOST'),
   ]);
   say('Someone edits the image on prod and deletes a ConfigMap on staging.');
   const body = [{ op: 'replace', path: IMAGE, value: 'registry.example.com/storefront:hotfix' }];
@@ -82,53 +82,53 @@ async function drift(stage: Stage): Promise<void> {
     }),
     staging.delete(SETTINGS, {}),
   ]);
-  await expectOnEach(stage, DEPLOYMENT, IMAGE, images, REPAIRED_WITHIN_MS);
-  await expectOnEach(stage, SETTINGS, '/data/ASSET_HOST', hosts, REPAIRED_WITHIN_MS);
-  checked(`Both were back after ${Math.round(performance.now() - startedAt)} ms.`);
+  await expectOnEach(workspace, DEPLOYMENT, IMAGE, images, REPAIRED_WITHIN_MS);
+  await expectOnEach(workspace, SETTINGS, '/data/ASSET_HOST', hosts, REPAIRED_WITHIN_MS);
+  printChecked(`Both were back after ${Math.round(performance.now() - startedAt)} ms.`);
 }
 
-async function recreate(stage: Stage): Promise<void> {
-  const before = await onEach(stage, BINDING, '/metadata/uid');
-  stage.edit('shop/access.yaml', 'ClusterRole, name: edit', 'Role, name: settings-reader');
-  await stage.kubeferry(['diff', 'shop', '-f', 'shop/'], 1);
-  await push(stage, 'least privilege');
-  await expectOnEach(stage, BINDING, '/roleRef/name', ['settings-reader', 'settings-reader']);
-  const after = await onEach(stage, BINDING, '/metadata/uid');
+async function recreate(workspace: DemoWorkspace): Promise<void> {
+  const before = await readOnEach(workspace, BINDING, '/metadata/uid');
+  workspace.edit('shop/access.yaml', 'ClusterRole, name: edit', 'Role, name: settings-reader');
+  await workspace.kubeferry(['diff', 'shop', '-f', 'shop/'], 1);
+  await push(workspace, 'least privilege');
+  await expectOnEach(workspace, BINDING, '/roleRef/name', ['settings-reader', 'settings-reader']);
+  const after = await readOnEach(workspace, BINDING, '/metadata/uid');
   if (after.some((uid) => before.includes(uid))) throw new Error('the RoleBinding was not recreated');
-  checked('The RoleBinding has the new role and a new uid on both clusters.');
+  printChecked('The RoleBinding has the new role and a new uid on both clusters.');
 }
 
-async function refuse(stage: Stage): Promise<void> {
-  const versions = await onEach(stage, SERVICE, '/metadata/resourceVersion');
-  stage.edit('shop/storefront.yaml', 'port: 8080', 'port: 80800');
-  await push(stage, 'a typo', 1);
-  await stage.kubeferry(['status']);
-  await expectOnEach(stage, SERVICE, '/metadata/resourceVersion', versions);
-  checked('The Service is untouched on both, though this Bundle allows recreating.');
-  await stage.kubeferry(['rollback', 'shop', '--wait', 'ready']);
-  stage.edit('shop/storefront.yaml', 'port: 80800', 'port: 8080');
+async function stopBadChange(workspace: DemoWorkspace): Promise<void> {
+  const versions = await readOnEach(workspace, SERVICE, '/metadata/resourceVersion');
+  workspace.edit('shop/storefront.yaml', 'port: 8080', 'port: 80800');
+  await push(workspace, 'a typo', 1);
+  await workspace.kubeferry(['status']);
+  await expectOnEach(workspace, SERVICE, '/metadata/resourceVersion', versions);
+  printChecked('The Service is untouched on both, though this Bundle allows recreating.');
+  await workspace.kubeferry(['rollback', 'shop', '--wait', 'ready']);
+  workspace.edit('shop/storefront.yaml', 'port: 80800', 'port: 8080');
 }
 
-async function prune(stage: Stage): Promise<void> {
-  await expectOnEach(stage, BANNER, '/metadata/name', ['banner', 'banner']);
-  stage.remove('shop/banner.yaml');
-  await push(stage, 'the sale is over');
-  await expectOnEach(stage, BANNER, '/metadata/name', [undefined, undefined]);
-  checked('The banner has gone from both clusters.');
-  await stage.kubeferry(['history', 'shop']);
+async function prune(workspace: DemoWorkspace): Promise<void> {
+  await expectOnEach(workspace, BANNER, '/metadata/name', ['banner', 'banner']);
+  workspace.remove('shop/banner.yaml');
+  await push(workspace, 'the sale is over');
+  await expectOnEach(workspace, BANNER, '/metadata/name', [undefined, undefined]);
+  printChecked('The banner has gone from both clusters.');
+  await workspace.kubeferry(['history', 'shop']);
 }
 
-const STEPS: readonly (readonly [title: string, step: (stage: Stage) => Promise<void>])[] = [
+const STEPS: readonly (readonly [title: string, step: (workspace: DemoWorkspace) => Promise<void>])[] = [
   ['Deliver a shop to both clusters', deliver],
-  ['Repair drift', drift],
+  ['Repair drift', repairDrift],
   ['Recreate what cannot be changed in place', recreate],
-  ['Stop a bad change at its first cluster', refuse],
+  ['Stop a bad change at its first cluster', stopBadChange],
   ['Prune what is no longer wanted', prune],
 ];
 
-export async function tour(stage: Stage): Promise<void> {
+export async function tour(workspace: DemoWorkspace): Promise<void> {
   for (const [index, [title, step]] of STEPS.entries()) {
     heading(`${index + 1}. ${title}`);
-    await step(stage);
+    await step(workspace);
   }
 }

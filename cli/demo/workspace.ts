@@ -8,17 +8,17 @@ import { KubeClient } from '../../lib/kube/client.ts';
 import { paint, print, wrap } from '../output/terminal.ts';
 import { FILES } from './shop.ts';
 
-export type Target = 'staging' | 'prod';
-export type Planes = Readonly<Record<'hub' | Target, ControlPlane>>;
+export type DemoTarget = 'staging' | 'prod';
+export type DemoControlPlanes = Readonly<Record<'hub' | DemoTarget, ControlPlane>>;
 
-/** This very program. */
+/** The command that runs this program again. */
 const KUBEFERRY = [process.execPath, resolve(process.argv[1] ?? '')] as const;
 
 export function shellQuoted(word: string): string {
   return /^[\w./=,:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-function kubeconfigOf(planes: Planes): string {
+function kubeconfigOf(planes: DemoControlPlanes): string {
   const all = Object.entries(planes).map(([name, { kubeconfig }]) => ({
     name,
     ...selectAccess([parseKubeconfig(kubeconfig, name)], name),
@@ -33,14 +33,14 @@ function kubeconfigOf(planes: Planes): string {
   });
 }
 
-/** The folder in which the demo plays a user, and that user's hands on the targets. It goes with the hub's files. */
-export class Stage {
-  readonly targets: Readonly<Record<Target, KubeClient>>;
+/** The folder in which the demo runs its commands, and clients for the targets. It is deleted with the hub's files. */
+export class DemoWorkspace {
+  readonly targets: Readonly<Record<DemoTarget, KubeClient>>;
   readonly #folder: string;
   readonly #signal: AbortSignal;
 
-  constructor(planes: Planes, signal: AbortSignal) {
-    const open = (name: Target): KubeClient => new KubeClient(storedCredentials(planes[name].kubeconfig, name));
+  constructor(planes: DemoControlPlanes, signal: AbortSignal) {
+    const open = (name: DemoTarget): KubeClient => new KubeClient(storedCredentials(planes[name].kubeconfig, name));
     this.targets = { staging: open('staging'), prod: open('prod') };
     this.#folder = join(planes.hub.directory, 'demo');
     this.#signal = signal;
@@ -52,7 +52,7 @@ export class Stage {
     print(wrap([paint('dim', '$'), paint('cyan', ` kubeferry ${args.map(shellQuoted).join(' ')}`)], 0, 4));
     const [node, script] = KUBEFERRY;
     const env = { ...process.env, KUBECONFIG: join(this.#folder, 'kubeconfig') };
-    // The refusal that the tour provokes is part of the show, so all goes to standard output.
+    // The tour provokes an error on purpose, so stderr goes to stdout to keep the order of lines.
     const child = spawn(node, [script, ...args], {
       cwd: this.#folder,
       env,

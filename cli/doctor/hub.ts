@@ -1,23 +1,25 @@
 import { crds } from '../../lib/api/crds.ts';
+import type { Lease } from '../../lib/api/heartbeat.ts';
+import { HEARTBEATS } from '../../lib/api/heartbeat.ts';
 import { bucketOf, FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import type { TargetCluster } from '../../lib/api/types.ts';
 import { listSome } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
-import { installedObjects, locate } from '../../lib/operations/install/install.ts';
-import { HEARTBEATS, type Lease, shardsOf } from '../../lib/operations/status/watcher-health.ts';
-import { denied, fault, ok, type Right, type Verdict } from './check.ts';
+import { installedObjects, locate } from '../../lib/operations/install/objects.ts';
+import { shardHealth } from '../../lib/operations/status/watcher-health.ts';
+import { type Diagnosis, denied, fault, ok, type ResourceAttributes } from './check.ts';
 
 export const INSTALL = 'run kubeferry install';
-const CLUSTERS_A_SHARD = 100;
+const MAX_CLUSTERS_PER_SHARD = 100;
 
-interface Role extends KubeObject {
+interface RbacObject extends KubeObject {
   readonly rules?: readonly Partial<Record<'apiGroups' | 'resources' | 'verbs' | 'resourceNames', string[]>>[];
   readonly roleRef?: { readonly name: string };
 }
 
 /** A dry run tells whether `install` would change a CRD, whatever defaults the server has filled in. */
-export async function judgeCrds(hub: KubeClient): Promise<Verdict> {
+export async function checkCrds(hub: KubeClient): Promise<Diagnosis> {
   for (const crd of crds()) {
     const { name } = crd.metadata;
     const live = await hub.get(locate(crd), { metadataOnly: true });
@@ -32,7 +34,7 @@ export async function judgeCrds(hub: KubeClient): Promise<Verdict> {
   return ok('installed and current');
 }
 
-function rightsIn({ rules = [], metadata: { namespace } }: Role): Right[] {
+function rightsIn({ rules = [], metadata: { namespace } }: RbacObject): ResourceAttributes[] {
   return rules.flatMap(({ apiGroups: [group = ''] = [], resources = [], verbs = [], resourceNames = [undefined] }) =>
     resources.flatMap((path) => {
       const [resource = '', subresource] = path.split('/');
@@ -43,8 +45,8 @@ function rightsIn({ rules = [], metadata: { namespace } }: Role): Right[] {
   );
 }
 
-export async function judgeRights(hub: KubeClient): Promise<Verdict> {
-  const objects: Role[] = installedObjects();
+export async function checkPermissions(hub: KubeClient): Promise<Diagnosis> {
+  const objects: RbacObject[] = installedObjects();
   const bound = objects.filter(({ metadata }) => objects.some(({ roleRef }) => roleRef?.name === metadata.name));
   const missing = await denied(hub, bound.flatMap(rightsIn), FUNCTIONS_GROUP);
   return missing.length > 0
@@ -52,8 +54,8 @@ export async function judgeRights(hub: KubeClient): Promise<Verdict> {
     : ok(`the group ${FUNCTIONS_GROUP} has all that it needs`);
 }
 
-export async function judgeWatcher(hub: KubeClient, fleet: readonly TargetCluster[]): Promise<Verdict> {
-  const { count: shards, silence } = shardsOf(await hub.list<Lease>(HEARTBEATS), Date.now());
+export async function checkWatcher(hub: KubeClient, fleet: readonly TargetCluster[]): Promise<Diagnosis> {
+  const { count: shards, silence } = shardHealth(await hub.list<Lease>(HEARTBEATS), Date.now());
   if (silence) {
     const remedy =
       'start kubeferry run; or, on AWS, read the saved query Errors, and see that the schedules are enabled and the functions can reach the hub';
@@ -61,7 +63,7 @@ export async function judgeWatcher(hub: KubeClient, fleet: readonly TargetCluste
   }
   const loads = Map.groupBy(fleet, ({ metadata }) => bucketOf(metadata.name) % shards).values();
   const most = Math.max(0, ...loads.map(({ length }) => length));
-  if (most <= CLUSTERS_A_SHARD) return ok(shards === 1 ? 'it is running' : `all ${shards} shards are running`);
+  if (most <= MAX_CLUSTERS_PER_SHARD) return ok(shards === 1 ? 'it is running' : `all ${shards} shards are running`);
   const enough = Math.max(shards + 1, Math.ceil(fleet.length / 80));
   return {
     state: 'warning',

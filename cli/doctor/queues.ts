@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/kube/errors.ts';
 import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../input/stack.ts';
-import { type Check, check, fault, ok, type Verdict } from './check.ts';
+import { type Check, check, type Diagnosis, fault, ok } from './check.ts';
 
 const REDEPLOY = 'see that the queue exists and that you may call sqs:GetQueueAttributes on it';
 
@@ -9,7 +9,7 @@ export async function checkQueues(options: StackOptions): Promise<Check[]> {
   if (typeof found === 'string')
     return [{ subject: 'stack', ...fault(found, 'name the stack that holds the Kubeferry construct') }];
   const { client, urls } = found;
-  const working = async (url: string): Promise<Verdict> => {
+  const working = async (url: string): Promise<Diagnosis> => {
     const { waiting, inFlight, delayed } = await queueState(client, url);
     const message = `${waiting} waiting, ${inFlight} in hand, ${delayed} delayed`;
     if (waiting === 0 || inFlight > 0) return ok(message);
@@ -19,7 +19,7 @@ export async function checkQueues(options: StackOptions): Promise<Check[]> {
       remedy: 'if that lasts, see that its event source mapping is enabled and its function is not throttled',
     };
   };
-  const dead = async (url: string): Promise<Verdict> => {
+  const dead = async (url: string): Promise<Diagnosis> => {
     const { waiting } = await queueState(client, url);
     return waiting === 0
       ? ok('none')

@@ -6,7 +6,7 @@ import type { Clusters } from '../../lib/clusters/clusters.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { Unreachable, type UnreachableReason } from '../../lib/kube/errors.ts';
 import { stateNamespaceOf } from '../../lib/placement/select.ts';
-import { denied, fault, ok, type Right, type Verdict } from './check.ts';
+import { type Diagnosis, denied, fault, ok, type ResourceAttributes } from './check.ts';
 
 const NETWORK =
   "let the functions reach its API server's port; a private endpoint needs vpc in the stack, and a security group that admits it";
@@ -26,12 +26,12 @@ const REMEDIES: Readonly<Record<UnreachableReason, readonly [string, string]>> =
   Credentials: [REJOIN, 'join it again with the right --eks, --region and --role-arn'],
 };
 
-function unreachable({ spec }: TargetCluster, reason: string, message: string): Verdict {
+function unreachable({ spec }: TargetCluster, reason: string, message: string): Diagnosis {
   const remedies = Object.hasOwn(REMEDIES, reason) ? REMEDIES[reason as UnreachableReason] : REMEDIES.Connection;
   return fault(`${reason}: ${message}`, remedies[spec.eks ? 1 : 0]);
 }
 
-function impersonationOf(user: string): Right {
+function impersonationOf(user: string): ResourceAttributes {
   const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
   return {
     verb: 'impersonate',
@@ -42,7 +42,7 @@ function impersonationOf(user: string): Right {
   };
 }
 
-async function judgeRights(client: KubeClient, cluster: TargetCluster): Promise<Verdict> {
+async function checkPermissions(client: KubeClient, cluster: TargetCluster): Promise<Diagnosis> {
   const { hub, tenants = [] } = cluster.spec;
   const group = hub ? FUNCTIONS_GROUP : undefined;
   const lacksSome = (await denied(client, [{ verb: '*', group: '*', resource: '*' }], group)).length > 0;
@@ -68,11 +68,14 @@ async function judgeRights(client: KubeClient, cluster: TargetCluster): Promise<
   };
 }
 
-/** The functions' own view comes first: this machine may be on another network, and have another AWS identity. */
-export async function judgeTarget(clusters: Clusters, cluster: TargetCluster): Promise<Verdict> {
+/**
+ * Checks that a cluster is reachable and that kubeferry has the rights it needs there. The Reachable condition takes
+ * priority over a request from here, since this machine may have another network and another AWS identity.
+ */
+export async function checkTargetCluster(clusters: Clusters, cluster: TargetCluster): Promise<Diagnosis> {
   const seen = currentCondition(cluster, 'Reachable');
   if (seen?.status === 'False') return unreachable(cluster, seen.reason, seen.message);
-  const unchecked = (why: string): Verdict => ({
+  const unchecked = (why: string): Diagnosis => ({
     state: 'skipped',
     message: `${seen ? 'the functions last found it reachable' : 'the functions have not tried it yet'}; its rights were not checked: ${why}`,
   });
@@ -81,7 +84,7 @@ export async function judgeTarget(clusters: Clusters, cluster: TargetCluster): P
   try {
     const connection = await clusters.connect(cluster);
     if (connection instanceof Unreachable) throw connection;
-    return await judgeRights(connection.client, cluster);
+    return await checkPermissions(connection.client, cluster);
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
     // A stored kubeconfig that is refused here is refused for the functions too.

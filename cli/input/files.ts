@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { getSystemErrorMessage } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
-/** A file that the user named. Node's own errors speak of system calls, and for a folder they name no path. */
+/** Reads a file that the user named. Node's errors are reworded: they name system calls, and for a folder no path. */
 export function readBytes(path: string): Buffer {
   try {
     return readFileSync(path);
@@ -13,7 +13,7 @@ export function readBytes(path: string): Buffer {
   }
 }
 
-/** UTF-8, or what a byte-order mark says: Windows PowerShell's `>` writes UTF-16. */
+/** Decodes as UTF-8 unless a byte-order mark says otherwise: Windows PowerShell's `>` writes UTF-16. */
 export function readText(path: string): string {
   return legacyHookDecode(readBytes(path), 'utf-8');
 }

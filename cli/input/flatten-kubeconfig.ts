@@ -6,7 +6,7 @@ import { accessIn } from './hub.ts';
 const REMEDY =
   "For EKS, join with --eks NAME --region REGION. For any other cluster, use a kubeconfig with a ServiceAccount's token or a client certificate.";
 
-/** As in kubectl, embedded data wins over its file. */
+/** Replaces file references with embedded data. As in kubectl, data that is already embedded wins. */
 function embed(fields: Record<string, unknown>, names: readonly string[]): Record<string, unknown> {
   const embedded = { ...fields };
   for (const name of names) {
@@ -16,8 +16,8 @@ function embed(fields: Record<string, unknown>, names: readonly string[]): Recor
   return embedded;
 }
 
-/** One context of a kubeconfig, as a kubeconfig that needs no file and no program. */
-export function flatten(file: string, context: string | undefined): string {
+/** Extracts one context of a kubeconfig as a kubeconfig that needs no other file and no plugin. */
+export function flattenKubeconfig(file: string, context: string | undefined): string {
   const access = accessIn(file, context);
   const { tokenFile, exec, 'auth-provider': provider, ...user } = access.user;
   if (exec || provider) {

@@ -18,15 +18,15 @@ export interface HubOptions {
   readonly namespace: string;
 }
 
-/** A relative path in a kubeconfig is relative to that file. So is a plugin's command, unless it is a bare name. */
-function anchor(fields: Record<string, unknown>, names: readonly string[], folder: string): void {
+/** Makes paths absolute, relative to the kubeconfig's folder. An exec command with no slash is left for PATH. */
+function resolvePaths(fields: Record<string, unknown>, names: readonly string[], folder: string): void {
   for (const name of names) {
     const path = fields[name];
     if (typeof path === 'string' && path) fields[name] = resolve(folder, path);
   }
   const { exec } = fields;
   if (isRecord(exec) && typeof exec.command === 'string' && exec.command.includes(sep))
-    anchor(exec, ['command'], folder);
+    resolvePaths(exec, ['command'], folder);
 }
 
 function readKubeconfig(file: string): Record<string, unknown> {
@@ -34,19 +34,23 @@ function readKubeconfig(file: string): Record<string, unknown> {
   for (const [section, names] of Object.entries(FILE_FIELDS)) {
     for (const entry of [config[`${section}s`]].flat()) {
       const fields = isRecord(entry) && entry[section];
-      if (isRecord(fields)) anchor(fields, names, dirname(file));
+      if (isRecord(fields)) resolvePaths(fields, names, dirname(file));
     }
   }
   return config;
 }
 
-function accessOf(configs: readonly Record<string, unknown>[], origin: string, context: string | undefined): Access {
+function selectContext(
+  configs: readonly Record<string, unknown>[],
+  origin: string,
+  context: string | undefined,
+): Access {
   try {
     const access = selectAccess(configs, origin, context || undefined);
     if (!access.cluster.server) throw new Error(`${origin} names no server for its context`);
     return access;
   } catch (error) {
-    // No server has been asked yet, so this must not be told as one that cannot be reached.
+    // Rethrow as a plain Error: Unreachable would be reported as "cannot reach the hub", though no request was made.
     throw new Error(messageOf(error));
   }
 }
@@ -54,7 +58,7 @@ function accessOf(configs: readonly Record<string, unknown>[], origin: string, c
 /** One context of a kubeconfig file, with absolute paths. */
 export function accessIn(file: string, context?: string): Access {
   if (!existsSync(file)) throw new Error(`the kubeconfig ${file} does not exist`);
-  return accessOf([readKubeconfig(file)], file, context);
+  return selectContext([readKubeconfig(file)], file, context);
 }
 
 function inCluster(): Access | undefined {
@@ -73,7 +77,7 @@ export function hubAccess({ kubeconfig, context }: Omit<HubOptions, 'namespace'>
   const found = files.filter((file) => existsSync(file));
   const configs = found.map(readKubeconfig);
   if (configs.some((config) => Object.keys(config).length > 0))
-    return accessOf(configs, found.join(delimiter), context);
+    return selectContext(configs, found.join(delimiter), context);
   const own = listed || context ? undefined : inCluster();
   if (own) return own;
   throw new Error(`there is no kubeconfig in ${files.join(', ')}: name the hub's with --kubeconfig or KUBECONFIG`);

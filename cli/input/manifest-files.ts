@@ -30,35 +30,35 @@ function filesBelow(folder: string, visited: Set<string>): string[] {
     const path = join(folder, entry.name);
     refuseKustomization(path);
     const isManifest = MANIFEST_FILE.test(entry.name);
-    // A broken link to a manifest is an error: passing over it would prune what the file held.
+    // A broken link to a manifest is an error: skipping it would prune the objects that the file held.
     const target = entry.isSymbolicLink() && (isManifest || existsSync(path)) ? statSync(path) : entry;
     if (target.isDirectory()) return filesBelow(path, visited);
     return isManifest && target.isFile() ? [path] : [];
   });
 }
 
-/** A pipe has no size to check beforehand, and may never end. */
+/** Reads a pipe, counting bytes as they come, since a pipe has no size to check and may never end. */
 async function readStream(
   stream: AsyncIterable<Buffer>,
   origin: string,
-  allowance: ParseBudget,
+  budget: ParseBudget,
 ): Promise<SourcedManifest[]> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > allowance.textBytes) throw new SourceError(`${origin}: ${TOO_MANY_BYTES}`);
+    if (size > budget.textBytes) throw new SourceError(`${origin}: ${TOO_MANY_BYTES}`);
     chunks.push(chunk);
   }
-  return readManifests(Buffer.concat(chunks), origin, allowance);
+  return readManifests(Buffer.concat(chunks), origin, budget);
 }
 
-function readFile(file: string, allowance: ParseBudget): SourcedManifest[] {
-  if (statSync(file).size > allowance.textBytes) throw new SourceError(`${file}: ${TOO_MANY_BYTES}`);
-  return readManifests(readFileSync(file), file, allowance);
+function readFile(file: string, budget: ParseBudget): SourcedManifest[] {
+  if (statSync(file).size > budget.textBytes) throw new SourceError(`${file}: ${TOO_MANY_BYTES}`);
+  return readManifests(readFileSync(file), file, budget);
 }
 
-/** Below a folder, the `--bundle` file is no manifest, so that `-f . --bundle bundle.yaml` works. */
+/** The manifest files below a folder, except the `--bundle` file, so that `-f . --bundle bundle.yaml` works. */
 function manifestsBelow(folder: string, bundleFile: string | undefined): string[] {
   const files = filesBelow(folder, new Set());
   const identityOf = (path: string): string | undefined => {
@@ -69,9 +69,9 @@ function manifestsBelow(folder: string, bundleFile: string | undefined): string[
   return spec ? files.filter((file) => identityOf(file) !== spec) : files;
 }
 
-/** As a manifest, a Bundle would be sent to its own clusters in place of its objects. */
-function refuseItself(located: readonly SourcedManifest[], name: string | undefined): void {
-  const itself = located.find(
+/** Refuses the Bundle itself among its manifests, where it would be delivered in place of its objects. */
+function refuseOwnBundle(sourced: readonly SourcedManifest[], name: string | undefined): void {
+  const itself = sourced.find(
     ({ manifest: { object } }) =>
       object.apiVersion === API_VERSION && object.kind === 'Bundle' && object.metadata.name === name,
   );
@@ -81,25 +81,21 @@ function refuseItself(located: readonly SourcedManifest[], name: string | undefi
   );
 }
 
-async function readPath(
-  path: string,
-  allowance: ParseBudget,
-  bundleFile: string | undefined,
-): Promise<SourcedManifest[]> {
-  if (path === '-') return readStream(process.stdin, 'stdin', allowance);
+async function readPath(path: string, budget: ParseBudget, bundleFile: string | undefined): Promise<SourcedManifest[]> {
+  if (path === '-') return readStream(process.stdin, 'stdin', budget);
   if (/^https?:\/\//.test(path)) throw new SourceError('-f takes no URL; download it and pipe it to -f -');
   try {
     const stats = statSync(path);
-    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, allowance));
+    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, budget));
     refuseKustomization(path);
-    return stats.isFile() ? readFile(path, allowance) : await readStream(createReadStream(path), path, allowance);
+    return stats.isFile() ? readFile(path, budget) : await readStream(createReadStream(path), path, budget);
   } catch (error) {
     const { errno, path: failed = path } = error as NodeJS.ErrnoException;
     throw errno === undefined ? error : new SourceError(`${failed}: ${getSystemErrorMessage(errno)}`);
   }
 }
 
-async function build(folder: string): Promise<Buffer> {
+async function kustomizeBuild(folder: string): Promise<Buffer> {
   // A folder whose name starts with a dash would be read as an option.
   const target = folder.startsWith('-') ? resolve(folder) : folder;
   for (const [program, verb] of KUSTOMIZERS) {
@@ -117,32 +113,32 @@ async function build(folder: string): Promise<Buffer> {
   throw new SourceError('-k needs kustomize or kubectl on the PATH');
 }
 
-/** An argument that gives nothing is refused even beside others: it is what a failed `helm template |` leaves. */
-function nonEmpty(located: SourcedManifest[], origin: string): SourcedManifest[] {
-  if (located.length === 0) throw new SourceError(`${origin}: holds no manifests; the input is empty`);
-  return located;
+/** Refuses an input with no manifests even beside others: a failed `helm template |` would prune its objects. */
+function nonEmpty(sourced: SourcedManifest[], origin: string): SourcedManifest[] {
+  if (sourced.length === 0) throw new SourceError(`${origin}: holds no manifests; the input is empty`);
+  return sourced;
 }
 
 export interface ManifestInput {
   readonly files: readonly string[];
   readonly kustomize?: string;
-  /** The Bundle that they are for, and its `--bundle` file. */
+  /** The Bundle's name and its `--bundle` file, so that the Bundle is not taken for one of its own manifests. */
   readonly name?: string;
   readonly bundleFile?: string;
 }
 
 /** The manifests that `-f` (files, folders, `-` for standard input) and `-k` name. Throws SourceError. */
 export async function readManifestFiles(input: ManifestInput): Promise<Manifest[]> {
-  const allowance = newParseBudget();
+  const budget = newParseBudget();
   const parts: SourcedManifest[][] = [];
   for (const path of new Set(input.files)) {
-    parts.push(nonEmpty(await readPath(path, allowance, input.bundleFile), path === '-' ? 'stdin' : path));
+    parts.push(nonEmpty(await readPath(path, budget, input.bundleFile), path === '-' ? 'stdin' : path));
   }
   if (input.kustomize !== undefined) {
     const origin = `${input.kustomize} (built)`;
-    parts.push(nonEmpty(readManifests(await build(input.kustomize), origin, allowance), origin));
+    parts.push(nonEmpty(readManifests(await kustomizeBuild(input.kustomize), origin, budget), origin));
   }
-  const located = parts.flat();
-  refuseItself(located, input.name);
-  return collect(located);
+  const sourced = parts.flat();
+  refuseOwnBundle(sourced, input.name);
+  return collect(sourced);
 }

@@ -2,14 +2,18 @@ import type { Finding } from '../../lib/api/types.ts';
 import { digestOf } from '../../lib/base/json.ts';
 import { listSome } from '../../lib/base/words.ts';
 import { nameOf } from '../../lib/kube/objects.ts';
+import type { BundleDiff } from '../../lib/operations/diff/diff.ts';
+import { hasFailures } from '../../lib/operations/diff/diff.ts';
 import type { ClusterDiff, ObjectChange } from '../../lib/operations/diff/differ.ts';
+import type { Format } from './data.ts';
+import { printData } from './data.ts';
 import { findingLines } from './findings.ts';
-import { type Colour, type Line, paint, wrap } from './terminal.ts';
+import { type Colour, type Line, paint, print, say, warn, wrap } from './terminal.ts';
 
 const NAMED_CLUSTERS = 8;
 const LINE_COLOURS: Readonly<Record<string, Colour>> = { '+': 'green', '-': 'red', '@': 'cyan' };
 
-/** What deletes comes last, nearest to the prompt. */
+/** In display order. Actions that delete come last, nearest to the prompt. */
 const ACTION_COLOURS: Readonly<Record<ObjectChange['action'], Colour>> = {
   create: 'green',
   adopt: 'yellow',
@@ -29,14 +33,14 @@ function clustersOf(group: readonly { readonly cluster: string }[]): string {
 }
 
 /** Each change once, with the clusters that have it. */
-function changeLines(forecasts: readonly ClusterDiff[]): Line[] {
+function changeLines(diffs: readonly ClusterDiff[]): Line[] {
   const digests = new Map<ObjectChange['diff'], string>();
   const idOf = ({ diff, ...heading }: ObjectChange): string => {
     const known = digests.get(diff) ?? digestOf(diff);
     digests.set(diff, known);
     return JSON.stringify([ACTIONS.indexOf(heading.action), nameOf(heading), heading.note, known]);
   };
-  const all = forecasts.flatMap(({ cluster, changes }) => changes.map((change) => ({ cluster, change })));
+  const all = diffs.flatMap(({ cluster, changes }) => changes.map((change) => ({ cluster, change })));
   const groups = [...Map.groupBy(all, ({ change }) => idOf(change))].sort(([a], [b]) => (a < b ? -1 : 1));
   return groups.flatMap(([, group]) => {
     const [{ change }] = group as [(typeof all)[number]];
@@ -71,22 +75,14 @@ function summaryOf({ error, departs, changes, failures = [], pending = [], lefto
   return `${departs ? 'departs; ' : ''}${words.join(', ') || 'no changes'}`;
 }
 
-export function isFaulty({ error, failures = [] }: ClusterDiff): boolean {
-  return error !== undefined || failures.length > 0;
-}
-
-export function differs({ departs, changes, pending = [], leftovers = [] }: ClusterDiff): boolean {
-  return departs !== undefined || changes.length + pending.length + leftovers.length > 0;
-}
-
-export function diffLines(forecasts: readonly ClusterDiff[]): Line[] {
-  const all = (list: 'failures' | 'pending' | 'leftovers'): Finding[] => forecasts.flatMap((one) => one[list] ?? []);
-  const summaries = [...Map.groupBy(forecasts, summaryOf)].flatMap(([summary, group]) => {
-    const colour = group.some((one) => isFaulty(one) || one.departs) ? 'red' : undefined;
+function diffLines(diffs: readonly ClusterDiff[]): Line[] {
+  const all = (list: 'failures' | 'pending' | 'leftovers'): Finding[] => diffs.flatMap((one) => one[list] ?? []);
+  const summaries = [...Map.groupBy(diffs, summaryOf)].flatMap(([summary, group]) => {
+    const colour = group.some((one) => hasFailures(one) || one.departs) ? 'red' : undefined;
     return wrap([paint('bold', `${clustersOf(group)}:`), paint(colour, ` ${summary}`)], 0, 2);
   });
   const blocks = [
-    changeLines(forecasts),
+    changeLines(diffs),
     findingLines('Would be left in place', 'yellow', all('leftovers'), 100),
     findingLines('Would wait', 'yellow', all('pending'), 100),
     findingLines('Would fail', 'red', all('failures'), 100),
@@ -95,4 +91,14 @@ export function diffLines(forecasts: readonly ClusterDiff[]): Line[] {
     ...blocks.flatMap((block) => (block.length > 0 && block.at(-1) !== '' ? [...block, ''] : block)),
     ...summaries,
   ];
+}
+
+export async function printDiff(
+  { clusters, changedFields, warnings }: BundleDiff,
+  format: Format | undefined,
+): Promise<void> {
+  if (format) await printData({ items: clusters }, format);
+  else print(diffLines(clusters));
+  if (!format && changedFields.length > 0) say(`The Bundle's spec changes in ${changedFields.join(', ')}.`);
+  warnings.forEach(warn);
 }

@@ -10,38 +10,38 @@ function wordsFor(action: string): string {
   return action === ('handedOver' satisfies Action) ? 'handed over' : action;
 }
 
-function subjectOf({ namespace, bundle, cluster }: Partial<DeliveryKey>): Span {
+function subjectSpan({ namespace, bundle, cluster }: Partial<DeliveryKey>): Span {
   const name = bundle && (namespace === ADMIN_NAMESPACE ? bundle : `${namespace}/${bundle}`);
   return paint('bold', `${[name, cluster].filter(Boolean).join(' on ') || 'kubeferry'}:`);
 }
 
-function passWords(event: Extract<TelemetryEvent, { type: 'pass' }>): Span[] {
+function passSpans(event: Extract<TelemetryEvent, { type: 'pass' }>): Span[] {
   const counts = Object.entries(event.actions).map(([action, count]) => `${count} ${wordsFor(action)}`);
   const work = ` (${[`revision ${event.revision}`, ...counts, `${Math.round(event.durationMs)} ms`].join(', ')})`;
   return [paint(COLOURS[event.status], ` ${event.reason}`), work, event.status === 'True' ? '' : ` ${event.message}`];
 }
 
-function wordsOf(event: TelemetryEvent): Span[] | undefined {
+function eventSpans(event: TelemetryEvent): Span[] | undefined {
   switch (event.type) {
     case 'pass':
-      return [subjectOf(event), ...passWords(event)];
+      return [subjectSpan(event), ...passSpans(event)];
     case 'object':
-      return [subjectOf(event), ` ${wordsFor(event.action)} ${event.object}`];
+      return [subjectSpan(event), ` ${wordsFor(event.action)} ${event.object}`];
     case 'revision':
-      return [subjectOf(event), ` revision ${event.revision} has ${pluralize(event.objects, 'object')}`];
+      return [subjectSpan(event), ` revision ${event.revision} has ${pluralize(event.objects, 'object')}`];
     case 'bundle':
       if (event.reason === 'Progressing' && !event.stalled) return undefined;
       return [
-        subjectOf(event),
+        subjectSpan(event),
         paint(event.stalled ? 'red' : COLOURS[event.status], ` ${event.stalled ?? event.message}`),
       ];
     case 'cluster':
       return [
-        subjectOf(event),
+        subjectSpan(event),
         paint(COLOURS[event.status], event.status === 'True' ? ' reachable' : ` unreachable: ${event.message}`),
       ];
     case 'error':
-      return [subjectOf(event), paint('red', ` error: ${event.message}`)];
+      return [subjectSpan(event), paint('red', ` error: ${event.message}`)];
     case 'ready':
     case 'heartbeat':
       return undefined;
@@ -54,6 +54,6 @@ export function printTimed(...words: Span[]): void {
 }
 
 export function printEvent(event: TelemetryEvent): void {
-  const words = wordsOf(event);
+  const words = eventSpans(event);
   if (words) printTimed(...words);
 }

@@ -3,7 +3,7 @@ import { listSome } from '../../lib/base/words.ts';
 import { nameOf } from '../../lib/kube/objects.ts';
 import { type Colour, type Line, paint, wrap } from './terminal.ts';
 
-/** Each object and cause once, with the clusters that have it. */
+/** Lists findings under a title. Each object and cause appears once, with the clusters that have it. */
 export function findingLines(title: string, colour: Colour, findings: readonly Finding[] = [], most = 20): Line[] {
   if (findings.length === 0) return [];
   const groups = [...Map.groupBy(findings, (one) => `${nameOf(one)} ${one.reason} ${one.message}`).values()];

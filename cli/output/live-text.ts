@@ -1,15 +1,15 @@
-import { isInteractive, type Line, paint, print, render, truncate, widthOf } from './terminal.ts';
+import { isInteractive, type Line, paint, print, render, terminalWidth, truncate } from './terminal.ts';
 
 /** Text that is redrawn in place on a terminal. Elsewhere it is printed each time that it changes. */
-export class Live {
+export class LiveText {
   #shown = '';
   #height = 0;
 
   show(lines: readonly Line[]): void {
-    const frame = isInteractive() ? fitted(lines) : lines;
+    const frame = isInteractive() ? fitToScreen(lines) : lines;
     const text = render(frame);
     if (text === this.#shown) return;
-    process.stdout.write(this.#eraser() + (isInteractive() ? unwrapped(text) : text));
+    process.stdout.write(this.#eraser() + (isInteractive() ? withoutAutoWrap(text) : text));
     this.#shown = text;
     this.#height = isInteractive() ? frame.length : 0;
   }
@@ -31,17 +31,17 @@ export class Live {
   }
 }
 
-/** Wide characters and tabs take more columns than `truncate` counts, so the terminal is told to cut and not wrap. */
-function unwrapped(text: string): string {
+/** Turns off auto-wrap around a text, since tabs take more columns than `truncate` counts. */
+function withoutAutoWrap(text: string): string {
   return `\u001b[?7l${text}\u001b[?7h`;
 }
 
-/** A line that wraps or scrolls away could not be erased. */
-function fitted(lines: readonly Line[]): Line[] {
+/** Cuts lines to the screen, because a line that wraps or scrolls away could not be erased. */
+function fitToScreen(lines: readonly Line[]): Line[] {
   const room = Math.max(2, (process.stdout.rows || 24) - 1);
   const shown =
     lines.length > room
       ? [...lines.slice(0, room - 1), paint('dim', `and ${lines.length - room + 1} more lines`)]
       : lines;
-  return shown.map((line) => truncate(line, widthOf()));
+  return shown.map((line) => truncate(line, terminalWidth()));
 }

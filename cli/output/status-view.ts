@@ -1,70 +1,55 @@
 import { bundleId } from '../../lib/api/names.ts';
-import { hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../lib/api/resources.ts';
-import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import { keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
-import {
-  bundleStanding,
-  type ClusterStanding,
-  clusterStandings,
-  type DisplayState,
-  STATES,
-  type State,
-  worstFirst,
-} from '../../lib/operations/status/display-state.ts';
+import { type ClusterDisplayState, type StateName, worstFirst } from '../../lib/operations/status/display-state.ts';
+import type { BundleOverview } from '../../lib/operations/status/summary.ts';
 import { nextCommand, stageNamesOf } from '../../lib/operations/status/wait-condition.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
+import type { Colour } from './terminal.ts';
 import { columnWidths, type Line, paint, plain, type Span, table, wrap } from './terminal.ts';
 
-const MOST_GROUPS = 12;
-const MOST_PROBLEMS = 20;
+const STATE_COLOURS: Readonly<Record<StateName, Colour>> = {
+  Failed: 'red',
+  Halted: 'red',
+  Degraded: 'red',
+  Stalled: 'red',
+  Unreachable: 'red',
+  Deleting: 'yellow',
+  NoClusters: 'yellow',
+  Approval: 'yellow',
+  Pending: 'yellow',
+  Differs: 'yellow',
+  Suspended: 'yellow',
+  Unhealthy: 'yellow',
+  Unseen: 'yellow',
+  Updating: 'cyan',
+  Soaking: 'cyan',
+  Behind: 'cyan',
+  Ready: 'green',
+};
 
-export interface Row extends DisplayState {
-  readonly bundle: Bundle;
-  readonly clusters: readonly ClusterStanding[];
+const MAX_GROUPS = 12;
+const MAX_PROBLEMS = 20;
+
+function badge(state: StateName): Span {
+  return paint(STATE_COLOURS[state], state);
 }
 
-/** Worst first. */
-export function rowsOf(
-  bundles: readonly Bundle[],
-  deliveries: readonly Delivery[],
-  fleet: readonly TargetCluster[] = [],
-): Row[] {
-  const byName = new Map(fleet.map((cluster) => [cluster.metadata.name, cluster]));
-  const byBundle = Map.groupBy(deliveries.filter(hasCanonicalName), (delivery) => bundleId(keyOfDelivery(delivery)));
-  const idOf = (bundle: Bundle): string => bundleId(keyOfBundle(bundle));
-  const rows = bundles.map((bundle): Row => {
-    const clusters = clusterStandings(bundle, byBundle.get(idOf(bundle)) ?? [], byName);
-    const own = bundleStanding(bundle);
-    const [worst] = clusters;
-    // A Bundle's status is summed up from its Deliveries, and so lags them.
-    const lags = own.state === 'Ready' && worst && worst.state !== 'Ready' && worst.state !== 'Deleting';
-    return {
-      bundle,
-      clusters,
-      ...(lags ? { state: worst.state, message: `${worst.cluster}: ${worst.message}` } : own),
-    };
-  });
-  return rows.sort((a, b) => worstFirst(a, b) || (idOf(a.bundle) < idOf(b.bundle) ? -1 : 1));
-}
-
-function badge(state: State): Span {
-  return paint(STATES[state], state);
-}
-
-function readyShare({ bundle, clusters }: Row): string {
+function readyShare({ bundle, clusters }: BundleOverview): string {
   const ready = clusters.filter(({ state }) => state === 'Ready').length;
   return `${ready}/${Math.max(clusters.length, bundle.status?.clusters?.selected ?? 0)}`;
 }
 
-function cellOf(standing: ClusterStanding | undefined): Span {
-  if (!standing) return paint('dim', '-');
-  return standing.state === 'Behind' ? paint('cyan', `rev ${standing.revision}`) : badge(standing.state);
+function stateCell(clusterState: ClusterDisplayState | undefined): Span {
+  if (!clusterState) return paint('dim', '-');
+  return clusterState.state === 'Behind' ? paint('cyan', `rev ${clusterState.revision}`) : badge(clusterState.state);
 }
 
-/** As many clusters as fit get a column, worst first. When not all do, healthy ones get none. */
-function matrixOf(rows: readonly Row[], nameOf: (row: Row) => string, width: number): Line[] {
+/** The table of Bundles by clusters. If not every cluster fits, only unhealthy ones get a column, worst first. */
+function matrixLines(rows: readonly BundleOverview[], nameOf: (row: BundleOverview) => string, width: number): Line[] {
   const heading = ['BUNDLE', 'REV', 'STATE', 'READY'];
   const fixed = rows.map((row): Span[] => [
     nameOf(row),
@@ -75,10 +60,10 @@ function matrixOf(rows: readonly Row[], nameOf: (row: Row) => string, width: num
   const all = rows
     .flatMap(({ clusters }) => clusters)
     .sort((a, b) => worstFirst(a, b) || (a.cluster < b.cluster ? -1 : 1));
-  const columns = [...Map.groupBy(all, ({ cluster }) => cluster)].map(([name, standings]) => ({
+  const columns = [...Map.groupBy(all, ({ cluster }) => cluster)].map(([name, states]) => ({
     name,
-    isHealthy: standings[0]?.state === 'Ready',
-    width: 2 + standings.reduce((most, one) => Math.max(most, plain(cellOf(one)).length), name.length),
+    isHealthy: states[0]?.state === 'Ready',
+    width: 2 + states.reduce((most, one) => Math.max(most, plain(stateCell(one)).length), name.length),
   }));
   let room = width - columnWidths([heading, ...fixed]).reduce((sum, each) => sum + each + 2, -2);
   const allFit = columns.reduce((sum, column) => sum + column.width, 0) <= room;
@@ -90,7 +75,7 @@ function matrixOf(rows: readonly Row[], nameOf: (row: Row) => string, width: num
   if (allFit) names.sort();
   const cells = rows.map(({ clusters }, index) => [
     ...(fixed[index] ?? []),
-    ...names.map((name) => cellOf(clusters.find(({ cluster }) => cluster === name))),
+    ...names.map((name) => stateCell(clusters.find(({ cluster }) => cluster === name))),
   ]);
   const healthy = columns.filter(({ isHealthy }) => isHealthy).length;
   const others = columns.length - shown.length - healthy;
@@ -111,11 +96,11 @@ function capped<T>(items: readonly T[], most: number, linesOf: (item: T) => Line
 function fleetLines(fleet: readonly TargetCluster[] | undefined): Line[] {
   if (!fleet) return [];
   if (fleet.length === 0) return ['No cluster has joined; add one with kubeferry join.'];
-  const dead = fleet.filter((cluster) => unreachableCause(cluster) !== undefined);
-  const summary = `${pluralize(fleet.length, 'cluster')} joined${dead.length > 0 ? `, ${dead.length} unreachable:` : '.'}`;
+  const unreachable = fleet.filter((cluster) => unreachableCause(cluster) !== undefined);
+  const summary = `${pluralize(fleet.length, 'cluster')} joined${unreachable.length > 0 ? `, ${unreachable.length} unreachable:` : '.'}`;
   return [
     summary,
-    ...capped(dead, 5, (cluster) =>
+    ...capped(unreachable, 5, (cluster) =>
       wrap([paint('red', `${cluster.metadata.name}:`), ` ${unreachableCause(cluster)}`], 2, 2),
     ),
   ];
@@ -123,7 +108,7 @@ function fleetLines(fleet: readonly TargetCluster[] | undefined): Line[] {
 
 /** The fleet: Bundles by clusters, and then why those that are not ready are not. */
 export function overview(
-  rows: readonly Row[],
+  rows: readonly BundleOverview[],
   fleet: readonly TargetCluster[] | undefined,
   namespace: string | undefined,
   width: number,
@@ -134,13 +119,14 @@ export function overview(
       ...fleetLines(fleet),
     ];
   }
-  const nameOf = ({ bundle }: Row): string => (namespace ? bundle.metadata.name : bundleId(keyOfBundle(bundle)));
+  const nameOf = ({ bundle }: BundleOverview): string =>
+    namespace ? bundle.metadata.name : bundleId(keyOfBundle(bundle));
   const problems = capped(
     rows.filter(({ state }) => state !== 'Ready'),
-    MOST_PROBLEMS,
-    (row) => wrap([paint(STATES[row.state], `${nameOf(row)}:`), ` ${row.message}`], 0, 2),
+    MAX_PROBLEMS,
+    (row) => wrap([paint(STATE_COLOURS[row.state], `${nameOf(row)}:`), ` ${row.message}`], 0, 2),
   );
-  return [...matrixOf(rows, nameOf, width), ...paragraphs([problems, fleetLines(fleet)])];
+  return [...matrixLines(rows, nameOf, width), ...paragraphs([problems, fleetLines(fleet)])];
 }
 
 function paragraphs(blocks: readonly (readonly Line[])[]): Line[] {
@@ -163,15 +149,15 @@ function rolloutLines(bundle: Bundle): Line[] {
   ];
 }
 
-/** Clusters in one state share a line. A cause is told here only if no list of objects tells it. */
-function clusterLines({ clusters }: Row): Line[] {
+/** Lists a Bundle's clusters, one line per state and revision, with the causes that no finding shows. */
+function clusterLines({ clusters }: BundleOverview): Line[] {
   if (clusters.length === 0) return [];
-  const cause = ({ state, message }: ClusterStanding): string =>
+  const cause = ({ state, message }: ClusterDisplayState): string =>
     ['Unreachable', 'Stalled', 'Deleting'].includes(state) ? message : '';
   const groups = [...Map.groupBy(clusters, ({ state, revision }) => `${state} ${revision}`).values()];
   const stateWidth = Math.max(...groups.map(([first]) => first?.state.length ?? 0)) + 2;
-  const lines = capped(groups, MOST_GROUPS, (group) => {
-    const [{ state, revision }] = group as [ClusterStanding];
+  const lines = capped(groups, MAX_GROUPS, (group) => {
+    const [{ state, revision }] = group as [ClusterDisplayState];
     const names = listSome(
       group.map(({ cluster }) => cluster),
       state === 'Ready' || state === 'Behind' ? 4 : 12,
@@ -186,7 +172,7 @@ function clusterLines({ clusters }: Row): Line[] {
 }
 
 /** One Bundle: where its rollout is, what it waits for, and each failure with its remedy. */
-export function detail(row: Row): Line[] {
+export function detail(row: BundleOverview): Line[] {
   const { bundle, state } = row;
   const { name } = bundle.metadata;
   const status = isObserved(bundle) ? bundle.status : undefined;
@@ -205,14 +191,15 @@ export function detail(row: Row): Line[] {
   const listed = [status?.failures, status?.pending, status?.unhealthy].some(
     (list) => list?.[0] && row.message.includes(list[0].message),
   );
-  const isTold =
+  const isMessageShown =
     state === 'Ready' || listed || (status?.rollout?.message && row.message.includes(status.rollout.message));
   const warnings =
-    status?.warnings?.filter((text) => isTold || text !== row.message).flatMap((text) => wrap(text, 2, 2)) ?? [];
+    status?.warnings?.filter((text) => isMessageShown || text !== row.message).flatMap((text) => wrap(text, 2, 2)) ??
+    [];
   const command = status && nextCommand(bundle);
   return [
     ...wrap([paint('bold', `${name}: `), badge(state), `, ${notes.filter(Boolean).join(', ')}`], 0, 2),
-    ...(isTold ? [] : wrap(row.message, 2)),
+    ...(isMessageShown ? [] : wrap(row.message, 2)),
     ...paragraphs([
       status ? rolloutLines(bundle) : [],
       clusterLines(row),

@@ -1,15 +1,16 @@
 import { styleText } from 'node:util';
 import { escaped, UNSAFE } from '../../lib/base/control-characters.ts';
+import { sliceToWidth, textWidth } from './text-width.ts';
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
-/** Colour travels beside the text, so that no text can bring escape codes of its own. */
+/** A piece of text. Its colour is kept apart, so that every escape code in the text itself can be escaped. */
 export type Span = string | { readonly text: string; readonly colour: Colour };
 export type Line = Span | readonly Span[];
 
 type Stream = NodeJS.WriteStream;
 
-/** Text from a server or a user as one line that can neither move the cursor nor pass for another line. */
-export function harmless(text: string): string {
+/** Makes untrusted text one line with no control characters, so that it cannot move the cursor or forge a line. */
+export function escapeControls(text: string): string {
   return text
     .replace(/\r?\n/g, ' ')
     .replace(UNSAFE, (character) => (character === '\t' ? character : escaped(character)));
@@ -24,7 +25,7 @@ function spansOf(line: Line): readonly Span[] {
 }
 
 function textOf(span: Span): string {
-  return harmless(typeof span === 'string' ? span : span.text);
+  return escapeControls(typeof span === 'string' ? span : span.text);
 }
 
 function colourOf(span: Span): Colour | undefined {
@@ -44,8 +45,8 @@ function hasColour(stream: Stream): boolean {
   return !NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== '0' : isInteractive(stream));
 }
 
-/** Text for a pipe is not wrapped, so that it can be searched. */
-export function widthOf(stream: Stream = process.stdout): number {
+/** The terminal's columns. Infinite for a pipe, so that its text is not wrapped and can be searched. */
+export function terminalWidth(stream: Stream = process.stdout): number {
   return (stream.isTTY && stream.columns) || Number.POSITIVE_INFINITY;
 }
 
@@ -62,18 +63,18 @@ export function print(lines: readonly Line[], stream: Stream = process.stdout): 
   stream.write(render(lines, stream));
 }
 
-/** Breaks a line between words. The lines after the first are indented by `hang` more than it is. */
-export function wrap(line: Line, indent = 0, hang = 0, width = widthOf()): Line[] {
+/** Breaks a line between words. Every line is indented by `indent`, and those after the first by `hang` more. */
+export function wrap(line: Line, indent = 0, hang = 0, width = terminalWidth()): Line[] {
   const lines: Span[][] = [[' '.repeat(indent)]];
   let used = indent;
   let isBare = true;
   for (const span of spansOf(line)) {
     for (const word of textOf(span).split(/(?<=\S)(?= )/)) {
-      const breaks: boolean = !isBare && used + word.trimEnd().length > width;
+      const breaks: boolean = !isBare && used + textWidth(word.trimEnd()) > width;
       if (breaks) lines.push([' '.repeat(indent + hang)]);
       const text = breaks ? word.trimStart() : word;
       lines.at(-1)?.push(paint(colourOf(span), text));
-      used = (breaks ? indent + hang : used) + text.length;
+      used = (breaks ? indent + hang : used) + textWidth(text);
       isBare = false;
     }
   }
@@ -82,11 +83,11 @@ export function wrap(line: Line, indent = 0, hang = 0, width = widthOf()): Line[
 
 /** Cuts a line to a width. */
 export function truncate(line: Line, width: number): Line {
-  if (plain(line).length <= width) return line;
+  if (textWidth(plain(line)) <= width) return line;
   let room = width - 1;
   const kept = spansOf(line).map((span) => {
-    const text = textOf(span).slice(0, Math.max(0, room)).toWellFormed();
-    room -= text.length;
+    const text = sliceToWidth(textOf(span), room);
+    room -= textWidth(textOf(span));
     return paint(colourOf(span), text);
   });
   return [...kept, '…'];
@@ -94,7 +95,7 @@ export function truncate(line: Line, width: number): Line {
 
 export function columnWidths(rows: readonly (readonly Span[])[]): number[] {
   return (rows[0] ?? []).map((_, column) =>
-    rows.reduce((most, row) => Math.max(most, plain(row[column] ?? '').length), 0),
+    rows.reduce((most, row) => Math.max(most, textWidth(plain(row[column] ?? ''))), 0),
   );
 }
 
@@ -104,7 +105,8 @@ export function table(heading: readonly string[], rows: readonly (readonly Span[
   const widths = columnWidths(all);
   return all.map((row) => {
     const last = row.findLastIndex((cell) => plain(cell) !== '');
-    const gapAfter = (cell: Span, column: number): string => ' '.repeat((widths[column] ?? 0) - plain(cell).length + 2);
+    const gapAfter = (cell: Span, column: number): string =>
+      ' '.repeat((widths[column] ?? 0) - textWidth(plain(cell)) + 2);
     return row.slice(0, last + 1).flatMap((cell, column) => (column < last ? [cell, gapAfter(cell, column)] : [cell]));
   });
 }
@@ -114,17 +116,17 @@ export function say(...spans: Span[]): void {
 }
 
 export function warning(text: string, stream: Stream = process.stdout): Line[] {
-  return wrap([paint('yellow', 'warning:'), ` ${text}`], 0, 2, widthOf(stream));
+  return wrap([paint('yellow', 'warning:'), ` ${text}`], 0, 2, terminalWidth(stream));
 }
 
 export function warn(text: string): void {
   print(warning(text, process.stderr), process.stderr);
 }
 
-/** The lines after a message's first are indented, so that none can pass for a line of our own. */
-export function complain(message: string): void {
+/** Prints an error to stderr. Lines after the first are indented, so that a server's text cannot pass for ours. */
+export function printError(message: string): void {
   const [first, ...rest] = message.trimEnd().split('\n');
-  const width = widthOf(process.stderr);
+  const width = terminalWidth(process.stderr);
   const heading = wrap([paint('red', 'error:'), ` ${first}`], 0, 2, width);
   print([...heading, ...rest.flatMap((line) => wrap(line, 2, 2, width))], process.stderr);
 }

@@ -3,39 +3,39 @@ import { Informer, type InformerOptions } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import type { Collection } from '../../lib/kube/paths.ts';
 
-type Selection<T> = Pick<InformerOptions<T, T>, 'labelSelector' | 'fieldSelector' | 'onChange'>;
+type WatchFilter<T> = Pick<InformerOptions<T, T>, 'labelSelector' | 'fieldSelector' | 'onChange'>;
 
-/** Keeps collections of the hub current until the command ends, and wakes one waiter when any of them changes. */
-export class Follower {
+/** Informers on the hub that run until the command ends, and that wake one waiter when any of them changes. */
+export class InformerSet {
   readonly #hub: KubeClient;
-  readonly #faults = new Map<Collection, unknown>();
-  #hasNews = false;
+  readonly #errors = new Map<Collection, unknown>();
+  #hasChanged = false;
   #wake: (() => void) | undefined;
 
   constructor(hub: KubeClient) {
     this.#hub = hub;
   }
 
-  /** Why something that is followed may be out of date. */
-  get fault(): unknown {
-    return this.#faults.values().next().value;
+  /** The error of a watch that is failing, whose cache may therefore be stale. */
+  get error(): unknown {
+    return this.#errors.values().next().value;
   }
 
-  follow<T extends HasMetadata>(of: Collection, selection: Selection<T> = {}): Informer<T, T> {
-    return new Informer<T, T>(this.#hub, of, {
-      ...selection,
+  watch<T extends HasMetadata>(collection: Collection, filter: WatchFilter<T> = {}): Informer<T, T> {
+    return new Informer<T, T>(this.#hub, collection, {
+      ...filter,
       signal: new AbortController().signal,
       summarize: (object) => object,
       onChange: (...change) => {
-        selection.onChange?.(...change);
+        filter.onChange?.(...change);
         this.#notify();
       },
       onSync: () => {
-        this.#faults.delete(of);
+        this.#errors.delete(collection);
         this.#notify();
       },
       onError: (error) => {
-        this.#faults.set(of, error);
+        this.#errors.set(collection, error);
         this.#notify();
       },
     });
@@ -43,18 +43,18 @@ export class Follower {
 
   /** Resolves once something has changed since the last call, or after `withinMs`. */
   async nextChange(withinMs: number): Promise<void> {
-    if (!this.#hasNews) {
+    if (!this.#hasChanged) {
       const { promise, resolve } = Promise.withResolvers<void>();
       const timer = setTimeout(resolve, Math.max(0, withinMs));
       this.#wake = resolve;
       await promise;
       clearTimeout(timer);
     }
-    this.#hasNews = false;
+    this.#hasChanged = false;
   }
 
   #notify(): void {
-    this.#hasNews = true;
+    this.#hasChanged = true;
     this.#wake?.();
   }
 }

@@ -2,7 +2,7 @@
  * Resolves when the user asks us to stop. Ctrl-C can arrive twice, from the terminal and through the launcher, so the
  * handlers stay and a second signal does nothing.
  */
-export function interruption(): Promise<void> {
+export function waitForInterrupt(): Promise<void> {
   return new Promise((resolve) => {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve());
   });

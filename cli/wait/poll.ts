@@ -1,12 +1,12 @@
 import { formatDuration } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { isKubeError, messageOf } from '../../lib/kube/errors.ts';
-import { readHeartbeats, silenceOf } from '../../lib/operations/status/watcher-health.ts';
-import { Live } from '../output/live-text.ts';
+import { messageOf } from '../../lib/kube/errors.ts';
+import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';
+import { LiveText } from '../output/live-text.ts';
 import { isInteractive, type Line, paint, print, warn, warning, wrap } from '../output/terminal.ts';
-import type { Follower } from './informer-set.ts';
+import type { InformerSet } from './informer-set.ts';
 
-/** Most waits are over before this, and need neither progress nor a look at the heartbeat. */
+/** No progress is shown for this long, since most waits end sooner. */
 const QUIET_MS = 300;
 const HEARTBEAT_AFTER_MS = 2000;
 const TICK_MS = 200;
@@ -14,47 +14,39 @@ const TICK_MS = 200;
 export type PollResult<T> =
   | { readonly result: T }
   /** `awaited` ends the sentence "waiting for". */
-  | { readonly awaited: string; readonly gauge?: Line };
+  | { readonly awaited: string; readonly bar?: Line };
 
-/** Why a change may not be acted on. A hub that cannot tell gives no cause. */
-export async function silence(hub: KubeClient): Promise<string | undefined> {
-  try {
-    return silenceOf(await readHeartbeats(hub), Date.now());
-  } catch (error) {
-    if (isKubeError(error)) return undefined;
-    throw error;
-  }
-}
-
-function frameOf(awaited: string, gauge: Line | undefined, elapsedMs: number): Line[] {
+function progressLines(awaited: string, bar: Line | undefined, elapsedMs: number): Line[] {
   if (!isInteractive()) return [`waiting for ${awaited}`];
-  return [
-    ...(gauge ? [gauge] : []),
-    ...wrap([paint('dim', formatDuration(elapsedMs)), ` waiting for ${awaited}`], 0, 2),
-  ];
+  return [...(bar ? [bar] : []), ...wrap([paint('dim', formatDuration(elapsedMs)), ` waiting for ${awaited}`], 0, 2)];
 }
 
-async function timeout(hub: KubeClient, follower: Follower, timeoutMs: number, awaited: string): Promise<Error> {
-  const cause = follower.fault ? undefined : await silence(hub);
+async function timeoutError(
+  hub: KubeClient,
+  informers: InformerSet,
+  timeoutMs: number,
+  awaited: string,
+): Promise<Error> {
+  const cause = informers.error ? undefined : await readWatcherWarning(hub);
   return new Error(
     [`timed out after ${formatDuration(timeoutMs)} waiting for ${awaited}`, cause ?? []].flat().join('\n'),
   );
 }
 
-/** Looks again at each change until there is a result, showing progress. A timeout says what was awaited. */
+/** Calls `check` after each change on the hub until it returns a result, showing progress meanwhile. */
 export async function awaitResult<T>(
   hub: KubeClient,
-  follower: Follower,
+  informers: InformerSet,
   timeoutMs: number,
-  look: () => PollResult<T> | Promise<PollResult<T>>,
+  check: () => PollResult<T> | Promise<PollResult<T>>,
 ): Promise<T> {
   const startedAt = Date.now();
-  const live = new Live();
+  const live = new LiveText();
   const heartbeatCheck = setTimeout(async () => {
-    const cause = await silence(hub);
+    const cause = await readWatcherWarning(hub);
     if (cause) live.keep(warning(cause, process.stderr), process.stderr);
   }, HEARTBEAT_AFTER_MS);
-  // Ending by the signal, and not with a code, also stops a shell script that runs this command.
+  // Raise SIGINT again in place of exiting with a code, so that a calling shell script stops too.
   const interrupt = (): void => {
     if (isInteractive(process.stderr)) print([''], process.stderr);
     warn('stopped waiting; what was written to the hub still takes effect');
@@ -63,13 +55,13 @@ export async function awaitResult<T>(
   process.on('SIGINT', interrupt);
   try {
     for (;;) {
-      const seen = await look();
+      const seen = await check();
       if ('result' in seen) return seen.result;
       const elapsed = Date.now() - startedAt;
-      const awaited = follower.fault ? `the hub: ${messageOf(follower.fault)}` : seen.awaited;
-      if (elapsed >= timeoutMs) throw await timeout(hub, follower, timeoutMs, awaited);
-      if (elapsed >= QUIET_MS) live.show(frameOf(awaited, seen.gauge, elapsed));
-      await follower.nextChange(Math.min(TICK_MS, timeoutMs - elapsed));
+      const awaited = informers.error ? `the hub: ${messageOf(informers.error)}` : seen.awaited;
+      if (elapsed >= timeoutMs) throw await timeoutError(hub, informers, timeoutMs, awaited);
+      if (elapsed >= QUIET_MS) live.show(progressLines(awaited, seen.bar, elapsed));
+      await informers.nextChange(Math.min(TICK_MS, timeoutMs - elapsed));
     }
   } finally {
     process.off('SIGINT', interrupt);

@@ -6,31 +6,26 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
 import { byName } from '../../lib/kube/paths.ts';
-import { commandFor, type Edit } from '../../lib/operations/bundles.ts';
-import { type Judgement, judge } from '../../lib/operations/status/wait-condition.ts';
+import type { BundleChange } from '../../lib/operations/bundles.ts';
+import { commandFor } from '../../lib/operations/hints.ts';
+import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
+import { evaluateWait, type WaitProgress } from '../../lib/operations/status/wait-condition.ts';
+import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';
 import { isCurrent } from '../../lib/sources/reads.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
-import type { Goal } from '../args/parsers.ts';
 import { findingLines } from '../output/findings.ts';
-import { complain, type Line, paint, print, say, warn } from '../output/terminal.ts';
-import { Follower } from './informer-set.ts';
-import { awaitResult, type PollResult, silence } from './poll.ts';
+import { type Line, paint, print, printError, say, warn } from '../output/terminal.ts';
+import { InformerSet } from './informer-set.ts';
+import { awaitResult, type PollResult } from './poll.ts';
 
-const GAUGE_WIDTH = 24;
+const BAR_WIDTH = 24;
 
 export interface WaitOptions {
-  readonly wait?: Goal;
+  readonly wait?: WaitCondition;
   readonly timeout: number;
 }
 
-/** What a command did, and so which status can answer for it. */
-export interface Awaited extends Edit {
-  readonly spec: BundleSpec;
-  /** Pushed Secrets that were missing have been put back. */
-  readonly hasUploaded?: boolean;
-}
-
-interface Ending extends Judgement {
+interface WaitOutcome extends WaitProgress {
   readonly bundle?: Bundle;
 }
 
@@ -49,40 +44,40 @@ function contentOf({
   return toJson([sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector, revision]);
 }
 
-function gaugeOf({ status }: Bundle, goal: Goal): Line | undefined {
+function progressBar({ status }: Bundle, condition: WaitCondition): Line | undefined {
   const { selected = 0, applied = 0, available = 0 } = status?.clusters ?? {};
   if (selected === 0) return undefined;
-  const filled = Math.floor(((goal.until === 'applied' ? applied : available) * GAUGE_WIDTH) / selected);
-  const bar = [paint('green', '█'.repeat(filled)), paint('dim', '░'.repeat(GAUGE_WIDTH - filled))];
-  return [...bar, `  ${applied}/${selected} clusters applied, ${available} healthy`];
+  const filled = Math.floor(((condition.until === 'applied' ? applied : available) * BAR_WIDTH) / selected);
+  const cells = [paint('green', '█'.repeat(filled)), paint('dim', '░'.repeat(BAR_WIDTH - filled))];
+  return [...cells, `  ${applied}/${selected} clusters applied, ${available} healthy`];
 }
 
-/** Waits for a Bundle by watch. Make it before the write, so that the watch is open by then. */
+/** Waits for a Bundle through a watch. Construct it before the write, so that the watch is open by then. */
 class BundleWait {
   readonly #hub: KubeClient;
   readonly #key: BundleKey;
-  readonly #follower: Follower;
-  readonly #mirror: Informer<Bundle, Bundle>;
-  readonly #gone = new Set<string | undefined>();
+  readonly #informers: InformerSet;
+  readonly #informer: Informer<Bundle, Bundle>;
+  readonly #deletedUids = new Set<string | undefined>();
 
   constructor(hub: KubeClient, key: BundleKey) {
     this.#hub = hub;
     this.#key = key;
-    this.#follower = new Follower(hub);
-    this.#mirror = this.#follower.follow<Bundle>(
+    this.#informers = new InformerSet(hub);
+    this.#informer = this.#informers.watch<Bundle>(
       { ...BUNDLES, namespace: key.namespace },
       {
         fieldSelector: byName(key.bundle),
         onChange: (now, before) =>
-          now?.metadata.uid !== before?.metadata.uid && before && this.#gone.add(before.metadata.uid),
+          now?.metadata.uid !== before?.metadata.uid && before && this.#deletedUids.add(before.metadata.uid),
       },
     );
   }
 
-  /** Prints how it ended, and gives the exit code. */
-  async until(goal: Goal, timeoutMs: number, awaited: Awaited): Promise<number> {
-    const { is, message, bundle } = await awaitResult(this.#hub, this.#follower, timeoutMs, () =>
-      this.#look(goal, awaited),
+  /** Waits for the condition, prints the outcome, and returns the exit code. */
+  async until(condition: WaitCondition, timeoutMs: number, change: BundleChange): Promise<number> {
+    const { is, message, bundle } = await awaitResult(this.#hub, this.#informers, timeoutMs, () =>
+      this.#check(condition, change),
     );
     const { failures, unhealthy, leftovers, warnings = [] } = bundle?.status ?? {};
     for (const text of warnings) warn(text);
@@ -101,28 +96,31 @@ class BundleWait {
     const summary = isListed
       ? `revision ${bundle?.status?.revision} failed on ${failed} of ${selected} clusters`
       : message;
-    complain(`${this.#key.bundle}: ${summary}${bundle ? `\nsee ${commandFor('status', this.#key)}` : ''}`);
+    printError(`${this.#key.bundle}: ${summary}${bundle ? `\nsee ${commandFor('status', this.#key)}` : ''}`);
     return 1;
   }
 
-  async #look(goal: Goal, awaited: Awaited): Promise<PollResult<Ending>> {
-    const { uid, generation = 0 } = awaited.written ?? awaited.before?.metadata ?? {};
-    const bundle = this.#mirror.values().find(({ metadata }) => metadata.uid === uid);
-    if (this.#gone.has(uid) || bundle?.metadata.deletionTimestamp)
+  async #check(condition: WaitCondition, change: BundleChange): Promise<PollResult<WaitOutcome>> {
+    const { uid, generation = 0 } = change.written ?? change.before?.metadata ?? {};
+    const bundle = this.#informer.values().find(({ metadata }) => metadata.uid === uid);
+    if (this.#deletedUids.has(uid) || bundle?.metadata.deletionTimestamp)
       return { result: { is: 'failed', message: 'it has been deleted' } };
     const unseen = { awaited: 'kubeferry to see the change' };
     if (!bundle || (bundle.metadata.generation ?? 0) < generation) return unseen;
-    if (bundle.metadata.generation !== generation && contentOf(bundle.spec) !== contentOf(awaited.spec)) {
+    if (bundle.metadata.generation !== generation && contentOf(bundle.spec) !== contentOf(change.spec)) {
       return { result: { is: 'failed', message: 'a later push or rollback has replaced this one' } };
     }
     if (!isObserved(bundle)) return unseen;
-    const judgement = judge(bundle, goal);
-    if (judgement.is === 'awaited') return { awaited: judgement.message, gauge: gaugeOf(bundle, goal) };
-    return (await this.#isFresh(bundle, awaited)) ? { result: { ...judgement, bundle } } : unseen;
+    const progress = evaluateWait(bundle, condition);
+    if (progress.is === 'awaited') return { awaited: progress.message, bar: progressBar(bundle, condition) };
+    return (await this.#isFresh(bundle, change)) ? { result: { ...progress, bundle } } : unseen;
   }
 
-  /** With no new generation, a status from before an annotation, a source or an input changed would look current. */
-  async #isFresh({ metadata, status }: Bundle, { before, written, hasUploaded }: Awaited): Promise<boolean> {
+  /**
+   * Whether the status reflects the change. A change to an annotation, a source or an input makes no new generation,
+   * so `observedGeneration` alone would accept the status from before it.
+   */
+  async #isFresh({ metadata, status }: Bundle, { before, written, hasUploaded }: BundleChange): Promise<boolean> {
     if (!before || metadata.generation !== before.metadata.generation) return true;
     if (written && status?.observed === before.status?.observed) return false;
     const mayHaveChanged = ({ name }: SourceRead): boolean => hasUploaded || !name?.startsWith(SOURCE_PREFIX);
@@ -133,18 +131,28 @@ class BundleWait {
   }
 }
 
-/** Carries out a change, and with `--wait` waits for it. Gives the exit code. */
+/** Runs `change` and prints its warnings. With `--wait`, then waits for the result. Returns the exit code. */
 export async function withWait(
   hub: KubeClient,
   key: BundleKey,
-  { wait: goal, timeout }: WaitOptions,
-  change: () => Promise<Awaited>,
+  { wait: condition, timeout }: WaitOptions,
+  change: () => Promise<BundleChange>,
 ): Promise<number> {
-  if (goal) {
+  const changeAndWarn = async (): Promise<BundleChange> => {
+    const changed = await change();
+    changed.warnings.forEach(warn);
+    return changed;
+  };
+  if (condition) {
     const waiting = new BundleWait(hub, key);
-    return waiting.until(goal, timeout, await change());
+    return waiting.until(condition, timeout, await changeAndWarn());
   }
-  const [, cause] = await Promise.all([change(), silence(hub)]);
+  const [, cause] = await Promise.all([changeAndWarn(), readWatcherWarning(hub)]);
   if (cause) warn(`this may not take effect yet, as ${cause}`);
   return 0;
+}
+
+/** The stage that `--wait stage=NAME` names. */
+export function awaitedStageOf({ wait }: WaitOptions): string | undefined {
+  return wait?.until === 'stage' ? wait.stage : undefined;
 }

@@ -1,13 +1,15 @@
+/** `1 cluster`, `2 clusters`. */
 export function pluralize(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** `a, b, c and 4 more`. */
+/** Joins names, and shortens a long list: `a, b, c, d and 4 more`. */
 export function listSome(names: readonly string[], shown = 4): string {
   const more = names.length - shown;
   return more > 1 ? `${names.slice(0, shown).join(', ')} and ${more} more` : names.join(', ');
 }
 
+/** A duration in one unit, as kubectl shows an age: `1.5s`, `90s`, `5m`, `3h`, `2d`. */
 export function formatDuration(ms: number): string {
   const seconds = Math.max(0, ms) / 1000;
   if (seconds < 10) return `${seconds.toFixed(1)}s`;

@@ -1,41 +1,42 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { HubOptions } from '../../cli/input/hub.ts';
-import { ADMIN_NAMESPACE, type BundleKey, LABEL } from '../api/names.ts';
+import { type BundleKey, LABEL } from '../api/names.ts';
 import { bundleAt, DELIVERIES, hasCanonicalName, keyOfBundle, TARGET_CLUSTERS } from '../api/resources.ts';
 import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../api/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, ignoring } from '../kube/errors.ts';
 import type { Metadata } from '../kube/objects.ts';
+import { NoSuchBundle } from './errors.ts';
 
 const CONFLICT_TRIES = 20;
-const SEEN_WITHIN_MS = 5000;
+const OBSERVED_WITHIN_MS = 5000;
 
-export interface BundleOptions extends HubOptions {
-  readonly name: string;
-}
-
-/** A merge patch, in which null removes a field. */
+/** A JSON merge patch for a Bundle, in which null removes a field. */
 export interface BundlePatch {
   readonly metadata?: { readonly annotations: Readonly<Record<string, string | null>> };
   readonly spec?: { readonly [Field in keyof BundleSpec]?: BundleSpec[Field] | null };
 }
 
-export interface Edit {
-  readonly before: Bundle | undefined;
-  /** As it is after the write. Undefined if there was nothing to write. */
+/** The outcome of `editBundle`. */
+export interface BundleEdit {
+  readonly before: Bundle;
+  /** The Bundle's metadata after the write. Undefined if there was nothing to write. */
   readonly written?: Metadata;
 }
 
-export function keyFor({ namespace, name }: BundleOptions): BundleKey {
-  return { namespace, bundle: name };
+/** What an operation did to a Bundle. A caller that waits uses it to tell which status reflects the change. */
+export interface BundleChange extends Pick<BundleEdit, 'written'> {
+  /** Undefined if the operation created the Bundle. */
+  readonly before: Bundle | undefined;
+  /** The spec after the change. */
+  readonly spec: BundleSpec;
+  /** Source Secrets were created, which can change the revision without changing the spec. */
+  readonly hasUploaded?: boolean;
+  readonly warnings: readonly string[];
 }
 
-export class NoSuchBundle extends Error {
-  override readonly name = 'NoSuchBundle';
-
-  constructor({ namespace, bundle }: BundleKey) {
-    super(`there is no Bundle ${bundle} in the namespace ${namespace}; kubeferry status lists them`);
-  }
+export interface ChangeRequest {
+  /** A rollout stage that the caller will wait for. If the Bundle has no such stage, nothing is written. */
+  readonly awaitedStage?: string;
 }
 
 export async function readBundle(hub: KubeClient, key: BundleKey): Promise<Bundle> {
@@ -44,9 +45,12 @@ export async function readBundle(hub: KubeClient, key: BundleKey): Promise<Bundl
   return bundle;
 }
 
-/** For a command that goes by the status, which lags a push by a moment. Undefined if it does not catch up. */
-export async function onceSeen(hub: KubeClient, bundle: Bundle): Promise<Bundle | undefined> {
-  const deadline = Date.now() + SEEN_WITHIN_MS;
+/**
+ * Polls a Bundle until its status is about its current generation, since status lags a push by a moment. Returns
+ * undefined if the status does not catch up in time.
+ */
+export async function waitUntilObserved(hub: KubeClient, bundle: Bundle): Promise<Bundle | undefined> {
+  const deadline = Date.now() + OBSERVED_WITHIN_MS;
   let latest = bundle;
   while (latest.status?.observedGeneration !== latest.metadata.generation) {
     if (Date.now() > deadline) return undefined;
@@ -56,7 +60,7 @@ export async function onceSeen(hub: KubeClient, bundle: Bundle): Promise<Bundle 
   return latest;
 }
 
-/** Undefined for a tenant, who may not list clusters. */
+/** Lists the TargetClusters. Returns undefined for a tenant, who may not list them. */
 export function readFleet(hub: KubeClient): Promise<TargetCluster[] | undefined> {
   return hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoring(403));
 }
@@ -66,8 +70,8 @@ export async function readDeliveries(hub: KubeClient, { namespace, bundle }: Bun
   return listed.filter(hasCanonicalName);
 }
 
-/** Runs a read and its guarded write again when someone else, such as a status update, wrote in between. */
-export async function retryingConflicts<T>(attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
+/** Repeats a read and its conditional write after a 409, which a concurrent status update is enough to cause. */
+export async function retryOnConflict<T>(attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
       return await attempt(tries > 1);
@@ -78,13 +82,13 @@ export async function retryingConflicts<T>(attempt: (isRetry: boolean) => Promis
   }
 }
 
-/** Patches a Bundle as it was read. `change` gives undefined when there is nothing to write. */
+/** Reads a Bundle and patches it at that resourceVersion. `change` returns undefined if there is nothing to write. */
 export function editBundle(
   hub: KubeClient,
   key: BundleKey,
   change: (bundle: Bundle) => BundlePatch | undefined,
-): Promise<Edit & { readonly before: Bundle }> {
-  return retryingConflicts(async () => {
+): Promise<BundleEdit> {
+  return retryOnConflict(async () => {
     const before = await readBundle(hub, key);
     const patch = change(before);
     const answer =
@@ -93,23 +97,19 @@ export function editBundle(
   });
 }
 
-/** Targets compare these as text, so a clock that is behind the last one's must still give a later time. */
+/**
+ * Returns the current time, or a time just after `last` if this machine's clock is behind. A force annotation takes
+ * effect only if it sorts after the previous one.
+ */
 export function timeAfter(last: string | undefined, now = Date.now()): string {
   return new Date(Math.max(now, (Date.parse(last ?? '') || 0) + 1)).toISOString();
 }
 
-/** A command to suggest, for the Bundle's own namespace. */
-export function commandFor(verb: string, { namespace, bundle }: BundleKey, flags = ''): string {
-  return ['kubeferry', verb, bundle, namespace === ADMIN_NAMESPACE ? '' : `-n ${namespace}`, flags]
-    .filter(Boolean)
-    .join(' ');
-}
-
-/** Replaces the Bundle at the resourceVersion that it carries, or with none, creates it. */
+/** Updates the Bundle at its resourceVersion, or creates the Bundle if it has none. */
 export async function writeBundle(hub: KubeClient, bundle: Bundle, dryRun = false): Promise<Metadata> {
   const at = bundleAt(keyOfBundle(bundle));
   const options = { dryRun, metadataOnly: true };
-  // A POST would be held for two seconds while the CRD is new.
+  // Create by server-side apply: the API server delays a POST by two seconds while the CRD is new.
   const answer = bundle.metadata.resourceVersion
     ? hub.update(at, bundle, options)
     : hub.apply(at, bundle, undefined, options);

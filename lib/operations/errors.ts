@@ -1,7 +1,14 @@
-/** The command line itself is wrong, which exits with 2. */
+import type { BundleKey } from '../api/names.ts';
+
+/** The request itself is wrong, so repeating it cannot help. The command line exits with 2. */
 export class UsageError extends Error {
   override readonly name = 'UsageError';
 }
 
-/** To kubectl and Helm, `-n` is where the objects go. */
-export const NAMESPACE_HINT = "-n is the Bundle's namespace on the hub, and --target-namespace that of its objects";
+export class NoSuchBundle extends Error {
+  override readonly name = 'NoSuchBundle';
+
+  constructor({ namespace, bundle }: BundleKey) {
+    super(`there is no Bundle ${bundle} in the namespace ${namespace}; kubeferry status lists them`);
+  }
+}

@@ -1,19 +1,33 @@
-import { Document, Scalar, visit } from 'yaml';
+import { DEFAULT_SCALAR_STYLE_RULES, DUMP_SCHEMA, dump, intCoreTag, SCALAR_STYLE, type ScalarStyleRule } from 'js-yaml';
 import { UNSAFE } from '../base/control-characters.ts';
 import { resolvePlain } from './scalars.ts';
 
-/** kubectl would read it as another type, or it has control characters, which only quotes can escape. */
+const INTEGER = DUMP_SCHEMA.tags.find(({ tagName }) => tagName === intCoreTag.tagName) as typeof intCoreTag;
+/** Our parser returns an integer beyond 2^53 as a bigint, which js-yaml's own schema refuses to print. */
+const SCHEMA = DUMP_SCHEMA.withTags({
+  ...INTEGER,
+  identify: (value) => typeof value === 'bigint' || INTEGER.identify(value),
+});
+
+/** kubectl would read the text as another type, or it has control characters, which only double quotes can escape. */
 function needsQuotes(text: string): boolean {
   return resolvePlain(text) !== text || text.replaceAll('\n', '').search(UNSAFE) >= 0;
 }
 
-/** YAML 1.1 with sorted keys, as kubectl writes it. */
+const quoteForKubectl: ScalarStyleRule = (layout) => {
+  const { tag, value } = layout.node;
+  if (tag.endsWith(':str') && needsQuotes(value)) layout.style = SCALAR_STYLE.DOUBLE_QUOTED;
+};
+
+/** Prints YAML with sorted keys and unindented lists, as kubectl does. */
 export function toYaml(data: unknown): string {
-  const document = new Document(data, { version: '1.1', aliasDuplicateObjects: false, sortMapEntries: true });
-  visit(document, {
-    Scalar(_, node) {
-      if (typeof node.value === 'string' && needsQuotes(node.value)) node.type = Scalar.QUOTE_DOUBLE;
-    },
+  return dump(data, {
+    schema: SCHEMA,
+    sortKeys: true,
+    noRefs: true,
+    seqNoIndent: true,
+    lineWidth: -1,
+    quoteStyle: 'double',
+    scalarStyleRules: [quoteForKubectl, ...Object.values(DEFAULT_SCALAR_STYLE_RULES)],
   });
-  return document.toString({ lineWidth: 0, indentSeq: false });
 }

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { install, installedObjects } from '../../lib/operations/install/install.ts';
+import { install } from '../../lib/operations/install/install.ts';
+import { installedObjects } from '../../lib/operations/install/objects.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap, crd, deployment, namespace, object, secret, targetCluster } from '../support/objects.ts';

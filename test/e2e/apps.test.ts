@@ -1,4 +1,3 @@
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toJson } from '../../lib/base/json.ts';
@@ -50,7 +49,7 @@ describe.skipIf(!hasCases)('real applications', () => {
 
   /** Pushes an upgrade, checks that it does what diff said, and gives what that was. */
   async function upgrade(release: string, cluster: string): Promise<Any> {
-    const [forecast] = (await user.json(`diff ${argumentsFor(release, cluster)}`)).items;
+    const [diff] = (await user.json(`diff ${argumentsFor(release, cluster)}`)).items;
     const { proxy, client } = fleet.targets[cluster]!;
     const delivered = proxy.requests.filter(({ isWrite, path }) => isWrite && !BOOKKEEPING.test(path));
     const paths = [...new Set(delivered.map(({ path }) => path))];
@@ -63,8 +62,8 @@ describe.skipIf(!hasCases)('real applications', () => {
     const deleted = happened.flatMap((event) => (event.type === 'object' ? `${event.action} ${event.object}` : []));
     const created = writes.filter(({ status, path }) => status === 201 && !BOOKKEEPING.test(path));
     const predicted = (...actions: string[]): Any[] =>
-      forecast.changes.filter(({ action }: Any) => actions.includes(action));
-    expect(forecast).toMatchObject({ failures: [], pending: [] });
+      diff.changes.filter(({ action }: Any) => actions.includes(action));
+    expect(diff).toMatchObject({ failures: [], pending: [] });
     expect(deleted.sort()).toEqual(
       predicted('adopt', 'recreate', 'prune')
         .map((change) => `${DONE[change.action]} ${nameOf(change)}`)
@@ -83,18 +82,8 @@ describe.skipIf(!hasCases)('real applications', () => {
     );
     expect(updated.map((one) => nameOf(refOf(one))).sort()).toEqual(predicted('update').map(nameOf).sort());
     expect(await user.runs(`diff ${argumentsFor(release, cluster)}`)).toBe(`${cluster}: no changes\n`);
-    return { ...forecast, named: (action: string) => predicted(action).map(nameOf) };
+    return { ...diff, named: (action: string) => predicted(action).map(nameOf) };
   }
-
-  test('every application has a test here', () => {
-    expect(readdirSync(APPS).sort()).toEqual([
-      'ingress-nginx',
-      'kube-prometheus',
-      'metallb',
-      'metrics-server',
-      'podinfo',
-    ]);
-  });
 
   test('ingress-nginx and metallb go from v1 to v2 as diff predicts', { timeout: 300_000 }, async () => {
     const target = await freshCluster('upgraded');

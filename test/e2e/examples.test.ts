@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { standInForNodes } from '../../cli/demo/deployment-status.ts';
+import { simulateDeploymentStatus } from '../../cli/demo/deployment-status.ts';
 import { parseYaml } from '../../lib/manifests/read.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { binding, configMap, crd, deployment, namespace, object, targetCluster } from '../support/objects.ts';
@@ -31,7 +31,7 @@ beforeAll(async () => {
     ['prod', 'us'],
   ] as const) {
     await fleet.hub.patch(targetCluster(env), { metadata: { labels: { env, region } } });
-    standInForNodes(fleet.targets[env]!.client, stopping.signal);
+    simulateDeploymentStatus(fleet.targets[env]!.client, stopping.signal);
   }
 });
 afterAll(() => stopping.abort());

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { standInForNodes } from '../../cli/demo/deployment-status.ts';
+import { simulateDeploymentStatus } from '../../cli/demo/deployment-status.ts';
 import { type Any, until } from '../support/cluster.ts';
 import {
   annotated,
@@ -240,7 +240,7 @@ describe('steering', () => {
   test('a suspended cluster is left alone until it is resumed, and status --watch follows', async () => {
     const ns = await fleet.scratch();
     const stopping = new AbortController();
-    standInForNodes(fleet.target.client, stopping.signal);
+    simulateDeploymentStatus(fleet.target.client, stopping.signal);
     await user
       .runs(`push ${ns} -f - --cluster a --wait ready`, [valued(ns, '1'), deployment(ns, 'web')])
       .finally(() => stopping.abort());

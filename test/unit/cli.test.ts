@@ -1,16 +1,18 @@
 import * as fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { parseName, parseSelector, parseTimeout } from '../../cli/args/parsers.ts';
-import { Live } from '../../cli/output/live-text.ts';
-import { detail, overview, rowsOf } from '../../cli/output/status-view.ts';
-import { harmless, plain, wrap } from '../../cli/output/terminal.ts';
+import { LiveText } from '../../cli/output/live-text.ts';
+import { detail, overview } from '../../cli/output/status-view.ts';
+import { escapeControls, plain, table, truncate, wrap } from '../../cli/output/terminal.ts';
+import { loadUnicodeWidths } from '../../cli/output/text-width.ts';
 import { shortName } from '../../lib/api/fields.ts';
 import { deliveryName } from '../../lib/api/names.ts';
 import { parseYaml, readInline } from '../../lib/manifests/read.ts';
 import { timeAfter } from '../../lib/operations/bundles.ts';
 import { parseBundleFile } from '../../lib/operations/push/bundle-file.ts';
 import { splitIntoSecrets } from '../../lib/operations/push/uploads.ts';
-import { silenceOf } from '../../lib/operations/status/watcher-health.ts';
+import { summarizeBundles } from '../../lib/operations/status/summary.ts';
+import { watcherWarning } from '../../lib/operations/status/watcher-health.ts';
 import { deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { toYaml } from '../../lib/yaml/print.ts';
 import type { Any } from '../support/cluster.ts';
@@ -75,9 +77,27 @@ describe('flags', () => {
 });
 
 describe('text', () => {
+  beforeAll(loadUnicodeWidths);
+
+  test.each([
+    ['abcdef', 6, 'abcdef'],
+    ['abcdef', 5, 'abcd…'],
+    ['日本語', 6, '日本語'],
+    ['日本語', 4, '日…'],
+    ['e\u0301e\u0301e\u0301', 2, 'e\u0301…'],
+    [['a日', 'bc'], 3, 'a…'],
+  ])('%j cut to %i columns is %s', (line, width, expected) => {
+    expect(plain(truncate(line, width))).toBe(expected);
+  });
+
+  test('tables and wrapping count a wide character as two columns', () => {
+    expect(table(['A', 'B'], [['日本', 'x']]).map(plain)).toEqual(['A     B', '日本  x']);
+    expect(wrap('日本 日本', 0, 0, 8).map(plain)).toEqual(['日本', '日本']);
+  });
+
   test('no text can move the cursor or start a line', () => {
     return fc.assert(
-      fc.property(anyText, (text) => !/[\p{Cc}\p{Bidi_Control}]/u.test(harmless(text).replaceAll('\t', ''))),
+      fc.property(anyText, (text) => !/[\p{Cc}\p{Bidi_Control}]/u.test(escapeControls(text).replaceAll('\t', ''))),
       SEEDED,
     );
   });
@@ -98,12 +118,12 @@ describe('text', () => {
     vi.stubEnv('TERM', 'xterm');
     const terminal = { isTTY: true, columns: 10, rows: 24, write: (text: string) => written.push(text) };
     const stdout = vi.spyOn(process, 'stdout', 'get').mockReturnValue(terminal as Any);
-    const live = new Live();
+    const live = new LiveText();
     live.show(['日本語日本語日本語']);
     live.clear();
     stdout.mockRestore();
     vi.unstubAllEnvs();
-    expect(written).toEqual(['\u001b[?7l日本語日本語日本語\n\u001b[?7h', '\u001b[1F\u001b[J']);
+    expect(written).toEqual(['\u001b[?7l日本語日…\n\u001b[?7h', '\u001b[1F\u001b[J']);
   });
 
   test('YAML output reads back as the same values', () => {
@@ -177,7 +197,7 @@ test.each([
     metadata: { name: `kubeferry-watch-${shard}`, annotations: { 'kubeferry.dev/shards': String(shards) } },
     spec: { renewTime: new Date(now - age! * 1000).toISOString() },
   }));
-  expect(silenceOf(leases, now)).toEqual(expected && expect.stringMatching(expected));
+  expect(watcherWarning(leases, now)).toEqual(expected && expect.stringMatching(expected));
 });
 
 describe('status', () => {
@@ -185,9 +205,9 @@ describe('status', () => {
   const FAILED = { status: 'False', reason: 'ManifestsFailed', message: 'refused' };
 
   function observed(name: string, spec: Any, applied: Any, generation = 1): Any {
-    const conditions = Object.entries(deriveConditions(applied)).map(([type, verdict]) => ({
+    const conditions = Object.entries(deriveConditions(applied)).map(([type, diagnosis]) => ({
       type,
-      ...verdict,
+      ...diagnosis,
       observedGeneration: 1,
     }));
     return {
@@ -205,7 +225,7 @@ describe('status', () => {
       delivery('api', cluster, APPLIED),
       delivery('web', cluster, index % 40 === 39 ? FAILED : APPLIED),
     ]);
-    const rows = rowsOf([observed('api', {}, APPLIED), observed('web', {}, FAILED)], deliveries);
+    const rows = summarizeBundles([observed('api', {}, APPLIED), observed('web', {}, FAILED)], deliveries);
     const lines = overview(rows, undefined, 'kubeferry', 80).map(plain);
     expect(lines.slice(0, 4)).toEqual([
       'BUNDLE  REV  STATE   READY    production-119  production-159  production-199',
@@ -221,7 +241,7 @@ describe('status', () => {
     const bundle = observed('web', {}, unknown('NoClusters', cause));
     bundle.status.warnings = [cause, 'overrides[0] matches no manifest'];
     expect(
-      detail(rowsOf([bundle], [])[0]!)
+      detail(summarizeBundles([bundle], [])[0]!)
         .map(plain)
         .slice(1),
     ).toEqual([`  ${cause}`, '', 'Warnings:', '  overrides[0] matches no manifest']);
@@ -238,6 +258,6 @@ describe('status', () => {
     ],
     ['a sum that lags its Delivery', observed('web', {}, APPLIED), delivery('web', 'a', FAILED), 'Failed', 'Failed'],
   ])('%s is not shown as current', (_, bundle, one, state, cell) => {
-    expect(rowsOf([bundle], [one])).toMatchObject([{ state, clusters: [{ state: cell }] }]);
+    expect(summarizeBundles([bundle], [one])).toMatchObject([{ state, clusters: [{ state: cell }] }]);
   });
 });

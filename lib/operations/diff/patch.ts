@@ -2,43 +2,48 @@ import { structuredPatch } from 'diff';
 import { LABEL, OWNER_ANNOTATION } from '../../api/names.ts';
 import { isRecord } from '../../base/json.ts';
 import { ourFields, union } from '../../kube/managed-fields.ts';
-import type { FieldSet, KubeObject } from '../../kube/objects.ts';
+import { type FieldSet, type KubeObject, LAST_APPLIED } from '../../kube/objects.ts';
 import { toYaml } from '../../yaml/print.ts';
 
 const CONTEXT_LINES = 3;
 /** The search for the shortest diff is quadratic in its length. */
 const LONGEST_EDIT = 4000;
-const NOISE = [LABEL.cluster, OWNER_ANNOTATION, 'kubectl.kubernetes.io/last-applied-configuration'];
+const NOISE = [LABEL.cluster, OWNER_ANNOTATION, LAST_APPLIED];
 
-function withoutMarks(map: Record<string, string> = {}): Record<string, string> | undefined {
+function withoutOwnKeys(map: Record<string, string> = {}): Record<string, string> | undefined {
   const kept = Object.entries(map).filter(([key]) => !NOISE.includes(key));
   return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
-/** Without what the server and kubeferry write for themselves, which also differs from cluster to cluster. */
+/** Removes the fields that the API server and kubeferry write for themselves, which differ between clusters. */
 export function withoutNoise({ status, ...object }: KubeObject): KubeObject {
   const { uid, resourceVersion, generation, creationTimestamp, managedFields, ...metadata } = object.metadata;
   return {
     ...object,
-    metadata: { ...metadata, labels: withoutMarks(metadata.labels), annotations: withoutMarks(metadata.annotations) },
+    metadata: {
+      ...metadata,
+      labels: withoutOwnKeys(metadata.labels),
+      annotations: withoutOwnKeys(metadata.annotations),
+    },
   };
 }
 
-function within(value: unknown, set: FieldSet): unknown {
+/** The part of a value that a managedFields set covers. */
+function pickFields(value: unknown, set: FieldSet): unknown {
   if (Object.keys(set).length === 0) return value;
   if (Array.isArray(value)) {
     const ofItems = Object.values(set).reduce(union, {});
-    return value.map((item) => within(item, ofItems));
+    return value.map((item) => pickFields(item, ofItems));
   }
   if (!isRecord(value)) return value;
   const owned = Object.entries(value).filter(([key]) => set[`f:${key}`]);
-  return Object.fromEntries(owned.map(([key, child]) => [key, within(child, set[`f:${key}`] ?? {})]));
+  return Object.fromEntries(owned.map(([key, child]) => [key, pickFields(child, set[`f:${key}`] ?? {})]));
 }
 
-/** A live object without the server's defaults, to be compared with a manifest. */
+/** Reduces a live object to the fields that kubeferry manages, so that it can be compared with a manifest. */
 export function asApplied(live: KubeObject): KubeObject {
   const { apiVersion, kind, metadata } = live;
-  const owned = within(live, ourFields(metadata)) as Partial<KubeObject>;
+  const owned = pickFields(live, ourFields(metadata)) as Partial<KubeObject>;
   return {
     ...owned,
     apiVersion,
@@ -47,7 +52,7 @@ export function asApplied(live: KubeObject): KubeObject {
   };
 }
 
-function linesOf(text: string, sign: string): string[] {
+function signedLines(text: string, sign: string): string[] {
   return text
     .split('\n')
     .slice(0, -1)
@@ -55,7 +60,7 @@ function linesOf(text: string, sign: string): string[] {
 }
 
 function wholeHunk(before: string, after: string): string[] {
-  const [removed, added] = [linesOf(before, '-'), linesOf(after, '+')];
+  const [removed, added] = [signedLines(before, '-'), signedLines(after, '+')];
   return [`@@ -${Math.min(1, removed.length)},${removed.length} +1,${added.length} @@`, ...removed, ...added];
 }
 

@@ -1,94 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { crds } from '../../api/crds.ts';
-import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP } from '../../api/names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../api/resources.ts';
+import { ADMIN_NAMESPACE, GROUP } from '../../api/names.ts';
+import { TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoring } from '../../kube/errors.ts';
-import type { KubeObject } from '../../kube/objects.ts';
-import type { Location } from '../../kube/paths.ts';
-
-const RBAC = 'rbac.authorization.k8s.io';
-const READ = ['get', 'list', 'watch'];
-const RESOURCES = [BUNDLES, DELIVERIES, TARGET_CLUSTERS];
-
-interface Rule {
-  readonly apiGroups: readonly string[];
-  readonly resources: readonly string[];
-  readonly verbs: readonly string[];
-  readonly resourceNames?: readonly string[];
-}
-
-const FUNCTION_RULES: readonly Rule[] = [
-  { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch'] },
-  { apiGroups: [GROUP], resources: ['deliveries'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: [GROUP], resources: ['targetclusters'], verbs: READ },
-  { apiGroups: [GROUP], resources: RESOURCES.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
-  { apiGroups: [''], resources: ['secrets'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: [''], resources: ['configmaps'], verbs: READ },
-  { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
-  { apiGroups: [''], resources: ['events'], verbs: ['create'] },
-  {
-    apiGroups: ['apiextensions.k8s.io'],
-    resources: ['customresourcedefinitions'],
-    resourceNames: RESOURCES.map(({ plural }) => `${plural}.${GROUP}`),
-    verbs: ['get'],
-  },
-];
-
-/** For a RoleBinding in a tenant's namespace. It gives no right to write a Delivery. */
-const TENANT_RULES: readonly Rule[] = [
-  { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: [GROUP], resources: ['deliveries'], verbs: READ },
-  { apiGroups: [''], resources: ['secrets', 'configmaps'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: [''], resources: ['events'], verbs: READ },
-];
-
-function role(name: string, content: object, namespace?: string): KubeObject {
-  return {
-    apiVersion: `${RBAC}/v1`,
-    kind: namespace ? 'Role' : 'ClusterRole',
-    metadata: { name, namespace },
-    ...content,
-  };
-}
-
-/** Gives the functions a role. */
-export function bindingTo({ kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>, name = metadata.name): KubeObject {
-  return {
-    apiVersion: `${RBAC}/v1`,
-    kind: `${kind}Binding`,
-    metadata: { name, namespace: metadata.namespace },
-    roleRef: { apiGroup: RBAC, kind, name: metadata.name },
-    subjects: [{ apiGroup: RBAC, kind: 'Group', name: FUNCTIONS_GROUP }],
-  };
-}
-
-/** All that `install` puts on the hub, in order. */
-export function installedObjects(): KubeObject[] {
-  const leases = [{ apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update'] }];
-  const roles = [
-    role('kubeferry:functions', { rules: FUNCTION_RULES }),
-    role('kubeferry:hub-objects', {
-      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { 'kubeferry.dev/hub-objects': 'true' } }] },
-    }),
-    role('kubeferry:heartbeat', { rules: leases }, ADMIN_NAMESPACE),
-  ];
-  return [
-    ...crds(),
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ADMIN_NAMESPACE } },
-    role('kubeferry:tenant', { rules: TENANT_RULES }),
-    ...roles,
-    ...roles.map((one) => bindingTo(one)),
-  ];
-}
-
-/** For kinds whose plural is their name and an s, as all of the above are. */
-export function locate({ apiVersion, kind, metadata }: KubeObject): Location {
-  return { apiVersion, plural: `${kind.toLowerCase()}s`, namespace: metadata.namespace, name: metadata.name };
-}
+import { NAMESPACES } from '../../kube/paths.ts';
+import { installedObjects, locate, RESOURCES } from './objects.ts';
 
 /** Installs or upgrades, and returns once the API serves our kinds. */
 export async function install(hub: KubeClient): Promise<void> {
+  const namespace = await hub.get({ ...NAMESPACES, name: ADMIN_NAMESPACE }, { metadataOnly: true });
+  if (namespace?.metadata.deletionTimestamp) {
+    throw new Error(`the namespace ${ADMIN_NAMESPACE} is being deleted: install again once it has gone`);
+  }
   for (const object of installedObjects()) await hub.apply(locate(object), object, {}, { metadataOnly: true });
   for (const resource of RESOURCES) {
     const isServed = async (): Promise<boolean> =>

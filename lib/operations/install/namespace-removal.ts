@@ -12,20 +12,20 @@ const AT_ONCE = 8;
 const API_SERVICES = { apiVersion: 'apiregistration.k8s.io/v1', plural: 'apiservices' };
 const NAMESPACE: Location = { ...NAMESPACES, name: ADMIN_NAMESPACE };
 /** What Kubernetes puts in every namespace. */
-const FURNITURE = ['ServiceAccount/default', 'ConfigMap/kube-root-ca.crt'];
+const DEFAULT_OBJECTS = ['ServiceAccount/default', 'ConfigMap/kube-root-ca.crt'];
 
-interface Held {
+interface NamespacedObject {
   readonly kind: string;
   readonly at: Location;
   readonly metadata: Metadata;
 }
 
-/** Throws if some kind cannot be listed. */
-async function contentsOf(hub: KubeClient): Promise<Held[]> {
-  const [catalog, services] = await Promise.all([new Discovery(hub).mapperFor([]), hub.list(API_SERVICES)]);
-  const down = services.find((service) => catalog.isStale(`${valueAt(service, '/spec/group') ?? ''}/any`));
+/** Lists every object in the admin namespace. Throws if some kind cannot be listed. */
+async function listContents(hub: KubeClient): Promise<NamespacedObject[]> {
+  const [mapper, services] = await Promise.all([new Discovery(hub).mapperFor([]), hub.list(API_SERVICES)]);
+  const down = services.find((service) => mapper.isStale(`${valueAt(service, '/spec/group') ?? ''}/any`));
   if (down) throw new Error(`the API ${down.metadata.name} is not answering`);
-  const kinds = catalog.kinds().filter(({ namespaced, listable }) => namespaced && listable);
+  const kinds = mapper.kinds().filter(({ namespaced, listable }) => namespaced && listable);
   const lists = await pMap(
     kinds,
     async ({ apiVersion, plural, kind }) => {
@@ -39,33 +39,36 @@ async function contentsOf(hub: KubeClient): Promise<Held[]> {
   return lists.flat();
 }
 
-function isFurniture({ kind, metadata }: Held): boolean {
-  return kind === 'Event' || FURNITURE.includes(`${kind}/${metadata.name}`);
+function isDefaultObject({ kind, metadata }: NamespacedObject): boolean {
+  return kind === 'Event' || DEFAULT_OBJECTS.includes(`${kind}/${metadata.name}`);
 }
 
-/** Does the namespace controller's part, since a hub may be a bare API server, where the namespace would never go. */
-async function finish(hub: KubeClient, terminating: KubeObject): Promise<void> {
-  const remove = ({ at }: Held): Promise<KubeObject | undefined> => hub.delete(at, {});
-  const remains = await pMap(await contentsOf(hub), remove, { concurrency: AT_ONCE });
+/**
+ * Empties and finalizes the terminating namespace, as the namespace controller does. A hub may be a bare API server
+ * with no controllers, where the namespace would otherwise stay Terminating.
+ */
+async function finalizeNamespace(hub: KubeClient, terminating: KubeObject): Promise<void> {
+  const remove = ({ at }: NamespacedObject): Promise<KubeObject | undefined> => hub.delete(at, {});
+  const remains = await pMap(await listContents(hub), remove, { concurrency: AT_ONCE });
   if (remains.some((object) => object?.metadata.finalizers?.length)) return;
   const metadata = { name: ADMIN_NAMESPACE, uid: terminating.metadata.uid };
   const body = { apiVersion: 'v1', kind: 'Namespace', metadata, spec: { finalizers: [] } };
   await hub.request('PUT', pathOf({ ...NAMESPACE, subresource: 'finalize' }), { body }).catch(ignoring(404, 409));
 }
 
-/** Deletes the admin namespace if nothing in it or on it is anyone else's. Otherwise says why it stays. */
+/** Deletes the admin namespace, unless someone else has put objects in it or metadata on it. Returns why it stays. */
 export async function removeNamespace(hub: KubeClient): Promise<string | undefined> {
   const namespace = await hub.get(NAMESPACE);
   if (!namespace) return undefined;
   const { labels = {}, annotations, ownerReferences, finalizers } = namespace.metadata;
   const isBare = Object.keys(labels).every((label) => label === 'kubernetes.io/metadata.name');
   if (!isBare || annotations || ownerReferences || finalizers) return 'someone else has labelled or annotated it';
-  const contents = await contentsOf(hub).catch((error: Error) => error);
+  const contents = await listContents(hub).catch((error: Error) => error);
   if (contents instanceof Error) return `what it holds is not known: ${contents.message}`;
-  const others = contents.filter((held) => !isFurniture(held));
+  const others = contents.filter((object) => !isDefaultObject(object));
   if (others.length > 0)
     return `it holds ${listSome(others.map(({ kind, metadata }) => nameOf({ kind, name: metadata.name })))}`;
   if (!namespace.metadata.deletionTimestamp) await hub.delete(NAMESPACE, namespace.metadata);
-  await finish(hub, namespace);
+  await finalizeNamespace(hub, namespace);
   return undefined;
 }

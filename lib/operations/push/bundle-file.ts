@@ -1,23 +1,17 @@
-import { buffer } from 'node:stream/consumers';
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { readBytes } from '../../../cli/input/files.ts';
 import { bundleSpec } from '../../api/bundle-spec.ts';
 import { API_VERSION, type BundleKey, CONTROL_ANNOTATIONS } from '../../api/names.ts';
 import type { BundleSpec } from '../../api/types.ts';
 import { isRecord } from '../../base/json.ts';
 import { compile } from '../../cel/expression.ts';
 import type { Metadata } from '../../kube/objects.ts';
+import { LAST_APPLIED } from '../../kube/objects.ts';
 import { parseYaml } from '../../manifests/read.ts';
 
-const MOST_ISSUES = 10;
-/** An exported Bundle has these, and they are about that Bundle's past. */
-const NOT_COPIED = [
-  CONTROL_ANNOTATIONS.force,
-  CONTROL_ANNOTATIONS.sync,
-  CONTROL_ANNOTATIONS.note,
-  'kubectl.kubernetes.io/last-applied-configuration',
-];
+const MAX_ISSUES = 10;
+/** Annotations that an exported Bundle carries, but that describe the original Bundle's past. */
+const NOT_COPIED = [CONTROL_ANNOTATIONS.force, CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.note, LAST_APPLIED];
 
 export interface BundleFile extends Pick<Metadata, 'labels' | 'annotations'> {
   readonly origin: string;
@@ -35,6 +29,7 @@ const bundleDocument = z.strictObject({
   status: z.unknown().optional(),
 });
 
+/** The field names that a schema allows at a path. */
 function fieldsAt(schema: unknown, path: readonly PropertyKey[]): string[] {
   const [step, ...rest] = path;
   if (schema instanceof z.ZodOptional) return fieldsAt(schema.unwrap(), path);
@@ -43,7 +38,7 @@ function fieldsAt(schema: unknown, path: readonly PropertyKey[]): string[] {
   return step === undefined ? Object.keys(schema.shape) : fieldsAt(schema.shape[String(step)], rest);
 }
 
-function explain(issue: z.core.$ZodIssue): string[] {
+function describeIssue(issue: z.core.$ZodIssue): string[] {
   if (issue.code !== 'unrecognized_keys') return [`${z.core.toDotPath(issue.path)}: ${issue.message}`];
   const known = fieldsAt(bundleDocument, issue.path);
   return issue.keys.map((key) => {
@@ -54,8 +49,11 @@ function explain(issue: z.core.$ZodIssue): string[] {
   });
 }
 
-/** The hub takes any text as CEL, and a diff judges no health, so a slip would show only after the push. */
-function celFaults({ healthChecks = [], dependsOn = [] }: BundleSpec): string[] {
+/**
+ * Compiles the CEL expressions of a spec. The API server accepts any text there and a diff evaluates no health check,
+ * so a mistake would otherwise show only after the push.
+ */
+function celErrors({ healthChecks = [], dependsOn = [] }: BundleSpec): string[] {
   const expressions = [
     ...healthChecks.flatMap(({ healthy, failed }, index) => [
       [`healthChecks[${index}].healthy`, healthy],
@@ -69,7 +67,7 @@ function celFaults({ healthChecks = [], dependsOn = [] }: BundleSpec): string[] 
   });
 }
 
-/** A Bundle document or a bare spec. */
+/** Parses and validates a file that holds a Bundle or a bare spec. */
 export function parseBundleFile(text: Uint8Array | string, origin: string, key: BundleKey): BundleFile {
   const [document, ...others] = parseYaml(text, origin);
   if (!isRecord(document) || others.length > 0) throw new Error(`${origin} must hold one Bundle, or one Bundle's spec`);
@@ -78,9 +76,9 @@ export function parseBundleFile(text: Uint8Array | string, origin: string, key: 
   }
   const isWhole = ['apiVersion', 'kind', 'metadata', 'spec'].some((field) => field in document);
   const { data, error } = bundleDocument.safeParse(isWhole ? document : { spec: document });
-  const faults = data ? celFaults(data.spec) : error.issues.flatMap(explain);
-  if (!data || faults.length > 0)
-    throw new Error([`${origin} is not a valid Bundle:`, ...faults.slice(0, MOST_ISSUES)].join('\n'));
+  const errors = data ? celErrors(data.spec) : error.issues.flatMap(describeIssue);
+  if (!data || errors.length > 0)
+    throw new Error([`${origin} is not a valid Bundle:`, ...errors.slice(0, MAX_ISSUES)].join('\n'));
   const { name = key.bundle, namespace = key.namespace, labels, annotations = {} } = data.metadata ?? {};
   if (name !== key.bundle) throw new Error(`${origin} is for the Bundle ${name}, not ${key.bundle}`);
   if (namespace !== key.namespace) throw new Error(`${origin} is for the namespace ${namespace}: add -n ${namespace}`);
@@ -88,9 +86,4 @@ export function parseBundleFile(text: Uint8Array | string, origin: string, key: 
     throw new Error(`${origin} sets spec.revision, which a push clears: remove it, and pin with kubeferry rollback`);
   const copied = Object.entries(annotations).filter(([annotation]) => !NOT_COPIED.includes(annotation));
   return { origin, spec: data.spec, labels, annotations: Object.fromEntries(copied) };
-}
-
-export async function readBundleFile(path: string, key: BundleKey): Promise<BundleFile> {
-  if (path === '-') return parseBundleFile(await buffer(process.stdin), 'stdin', key);
-  return parseBundleFile(readBytes(path), path, key);
 }

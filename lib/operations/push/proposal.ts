@@ -1,4 +1,3 @@
-import { readManifestFiles } from '../../../cli/input/manifest-files.ts';
 import { API_VERSION, type BundleKey, FINALIZER } from '../../api/names.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import type { LabelSelector } from '../../kube/selector.ts';
@@ -6,25 +5,24 @@ import { collect } from '../../manifests/collect.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { readInline, type SourcedManifest } from '../../manifests/read.ts';
 import type { Part } from '../../revisions/snapshot.ts';
-import { type BundleOptions, commandFor, keyFor } from '../bundles.ts';
 import { UsageError } from '../errors.ts';
+import { commandFor } from '../hints.ts';
 import type { BundleFile } from './bundle-file.ts';
 import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
 
-/** The flags that `push` and `diff` share. */
-export interface ProposalOptions extends BundleOptions {
-  readonly filename?: string[];
-  readonly kustomize?: string;
-  readonly bundle?: string;
-  readonly cluster?: string[];
-  readonly selector?: LabelSelector;
-  readonly allClusters?: boolean;
+/** Changes to a Bundle's spec. A field that is left out keeps its value. */
+export interface SpecUpdate {
+  /** KeyUpdate either `clusterNames` or `clusterSelector` replaces both. */
+  readonly clusterNames?: readonly string[];
+  readonly clusterSelector?: LabelSelector;
   readonly targetNamespace?: string;
   readonly recreate?: boolean;
   readonly takeOver?: boolean;
+  /** Lets the new targets drop clusters that have the Bundle now. */
   readonly allowDeselect?: boolean;
 }
 
+/** The parsed input of a push. Without `manifests`, the manifests of the previous push stay. */
 export interface PushInput {
   readonly manifests?: readonly Manifest[];
   readonly file?: BundleFile;
@@ -33,50 +31,36 @@ export interface PushInput {
 export interface Proposal {
   /** The Bundle as it would be, with the uid and resourceVersion that were read. */
   readonly bundle: Bundle;
-  /** The manifests of `-f` and `-k`, a Secret each. */
+  /** The pushed manifests, split into one part for each source Secret. */
   readonly parts: readonly Part[];
 }
 
-export function checkUsage({ filename, kustomize, bundle }: ProposalOptions): void {
-  if (!filename && kustomize === undefined && bundle === undefined) {
-    throw new UsageError('name the manifests with -f or -k, or a Bundle with --bundle');
-  }
-  if (bundle === '-' && filename?.includes('-'))
-    throw new UsageError('-f and --bundle cannot both read standard input');
-  if (kustomize === '') throw new UsageError('-k names no folder');
+/** Gives pushed manifests an origin, for error messages. */
+export function withOrigins(manifests: readonly Manifest[] = []): SourcedManifest[] {
+  return manifests.map((manifest, index) => ({ manifest, origin: 'the pushed manifests', line: index + 1 }));
 }
 
-export async function readPushInput(options: ProposalOptions): Promise<PushInput> {
-  const { filename: files = [], kustomize, bundle: path } = options;
-  const [file, manifests] = await Promise.all([
-    path === undefined
-      ? undefined
-      : import('./bundle-file.ts').then((module) => module.readBundleFile(path, keyFor(options))),
-    files.length > 0 || kustomize !== undefined
-      ? readManifestFiles({ files, kustomize, name: options.name, bundleFile: path })
-      : undefined,
-  ]);
+/** Throws SourceError if the Bundle file's inline manifests are invalid, alone or together with the pushed ones. */
+export function validateInput({ file, manifests }: PushInput): void {
   const inline = (file?.spec.sources ?? []).flatMap((source, index) =>
     readInline(source.manifests ?? [], `${file?.origin}: spec.sources[${index}].manifests`),
   );
-  if (inline.length > 0) collect([...locatedOf(manifests), ...inline]);
-  return { file, manifests };
-}
-
-export function locatedOf(manifests: readonly Manifest[] = []): SourcedManifest[] {
-  return manifests.map((manifest, index) => ({ manifest, origin: 'the pushed manifests', line: index + 1 }));
+  if (inline.length > 0) collect([...withOrigins(manifests), ...inline]);
 }
 
 function unlessEmpty<T extends object>(value: T): T | undefined {
   return Object.values(value).some((field) => field !== undefined) ? value : undefined;
 }
 
-/** The three flags that choose clusters replace the choice together: a kept selector would send a push for one cluster to all. */
-function targetsOf(before: BundleSpec['targets'], options: ProposalOptions): BundleSpec['targets'] {
-  const { cluster, selector, allClusters, targetNamespace } = options;
+/**
+ * `clusterNames` and `clusterSelector` are replaced together. If the old selector were kept, a push that names one
+ * cluster would also go to every cluster that the selector matches.
+ */
+function updatedTargets(before: BundleSpec['targets'], update: SpecUpdate): BundleSpec['targets'] {
+  const { clusterNames, clusterSelector, targetNamespace } = update;
   const choice = {
-    clusterNames: cluster && [...new Set(cluster)].sort(),
-    clusterSelector: allClusters ? {} : selector,
+    clusterNames: clusterNames && [...new Set(clusterNames)].sort(),
+    clusterSelector,
   };
   return unlessEmpty({
     ...before,
@@ -85,15 +69,15 @@ function targetsOf(before: BundleSpec['targets'], options: ProposalOptions): Bun
   });
 }
 
-function policyOf(before: BundleSpec['policy'], { recreate, takeOver }: ProposalOptions): BundleSpec['policy'] {
+function updatedPolicy(before: BundleSpec['policy'], { recreate, takeOver }: SpecUpdate): BundleSpec['policy'] {
   const policy = { ...before };
   if (recreate !== undefined) policy.recreate = recreate ? 'IfImmutable' : undefined;
   if (takeOver !== undefined) policy.takeOver = takeOver ? 'Always' : undefined;
   return unlessEmpty(policy);
 }
 
-/** A file is the spec, but what an operator did to the running Bundle outlasts it. */
-function baseOf(present: BundleSpec = {}, file: BundleFile | undefined): BundleSpec {
+/** A Bundle file replaces the spec, except for the suspensions and approvals that operators have set since. */
+function baseSpec(present: BundleSpec = {}, file: BundleFile | undefined): BundleSpec {
   const { suspend, suspendedClusters, approvals } = present;
   return file ? { suspend, suspendedClusters, approvals, ...file.spec } : present;
 }
@@ -105,17 +89,17 @@ function requireTargets({ targets }: BundleSpec, key: BundleKey): void {
   );
 }
 
-/** What a push makes of a Bundle. Without `-f` or `-k`, the manifests that were pushed before stay. */
+/** Builds the Bundle that a push would write over `present`, and the parts that it would upload. Does no I/O. */
 export function propose(
-  options: ProposalOptions,
+  key: BundleKey,
+  update: SpecUpdate,
   { manifests, file }: PushInput,
   present: Bundle | undefined,
 ): Proposal {
-  const key = keyFor(options);
-  const { name, namespace } = options;
+  const { bundle: name, namespace } = key;
   if (present?.metadata.deletionTimestamp)
     throw new Error(`${name} is being deleted; see ${commandFor('status', key)}`);
-  const base = baseOf(present?.spec, file);
+  const base = baseSpec(present?.spec, file);
   const own = base.sources?.filter((source) => !isPushed(name, source)) ?? [];
   const parts = manifests ? splitIntoSecrets(manifests, own.length) : [];
   const pushed = manifests
@@ -124,8 +108,8 @@ export function propose(
   const spec: BundleSpec = {
     ...base,
     sources: [...pushed, ...own],
-    targets: targetsOf(base.targets, options),
-    policy: policyOf(base.policy, options),
+    targets: updatedTargets(base.targets, update),
+    policy: updatedPolicy(base.policy, update),
     revision: undefined,
   };
   if (!present) requireTargets(spec, key);

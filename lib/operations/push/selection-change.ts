@@ -5,43 +5,50 @@ import { toJson } from '../../base/json.ts';
 import { listSome, pluralize } from '../../base/words.ts';
 import { isTargeted, type Selection, selectClusters } from '../../placement/select.ts';
 import { tenantAccess } from '../../placement/tenants.ts';
-import { NAMESPACE_HINT } from '../errors.ts';
+import { NAMESPACE_HINT } from '../hints.ts';
 
-export interface Coverage {
+/** How a new spec changes the clusters that a Bundle selects. */
+export interface SelectionChange {
   /** Undefined for a tenant, who cannot see the fleet. */
   readonly selection?: Selection;
-  /** The clusters that would stop being selected; for a tenant, that might. */
+  /** The clusters that would stop being selected. For a tenant, those that might. */
   readonly dropped: readonly string[];
   /** The clusters that the targets match, but that do not list the Bundle's namespace as a tenant. */
   readonly closed?: readonly string[];
 }
 
-function choiceOf({ targets = {} }: BundleSpec): string {
+function selectionFields({ targets = {} }: BundleSpec): string {
   return toJson([targets.clusterSelector, targets.clusterNames, targets.count, targets.spreadBy]);
 }
 
-export function changesClusters(present: Bundle | undefined, next: Bundle): boolean {
-  return present !== undefined && choiceOf(present.spec) !== choiceOf(next.spec);
+/** True if a field that selects clusters differs between the two specs. */
+export function changesSelection(present: Bundle | undefined, next: Bundle): boolean {
+  return present !== undefined && selectionFields(present.spec) !== selectionFields(next.spec);
 }
 
-/** Without the clusters' labels, only a name or a selector that cannot have narrowed proves that a cluster stays. */
+/**
+ * Whether a cluster might be deselected, for a tenant who cannot read clusters' labels. The cluster is known to stay
+ * only if the new spec names it, or the selector cannot have narrowed.
+ */
 function mayDrop(cluster: string, { targets: before = {} }: BundleSpec, { targets: after = {} }: BundleSpec): boolean {
   if (after.count !== undefined && after.count < (before.count ?? Number.POSITIVE_INFINITY)) return true;
   if (after.clusterNames?.includes(cluster) || toJson(after.clusterSelector) === '{}') return false;
   return before.clusterNames?.includes(cluster) || toJson(before.clusterSelector) !== toJson(after.clusterSelector);
 }
 
-export function coverageOf(
+/** Selects clusters with the current spec and with the next one, and compares the results. */
+export function compareSelections(
   present: Bundle | undefined,
   next: Bundle,
   fleet: readonly TargetCluster[] | undefined,
   deliveries: readonly Delivery[],
-): Coverage {
-  const held = new Set(deliveries.filter(({ spec }) => !spec.remove).map(({ spec }) => spec.cluster));
-  if (!fleet) return { dropped: [...held].filter((cluster) => present && mayDrop(cluster, present.spec, next.spec)) };
+): SelectionChange {
+  const current = new Set(deliveries.filter(({ spec }) => !spec.remove).map(({ spec }) => spec.cluster));
+  if (!fleet)
+    return { dropped: [...current].filter((cluster) => present && mayDrop(cluster, present.spec, next.spec)) };
   const { namespace, bundle: name } = keyOfBundle(next);
   const select = (bundle: Bundle | undefined): Selection =>
-    selectClusters({ namespace, name, targets: bundle?.spec.targets }, fleet, held);
+    selectClusters({ namespace, name, targets: bundle?.spec.targets }, fleet, current);
   const selection = select(next);
   const staying = new Set(selection.clusters);
   const leaving = select(present).clusters.filter((cluster) => !staying.has(cluster));
@@ -50,13 +57,13 @@ export function coverageOf(
   return { selection, dropped: leaving.map(nameOf), closed: closed.map(nameOf) };
 }
 
-export function deselectRefusal({ spec }: Bundle, { dropped, selection }: Coverage): string {
+export function deselectRefusal({ spec }: Bundle, { dropped, selection }: SelectionChange): string {
   const fate = spec.targets?.onDeselect === 'Prune' ? 'deleted' : 'left unmanaged';
   const clusters = `${pluralize(dropped.length, 'cluster')} (${listSome(dropped, 8)})`;
   return `the new targets ${selection ? 'drop' : 'may drop'} ${clusters}, where the objects would be ${fate}; if that is meant, add --allow-deselect`;
 }
 
-export function coverageWarnings({ namespace }: BundleKey, { selection, closed = [] }: Coverage): string[] {
+export function selectionWarnings({ namespace }: BundleKey, { selection, closed = [] }: SelectionChange): string[] {
   if (!selection) return [];
   const nowhere =
     closed.length > 0

@@ -11,13 +11,13 @@ import { type Manifest, SourceError } from '../../manifests/manifest.ts';
 import { type Part, partOf, partsOf, textOf } from '../../revisions/snapshot.ts';
 
 const SECRET_LIMIT = 2 ** 20;
-const MOST_SOURCES = 256;
+const MAX_SOURCES = 256;
 const AT_ONCE = 8;
 const CLAIMED_AT = 'kubeferry.dev/claimed-at';
-/** An upload that no spec names may belong to a push that is still under way, but not for this long. */
+/** A source Secret that no spec names may belong to a push in progress. After this long it counts as abandoned. */
 const ABANDONED_MS = 3_600_000;
 
-export type Source = NonNullable<BundleSpec['sources']>[number];
+export type BundleSource = NonNullable<BundleSpec['sources']>[number];
 /** The pushed Secrets on the hub, by name. */
 export type UploadedSecrets = ReadonlyMap<string, Metadata>;
 
@@ -25,16 +25,17 @@ export function uploadName(bundle: string, part: Part): string {
   return `${SOURCE_PREFIX}${bundle}.${part.digest}`;
 }
 
-export function isPushed(bundle: string, { secretRef }: Source): boolean {
+/** True if a source names a Secret that `push` uploaded, as opposed to one that the user manages. */
+export function isPushed(bundle: string, { secretRef }: BundleSource): boolean {
   return secretRef?.name.replace(/\.[0-9a-f]{32}$/, '.') === `${SOURCE_PREFIX}${bundle}.`;
 }
 
-function namesIn(spec: BundleSpec | undefined): Set<string> {
+function secretNames(spec: BundleSpec | undefined): Set<string> {
   return new Set(spec?.sources?.flatMap(({ secretRef }) => secretRef?.name ?? []));
 }
 
 /** Halves a part until each half fits a Secret. Only a large part is compressed to find out. */
-function fitted(part: Part): Part[] {
+function splitToFit(part: Part): Part[] {
   const { manifests } = part;
   const characters = manifests.reduce((sum, { json }) => sum + json.length + 1, 0);
   if (characters < SECRET_LIMIT / 4) return [part];
@@ -44,17 +45,17 @@ function fitted(part: Part): Part[] {
   if (only && !second)
     throw new SourceError(`${nameOf(refOf(only.object))} is over 1 MiB even when compressed, the limit for one object`);
   const half = manifests.length >> 1;
-  return [manifests.slice(0, half), manifests.slice(half)].map(partOf).flatMap(fitted);
+  return [manifests.slice(0, half), manifests.slice(half)].map(partOf).flatMap(splitToFit);
 }
 
-/** Parts that each fit a Secret, and that fit `spec.sources` beside `others`. */
+/** Splits manifests into parts that each fit a Secret, and are few enough to be listed beside `others` more sources. */
 export function splitIntoSecrets(manifests: readonly Manifest[], others: number): Part[] {
-  let parts = partsOf(manifests).flatMap(fitted);
-  while (parts.length + others > MOST_SOURCES) {
+  let parts = partsOf(manifests).flatMap(splitToFit);
+  while (parts.length + others > MAX_SOURCES) {
     const pairs = Map.groupBy(parts, (_, index) => index >> 1).values();
-    const merged = [...pairs].flatMap((pair) => fitted(partOf(pair.flatMap((part) => part.manifests))));
+    const merged = [...pairs].flatMap((pair) => splitToFit(partOf(pair.flatMap((part) => part.manifests))));
     if (merged.length >= parts.length)
-      throw new SourceError(`the Bundle would have more than ${MOST_SOURCES} sources, which is the limit`);
+      throw new SourceError(`the Bundle would have more than ${MAX_SOURCES} sources, which is the limit`);
     parts = merged;
   }
   return parts;
@@ -67,23 +68,24 @@ export async function readUploadedSecrets(hub: KubeClient, { namespace, bundle }
 }
 
 /**
- * Makes sure that the hub has every part, and says how many it lacked. One that is there but not in the present spec
- * may be about to be deleted by the push that dropped it; a write to it makes that guarded delete miss.
+ * Creates the source Secrets that the hub lacks, and returns how many. A Secret that exists but is not in the current
+ * spec may be about to be deleted by the push that dropped it. Annotating the Secret changes its resourceVersion, so
+ * that the precondition of that delete fails.
  */
-export async function upload(
+export async function uploadParts(
   hub: KubeClient,
   { namespace, bundle }: BundleKey,
   parts: readonly Part[],
-  stock: UploadedSecrets,
+  uploaded: UploadedSecrets,
   present: BundleSpec | undefined,
 ): Promise<number> {
-  const inUse = namesIn(present);
+  const inUse = secretNames(present);
   const claim = { metadata: { annotations: { [CLAIMED_AT]: new Date().toISOString() } } };
   const ensure = async (part: Part): Promise<boolean> => {
     const at = { ...SECRETS, namespace, name: uploadName(bundle, part) };
-    const isHeld = async (): Promise<unknown> =>
+    const isClaimed = async (): Promise<unknown> =>
       inUse.has(at.name) || hub.mergePatch(at, claim, {}, { metadataOnly: true }).catch(ignoring(404));
-    if (stock.has(at.name) && (await isHeld())) return false;
+    if (uploaded.has(at.name) && (await isClaimed())) return false;
     const metadata = { name: at.name, labels: { [LABEL.bundle]: bundle, [LABEL.holds]: 'source' } };
     const secret = secretOf(metadata, 'kubeferry.dev/source', { 'manifests.json.gz': compress(textOf(part)) });
     await hub.create(at, { ...secret, immutable: true }, { metadataOnly: true }).catch(ignoring(409));
@@ -92,18 +94,18 @@ export async function upload(
   return (await pMap(parts, ensure, { concurrency: AT_ONCE })).filter(Boolean).length;
 }
 
-/** Deletes the pushed Secrets that the replaced spec used and the new one does not, and those of pushes that died. */
-export function discard(
+/** Deletes the source Secrets that the replaced spec used and the new spec does not, and abandoned ones. */
+export function deleteUnusedUploads(
   hub: KubeClient,
-  stock: UploadedSecrets,
+  uploaded: UploadedSecrets,
   replaced: BundleSpec | undefined,
   spec: BundleSpec,
 ): Promise<void> {
-  const [old, kept] = [namesIn(replaced), namesIn(spec)];
+  const [old, kept] = [secretNames(replaced), secretNames(spec)];
   const isAbandoned = ({ annotations, creationTimestamp = '' }: Metadata): boolean =>
     Date.now() - Date.parse(annotations?.[CLAIMED_AT] ?? creationTimestamp) > ABANDONED_MS;
   return deleteSecrets(
     hub,
-    [...stock.values()].filter((one) => !kept.has(one.name) && (old.has(one.name) || isAbandoned(one))),
+    [...uploaded.values()].filter((one) => !kept.has(one.name) && (old.has(one.name) || isAbandoned(one))),
   );
 }

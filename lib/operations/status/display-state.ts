@@ -1,4 +1,3 @@
-import type { Colour } from '../../../cli/output/terminal.ts';
 import { currentCondition } from '../../api/conditions.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import type { Condition } from '../../kube/objects.ts';
@@ -6,42 +5,40 @@ import { clusterDigestOf } from '../../placement/select.ts';
 import { isObserved } from '../../status/delivery.ts';
 import { unreachableCause } from '../../status/observed.ts';
 
-/** Worst first. */
-export const STATES = {
-  Failed: 'red',
-  Halted: 'red',
-  Degraded: 'red',
-  Stalled: 'red',
-  Unreachable: 'red',
-  Deleting: 'yellow',
-  NoClusters: 'yellow',
-  Approval: 'yellow',
-  Pending: 'yellow',
-  Differs: 'yellow',
-  Suspended: 'yellow',
-  Unhealthy: 'yellow',
-  Unseen: 'yellow',
-  Updating: 'cyan',
-  Soaking: 'cyan',
-  Behind: 'cyan',
-  Ready: 'green',
-} as const satisfies Record<string, Colour>;
+const FAILURE_STATES = ['Failed', 'Halted', 'Degraded', 'Stalled', 'Unreachable'] as const;
 
-export type State = keyof typeof STATES;
+/** Every state that is shown for a Bundle or for one of its clusters, worst first. */
+const STATES = [
+  ...FAILURE_STATES,
+  'Deleting',
+  'NoClusters',
+  'Approval',
+  'Pending',
+  'Differs',
+  'Suspended',
+  'Unhealthy',
+  'Unseen',
+  'Updating',
+  'Soaking',
+  'Behind',
+  'Ready',
+] as const;
 
+export type StateName = (typeof STATES)[number];
+
+/** One word and one sentence that sum up the conditions of a Bundle or a Delivery. */
 export interface DisplayState {
-  readonly state: State;
+  readonly state: StateName;
   readonly message: string;
 }
 
-export interface ClusterStanding extends DisplayState {
+export interface ClusterDisplayState extends DisplayState {
   readonly cluster: string;
-  /** The revision that it has been given. */
+  /** The revision that the cluster's Delivery names. */
   readonly revision: number;
 }
 
-const ORDER = Object.keys(STATES);
-const BY_REASON: Readonly<Record<string, State>> = {
+const BY_REASON: Readonly<Record<string, StateName>> = {
   ClusterUnreachable: 'Unreachable',
   Suspended: 'Suspended',
   NoClusters: 'NoClusters',
@@ -49,44 +46,44 @@ const BY_REASON: Readonly<Record<string, State>> = {
 };
 
 export function worstFirst(a: Pick<DisplayState, 'state'>, b: Pick<DisplayState, 'state'>): number {
-  return ORDER.indexOf(a.state) - ORDER.indexOf(b.state);
+  return STATES.indexOf(a.state) - STATES.indexOf(b.state);
 }
 
-function standing(state: State, { message }: Pick<Condition, 'message'>): DisplayState {
+function displayState(state: StateName, { message }: Pick<Condition, 'message'>): DisplayState {
   return { state, message };
 }
 
-/** Undefined unless the conditions are about the object's present generation. */
-function byConditions(object: Bundle | Delivery): DisplayState | undefined {
+/** Returns undefined unless the conditions are about the object's current generation. */
+function stateFromConditions(object: Bundle | Delivery): DisplayState | undefined {
   const [applied, ready, stalled] = (['Applied', 'Ready', 'Stalled'] as const).map((type) =>
     currentCondition(object, type),
   );
   if (!applied || !ready || !isObserved(object)) return undefined;
-  if (applied.status === 'False') return standing('Failed', applied);
-  if (stalled?.status === 'True') return standing(stalled.reason === 'Degraded' ? 'Degraded' : 'Stalled', stalled);
-  if (applied.status === 'True') return standing(ready.status === 'True' ? 'Ready' : 'Unhealthy', ready);
-  if (applied.reason === 'Pending' && object.status?.differences) return standing('Differs', applied);
-  return standing(BY_REASON[applied.reason] ?? 'Updating', applied);
+  if (applied.status === 'False') return displayState('Failed', applied);
+  if (stalled?.status === 'True') return displayState(stalled.reason === 'Degraded' ? 'Degraded' : 'Stalled', stalled);
+  if (applied.status === 'True') return displayState(ready.status === 'True' ? 'Ready' : 'Unhealthy', ready);
+  if (applied.reason === 'Pending' && object.status?.differences) return displayState('Differs', applied);
+  return displayState(BY_REASON[applied.reason] ?? 'Updating', applied);
 }
 
-export function bundleStanding(bundle: Bundle): DisplayState {
-  const judged = byConditions(bundle);
+export function bundleState(bundle: Bundle): DisplayState {
+  const reported = stateFromConditions(bundle);
   if (bundle.metadata.deletionTimestamp)
-    return standing('Deleting', judged ?? { message: 'kubeferry has not seen its deletion yet' });
-  if (!judged) return standing('Unseen', { message: 'kubeferry has not seen its latest change yet' });
+    return displayState('Deleting', reported ?? { message: 'kubeferry has not seen its deletion yet' });
+  if (!reported) return displayState('Unseen', { message: 'kubeferry has not seen its latest change yet' });
   const { waitsFor, message = '' } = bundle.status?.rollout ?? {};
   if (waitsFor === 'Halted') return { state: 'Halted', message: `the rollout is ${message}` };
-  if (STATES[judged.state] === 'red' || bundle.spec.suspend) return judged;
+  if (FAILURE_STATES.some((state) => state === reported.state) || bundle.spec.suspend) return reported;
   if (waitsFor === 'Approval' || waitsFor === 'Soak')
     return { state: waitsFor === 'Soak' ? 'Soaking' : waitsFor, message };
-  return judged;
+  return reported;
 }
 
-function standingOn(bundle: Bundle, delivery: Delivery, cluster: TargetCluster | undefined): DisplayState {
+function deliveryState(bundle: Bundle, delivery: Delivery, cluster: TargetCluster | undefined): DisplayState {
   const { spec } = delivery;
-  const judged = byConditions(delivery);
+  const reported = stateFromConditions(delivery);
   const cause = cluster && unreachableCause(cluster);
-  if (spec.remove) return standing('Deleting', judged ?? { message: 'its removal has been ordered' });
+  if (spec.remove) return displayState('Deleting', reported ?? { message: 'its removal has been ordered' });
   if (cause !== undefined && !spec.suspend) return { state: 'Unreachable', message: cause };
   if (
     !isObserved(bundle) ||
@@ -95,21 +92,21 @@ function standingOn(bundle: Bundle, delivery: Delivery, cluster: TargetCluster |
   ) {
     return { state: 'Unseen', message: 'kubeferry has not seen the latest change yet' };
   }
-  if (!judged) return { state: 'Updating', message: `revision ${spec.revision} is on its way` };
-  const isBehind = judged.state === 'Ready' && spec.revision !== bundle.status?.revision;
-  return isBehind ? { state: 'Behind', message: 'ready, and waits for its turn' } : judged;
+  if (!reported) return { state: 'Updating', message: `revision ${spec.revision} is on its way` };
+  const isBehind = reported.state === 'Ready' && spec.revision !== bundle.status?.revision;
+  return isBehind ? { state: 'Behind', message: 'ready, and waits for its turn' } : reported;
 }
 
-/** A Bundle's clusters, worst first. Rule 5: a status about anything but the present is never shown as a result. */
-export function clusterStandings(
+/** The state of each of a Bundle's clusters, worst first. Rule 5: a stale status is never shown as a result. */
+export function clusterStates(
   bundle: Bundle,
   deliveries: readonly Delivery[],
   fleet: ReadonlyMap<string, TargetCluster>,
-): ClusterStanding[] {
+): ClusterDisplayState[] {
   return deliveries
     .map((delivery) => {
       const { cluster, revision } = delivery.spec;
-      return { cluster, revision, ...standingOn(bundle, delivery, fleet.get(cluster)) };
+      return { cluster, revision, ...deliveryState(bundle, delivery, fleet.get(cluster)) };
     })
     .sort((a, b) => worstFirst(a, b) || (a.cluster < b.cluster ? -1 : 1));
 }

@@ -1,12 +1,15 @@
-import type { Goal } from '../../../cli/args/parsers.ts';
 import { currentCondition, isConditionTrue } from '../../api/conditions.ts';
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import { pluralize } from '../../base/words.ts';
-import { commandFor } from '../bundles.ts';
 import { UsageError } from '../errors.ts';
+import { commandFor } from '../hints.ts';
 
-export interface Judgement {
+/** What a caller can wait for after changing a Bundle. */
+export type WaitCondition =
+  { readonly until: 'applied' | 'ready' } | { readonly until: 'stage'; readonly stage: string };
+
+export interface WaitProgress {
   readonly is: 'met' | 'failed' | 'awaited';
   readonly message: string;
 }
@@ -15,13 +18,17 @@ export function stageNamesOf(spec: BundleSpec): string[] {
   return spec.rollout?.stages?.map(({ name }) => name) ?? [];
 }
 
-export function requireStage(spec: BundleSpec, stage: string): void {
+/** Throws UsageError if `stage` is given and the rollout has no stage of that name. */
+export function requireStage(spec: BundleSpec, stage: string | undefined): void {
   const names = stageNamesOf(spec);
-  if (names.includes(stage)) return;
+  if (stage === undefined || names.includes(stage)) return;
   throw new UsageError(`the Bundle has no stage ${stage}; it has ${names.join(', ') || 'no stages'}`);
 }
 
-/** A stage with no clusters is never listed as passed, and a first delivery goes through no stages. */
+/**
+ * Whether the rollout is past a stage. `rollout.passed` alone cannot tell: it omits a stage with no clusters, and a
+ * first delivery goes through no stages.
+ */
 function hasPassed(bundle: Bundle, stage: string): boolean {
   const { waitsFor, passed = [], stage: present } = bundle.status?.rollout ?? {};
   if (!waitsFor) return isConditionTrue(bundle, 'Ready');
@@ -29,22 +36,22 @@ function hasPassed(bundle: Bundle, stage: string): boolean {
   return passed.includes(stage) || (present !== undefined && names.indexOf(present) > names.indexOf(stage));
 }
 
-function success(bundle: Bundle, goal: Goal): string | undefined {
+function successMessage(bundle: Bundle, condition: WaitCondition): string | undefined {
   const { revision, clusters } = bundle.status ?? {};
-  if (goal.until === 'stage')
-    return hasPassed(bundle, goal.stage) ? `revision ${revision} has passed stage ${goal.stage}` : undefined;
-  if (!isConditionTrue(bundle, goal.until === 'ready' ? 'Ready' : 'Applied')) return undefined;
-  return `revision ${revision} is ${goal.until} on ${pluralize(clusters?.selected ?? 0, 'cluster')}`;
+  if (condition.until === 'stage')
+    return hasPassed(bundle, condition.stage) ? `revision ${revision} has passed stage ${condition.stage}` : undefined;
+  if (!isConditionTrue(bundle, condition.until === 'ready' ? 'Ready' : 'Applied')) return undefined;
+  return `revision ${revision} is ${condition.until} on ${pluralize(clusters?.selected ?? 0, 'cluster')}`;
 }
 
-/** An unhealthy object is no failure to apply, unless it halts the rollout. */
-function failure(bundle: Bundle, goal: Goal): string | undefined {
+/** Why the condition will not be met. An unhealthy object fails a wait for `applied` only if it halts the rollout. */
+function failureMessage(bundle: Bundle, condition: WaitCondition): string | undefined {
   const applied = currentCondition(bundle, 'Applied');
   const stalled = currentCondition(bundle, 'Stalled');
   const rollout = bundle.status?.rollout;
   if (rollout?.waitsFor === 'Halted') return `the rollout is ${rollout.message}`;
   if (applied?.status === 'False') return applied.message;
-  const counts = goal.until !== 'applied' || stalled?.reason !== 'Degraded';
+  const counts = condition.until !== 'applied' || stalled?.reason !== 'Degraded';
   return stalled?.status === 'True' && counts ? stalled.message : undefined;
 }
 
@@ -58,18 +65,18 @@ export function nextCommand(bundle: Bundle): string | undefined {
   return rollout?.waitsFor === 'Halted' ? commandFor('rollback', key) : undefined;
 }
 
-/** For a Bundle whose status is about its present generation. */
-export function judge(bundle: Bundle, goal: Goal): Judgement {
-  const met = success(bundle, goal);
+/** Whether a Bundle meets the condition, has failed, or is in progress. Its status must be about its generation. */
+export function evaluateWait(bundle: Bundle, condition: WaitCondition): WaitProgress {
+  const met = successMessage(bundle, condition);
   if (met) return { is: 'met', message: met };
-  const failed = failure(bundle, goal);
+  const failed = failureMessage(bundle, condition);
   if (failed) return { is: 'failed', message: failed };
   const { rollout, revision } = bundle.status ?? {};
-  const isHeld = rollout?.waitsFor === 'Approval' || rollout?.waitsFor === 'Soak';
-  const cause = isHeld
+  const isPaused = rollout?.waitsFor === 'Approval' || rollout?.waitsFor === 'Soak';
+  const cause = isPaused
     ? rollout.message
-    : currentCondition(bundle, goal.until === 'applied' ? 'Applied' : 'Ready')?.message;
-  const aim = goal.until === 'stage' ? `pass stage ${goal.stage}` : `be ${goal.until}`;
+    : currentCondition(bundle, condition.until === 'applied' ? 'Applied' : 'Ready')?.message;
+  const aim = condition.until === 'stage' ? `pass stage ${condition.stage}` : `be ${condition.until}`;
   const command = nextCommand(bundle);
   return { is: 'awaited', message: `revision ${revision} to ${aim}: ${cause}${command ? `; run ${command}` : ''}` };
 }

@@ -1,55 +1,52 @@
-import { ADMIN_NAMESPACE, HEARTBEAT_PREFIX, HEARTBEAT_SECONDS } from '../../api/names.ts';
+import type { Lease } from '../../api/heartbeat.ts';
+import { HEARTBEATS, parseHeartbeat } from '../../api/heartbeat.ts';
 import { formatDuration, listSome } from '../../base/words.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
-import type { HasMetadata } from '../../kube/objects.ts';
-import { type Collection, LEASES } from '../../kube/paths.ts';
+import { ignoring, isKubeError } from '../../kube/errors.ts';
 
-const SHARDS_ANNOTATION = 'kubeferry.dev/shards';
-const MOST_SHARDS = 240;
 const REMEDY = 'start kubeferry run, or check the stack with kubeferry doctor';
 
-export const HEARTBEATS: Collection = { ...LEASES, namespace: ADMIN_NAMESPACE };
-
-export interface Lease extends HasMetadata {
-  readonly spec?: { readonly renewTime?: string; readonly leaseDurationSeconds?: number };
-}
-
-/** Undefined for a tenant, who may not read them. */
+/** Lists the watcher's Leases. Returns undefined for a tenant, who may not read them. */
 export function readHeartbeats(hub: KubeClient): Promise<Lease[] | undefined> {
   return hub.list<Lease>(HEARTBEATS).catch(ignoring(403));
 }
 
-function renewedAt(lease: Lease | undefined): number {
-  return Date.parse(lease?.spec?.renewTime ?? '') || 0;
-}
-
-export interface Shards {
+export interface ShardHealth {
   readonly count: number;
-  /** Which of them have stopped, if any has. */
+  /** Set if some shard, or with `isTotal` every shard, has stopped renewing its Lease. */
   readonly silence?: { readonly cause: string; readonly isTotal: boolean };
 }
 
-/** The freshest Lease has the shard count, since a retired shard's Lease stays. */
-export function shardsOf(leases: readonly Lease[], now: number): Shards {
-  const ours = leases.filter(({ metadata }) => metadata.name.startsWith(HEARTBEAT_PREFIX));
-  const [freshest] = ours.toSorted((a, b) => renewedAt(b) - renewedAt(a));
-  const count = Math.min(MOST_SHARDS, Number(freshest?.metadata.annotations?.[SHARDS_ANNOTATION]) || 1);
-  const silent = Array.from({ length: count }, (_, shard) => String(shard)).filter((shard) => {
-    const lease = ours.find(({ metadata }) => metadata.name === HEARTBEAT_PREFIX + shard);
-    return now - renewedAt(lease) > (lease?.spec?.leaseDurationSeconds ?? 3 * HEARTBEAT_SECONDS) * 1000;
-  });
+/** Which watch shards are running. The shard count comes from the freshest Lease, since a retired shard's stays. */
+export function shardHealth(leases: readonly Lease[], now: number): ShardHealth {
+  const heartbeats = leases.flatMap((lease) => parseHeartbeat(lease) ?? []);
+  const [freshest] = heartbeats.toSorted((a, b) => b.renewedAt - a.renewedAt);
+  const count = freshest?.shards ?? 1;
+  const isRunning = (shard: number): boolean => heartbeats.some((one) => one.shard === shard && now <= one.expiresAt);
+  const silent = Array.from({ length: count }, (_, shard) => shard)
+    .filter((shard) => !isRunning(shard))
+    .map(String);
   if (silent.length === 0) return { count };
   const isTotal = silent.length === count;
-  const since = freshest ? `been silent for ${formatDuration(now - renewedAt(freshest))}` : 'never sent a heartbeat';
+  const since = freshest ? `been silent for ${formatDuration(now - freshest.renewedAt)}` : 'never sent a heartbeat';
   const cause = isTotal
     ? `nothing is running: the watcher has ${since}`
     : `the watcher is silent on shard ${listSome(silent)} of ${count}, so some clusters are not watched`;
   return { count, silence: { cause, isTotal } };
 }
 
-/** Says so, with what to do, if a watch shard has stopped. */
-export function silenceOf(leases: readonly Lease[] | undefined, now: number): string | undefined {
-  const silence = leases && shardsOf(leases, now).silence;
+/** A warning with its remedy, if a watch shard has stopped. */
+export function watcherWarning(leases: readonly Lease[] | undefined, now: number): string | undefined {
+  const silence = leases && shardHealth(leases, now).silence;
   return silence && `${silence.cause}; ${silence.isTotal ? REMEDY : 'run kubeferry doctor'}`;
+}
+
+/** Reads the Leases for `watcherWarning`. An API error gives no warning, since this check is only advice. */
+export async function readWatcherWarning(hub: KubeClient): Promise<string | undefined> {
+  try {
+    return watcherWarning(await readHeartbeats(hub), Date.now());
+  } catch (error) {
+    if (isKubeError(error)) return undefined;
+    throw error;
+  }
 }

@@ -1,0 +1,53 @@
+import type { BundleKey } from '../api/names.ts';
+import type { BundleSpec } from '../api/types.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { BundleChange, BundlePatch, ChangeRequest } from './bundles.ts';
+import { editBundle, readBundle, waitUntilObserved } from './bundles.ts';
+import { requireStage } from './status/wait-condition.ts';
+
+export interface ApproveRequest extends ChangeRequest {
+  readonly stage: string;
+  /** By default, the revision that is being delivered. */
+  readonly revision?: number;
+}
+
+export interface ApproveResult extends BundleChange {
+  readonly revision: number;
+}
+
+/** Adds an approval and drops those of revisions before `current`. Undefined if the approval is already there. */
+export function approvalPatch(
+  { approvals = [] }: BundleSpec,
+  stage: string,
+  revision: number,
+  current: number | undefined,
+): BundlePatch | undefined {
+  if (approvals.some((one) => one.stage === stage && one.revision === revision)) return undefined;
+  const kept = approvals.filter((one) => one.revision >= (current ?? revision));
+  return { spec: { approvals: [...kept, { stage, revision }] } };
+}
+
+/** Lets one revision of a Bundle enter a rollout stage that needs approval. */
+export async function approve(hub: KubeClient, key: BundleKey, request: ApproveRequest): Promise<ApproveResult> {
+  const { stage } = request;
+  const name = key.bundle;
+  const bundle = await readBundle(hub, key);
+  requireStage(bundle.spec, stage);
+  requireStage(bundle.spec, request.awaitedStage);
+  if (!bundle.spec.rollout?.stages?.some((one) => one.name === stage && one.approval))
+    throw new Error(`stage ${stage} needs no approval`);
+  const observed = await waitUntilObserved(hub, bundle);
+  const current = observed?.status?.revision;
+  const revision = request.revision ?? current;
+  if (!revision)
+    throw new Error(
+      `kubeferry has not made a revision of the latest change to ${name} yet, so there is nothing to approve`,
+    );
+  // Approving a future revision would release a push that nobody has reviewed.
+  if (revision > ((observed ?? bundle).status?.latestRevision ?? 0))
+    throw new Error(`${name} has no revision ${revision} yet`);
+  const edit = await editBundle(hub, key, ({ spec }) => approvalPatch(spec, stage, revision, current));
+  const warnings =
+    current && current !== revision ? [`${name} is at revision ${current}, which this approval does not release`] : [];
+  return { ...edit, spec: edit.before.spec, revision, warnings };
+}

@@ -1,0 +1,131 @@
+import { API_VERSION, LABEL, LIMITS } from '../../api/names.ts';
+import { clusterAt, TARGET_CLUSTERS } from '../../api/resources.ts';
+import type { TargetCluster, TargetClusterSpec } from '../../api/types.ts';
+import { toJson } from '../../base/json.ts';
+import { storedCredentials } from '../../clusters/kubeconfig.ts';
+import { KubeClient } from '../../kube/client.ts';
+import { messageOf } from '../../kube/errors.ts';
+import type { HasMetadata } from '../../kube/objects.ts';
+import { secretOf } from '../../kube/secrets.ts';
+import { CONNECT_DEADLINE_MS } from '../../kube/transport.ts';
+import { retryOnConflict } from '../bundles.ts';
+import { UsageError } from '../errors.ts';
+import { locate } from '../install/objects.ts';
+import { HOLDS_KUBECONFIG, HUB_TARGET_BINDING, kubeconfigAt, removeUnusedCredentials } from './credentials.ts';
+
+/** A key and its new value. An undefined value removes the key. */
+export type KeyUpdate = readonly [key: string, value: string | undefined];
+
+/** How the functions reach a cluster. Exactly one field is set. */
+export type ClusterRoute = Pick<TargetClusterSpec, 'eks' | 'hub' | 'kubeconfigSecretRef'>;
+
+/** A field that is left out keeps its value. */
+export interface JoinRequest {
+  readonly name: string;
+  /** Required for a new cluster. */
+  readonly route?: ClusterRoute;
+  /** A self-contained kubeconfig, to store in the Secret that `kubeconfigAt` names. */
+  readonly kubeconfig?: string;
+  readonly labels?: readonly KeyUpdate[];
+  /** Namespaces on the hub, each with the user that its Bundles impersonate on the cluster. */
+  readonly tenants?: readonly KeyUpdate[];
+  readonly stateNamespace?: string;
+}
+
+export interface Registration {
+  readonly cluster: TargetCluster;
+  readonly isNew: boolean;
+}
+
+export interface JoinResult extends Registration {
+  /** Describes the credentials that were removed because the cluster no longer uses them. */
+  readonly removed?: string;
+}
+
+function applyUpdates(
+  before: Iterable<readonly [string, string]>,
+  updates: readonly KeyUpdate[] = [],
+): [string, string][] {
+  const all = new Map<string, string | undefined>([...before, ...updates]);
+  return [...all].filter((pair): pair is [string, string] => pair[1] !== undefined);
+}
+
+/** The TargetCluster that results from a request. Does no I/O. */
+export function desiredCluster(request: JoinRequest, before: TargetCluster | undefined): TargetCluster {
+  const { route } = request;
+  if (!route && !before) throw new UsageError(`say how to reach ${request.name}: --from-kubeconfig, --eks or --hub`);
+  const { eks, hub, kubeconfigSecretRef, stateNamespace, tenants: listed = [] } = before?.spec ?? {};
+  const labels = applyUpdates(Object.entries(before?.metadata.labels ?? {}), request.labels);
+  const tenants = applyUpdates(
+    listed.map(({ namespace, impersonate }) => [namespace, impersonate]),
+    request.tenants,
+  );
+  return {
+    apiVersion: API_VERSION,
+    kind: 'TargetCluster',
+    metadata: {
+      ...before?.metadata,
+      name: request.name,
+      labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
+    },
+    spec: {
+      ...(route ?? { eks, hub, kubeconfigSecretRef }),
+      stateNamespace: request.stateNamespace ?? stateNamespace,
+      tenants: tenants.length > 0 ? tenants.map(([namespace, impersonate]) => ({ namespace, impersonate })) : undefined,
+    },
+  };
+}
+
+async function requireBelowClusterLimit(hub: KubeClient): Promise<void> {
+  const fleet = await hub.list<HasMetadata>(TARGET_CLUSTERS, { metadataOnly: true });
+  if (fleet.length >= LIMITS.clusters)
+    throw new Error(`the hub is at its limit of ${LIMITS.clusters.toLocaleString('en-US')} clusters`);
+}
+
+async function storeKubeconfig(hub: KubeClient, cluster: string, text: string): Promise<void> {
+  const at = kubeconfigAt(cluster);
+  const metadata = { name: at.name, labels: { [LABEL.holds]: HOLDS_KUBECONFIG } };
+  await hub.apply(at, secretOf(metadata, 'Opaque', { value: Buffer.from(text) }), {}, { metadataOnly: true });
+}
+
+/**
+ * Creates or updates a TargetCluster and its credentials, and then removes the credentials that it replaced.
+ * `onRegistered` is called between the two, so that a caller can report the first even if the second fails.
+ */
+export async function joinCluster(
+  hub: KubeClient,
+  request: JoinRequest,
+  onRegistered?: (registration: Registration) => void,
+): Promise<JoinResult> {
+  const { name, route, kubeconfig } = request;
+  const at = clusterAt(name);
+  const [before, cluster] = await retryOnConflict(async () => {
+    const found = await hub.get<TargetCluster>(at);
+    const wanted = desiredCluster(request, found);
+    if (!found) await requireBelowClusterLimit(hub);
+    if (kubeconfig) await storeKubeconfig(hub, name, kubeconfig);
+    if (route?.hub) await hub.apply(locate(HUB_TARGET_BINDING), HUB_TARGET_BINDING, {}, { metadataOnly: true });
+    await (found ? hub.update(at, wanted) : hub.apply(at, wanted, undefined));
+    return [found, wanted] as const;
+  });
+  const registration = { cluster, isNew: !before };
+  onRegistered?.(registration);
+  if (!before || toJson(before.spec) === toJson(cluster.spec)) return registration;
+  return { ...registration, removed: await removeUnusedCredentials(hub, before) };
+}
+
+/**
+ * Returns a warning if a kubeconfig's API server does not answer. That is not an error, because the functions may
+ * reach a private endpoint that this machine cannot.
+ */
+export async function probeKubeconfig(name: string, kubeconfig: string): Promise<string | undefined> {
+  const client = new KubeClient(storedCredentials(kubeconfig, name));
+  try {
+    await client.request('GET', '/api', { deadlineMs: CONNECT_DEADLINE_MS });
+    return undefined;
+  } catch (error) {
+    return `${name} cannot be reached from here: ${messageOf(error)}`;
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,85 @@
+import { crds } from '../../api/crds.ts';
+import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP } from '../../api/names.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../api/resources.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import type { Location } from '../../kube/paths.ts';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const READ = ['get', 'list', 'watch'];
+export const RESOURCES = [BUNDLES, DELIVERIES, TARGET_CLUSTERS];
+
+interface PolicyRule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly verbs: readonly string[];
+  readonly resourceNames?: readonly string[];
+}
+
+const FUNCTION_RULES: readonly PolicyRule[] = [
+  { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch'] },
+  { apiGroups: [GROUP], resources: ['deliveries'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
+  { apiGroups: [GROUP], resources: ['targetclusters'], verbs: READ },
+  { apiGroups: [GROUP], resources: RESOURCES.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
+  { apiGroups: [''], resources: ['secrets'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
+  { apiGroups: [''], resources: ['configmaps'], verbs: READ },
+  { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
+  { apiGroups: [''], resources: ['events'], verbs: ['create'] },
+  {
+    apiGroups: ['apiextensions.k8s.io'],
+    resources: ['customresourcedefinitions'],
+    resourceNames: RESOURCES.map(({ plural }) => `${plural}.${GROUP}`),
+    verbs: ['get'],
+  },
+];
+
+/** For a RoleBinding in a tenant's namespace. It gives no right to write a Delivery. */
+const TENANT_RULES: readonly PolicyRule[] = [
+  { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
+  { apiGroups: [GROUP], resources: ['deliveries'], verbs: READ },
+  { apiGroups: [''], resources: ['secrets', 'configmaps'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
+  { apiGroups: [''], resources: ['events'], verbs: READ },
+];
+
+function role(name: string, content: object, namespace?: string): KubeObject {
+  return {
+    apiVersion: `${RBAC}/v1`,
+    kind: namespace ? 'Role' : 'ClusterRole',
+    metadata: { name, namespace },
+    ...content,
+  };
+}
+
+/** Binds a Role or ClusterRole to the functions' group. */
+export function bindingTo({ kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>, name = metadata.name): KubeObject {
+  return {
+    apiVersion: `${RBAC}/v1`,
+    kind: `${kind}Binding`,
+    metadata: { name, namespace: metadata.namespace },
+    roleRef: { apiGroup: RBAC, kind, name: metadata.name },
+    subjects: [{ apiGroup: RBAC, kind: 'Group', name: FUNCTIONS_GROUP }],
+  };
+}
+
+/** All that `install` puts on the hub, in order. */
+export function installedObjects(): KubeObject[] {
+  const leases = [{ apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update'] }];
+  const roles = [
+    role('kubeferry:functions', { rules: FUNCTION_RULES }),
+    role('kubeferry:hub-objects', {
+      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { 'kubeferry.dev/hub-objects': 'true' } }] },
+    }),
+    role('kubeferry:heartbeat', { rules: leases }, ADMIN_NAMESPACE),
+  ];
+  return [
+    ...crds(),
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ADMIN_NAMESPACE } },
+    role('kubeferry:tenant', { rules: TENANT_RULES }),
+    ...roles,
+    ...roles.map((one) => bindingTo(one)),
+  ];
+}
+
+/** The API location of an installed object. It works only for kinds whose plural is the kind plus "s". */
+export function locate({ apiVersion, kind, metadata }: KubeObject): Location {
+  return { apiVersion, plural: `${kind.toLowerCase()}s`, namespace: metadata.namespace, name: metadata.name };
+}

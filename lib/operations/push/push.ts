@@ -1,0 +1,120 @@
+import { currentCondition } from '../../api/conditions.ts';
+import type { BundleKey } from '../../api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../../api/names.ts';
+import { bundleAt } from '../../api/resources.ts';
+import type { Bundle, BundleSpec, TargetCluster } from '../../api/types.ts';
+import { toJson } from '../../base/json.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { messageOf } from '../../kube/errors.ts';
+import type { BundleChange, ChangeRequest } from '../bundles.ts';
+import { readDeliveries, readFleet, retryOnConflict, timeAfter, writeBundle } from '../bundles.ts';
+import { commandFor } from '../hints.ts';
+import { requireStage } from '../status/wait-condition.ts';
+import type { PushInput, SpecUpdate } from './proposal.ts';
+import { propose, validateInput } from './proposal.ts';
+import type { SelectionChange } from './selection-change.ts';
+import { changesSelection, compareSelections, deselectRefusal, selectionWarnings } from './selection-change.ts';
+import type { UploadedSecrets } from './uploads.ts';
+import { deleteUnusedUploads, isPushed, readUploadedSecrets, uploadParts } from './uploads.ts';
+
+export interface PushRequest extends SpecUpdate, ChangeRequest {
+  /** Stored with the revision, for the history. */
+  readonly note?: string;
+}
+
+export interface PushResult extends BundleChange {
+  /** How many manifests were pushed. Undefined for a push of the spec alone. */
+  readonly objects?: number;
+  /** A push of the spec alone has kept the manifests of an earlier push. */
+  readonly keptManifests: boolean;
+  readonly selectionChange: SelectionChange;
+  /** Resolves, with warnings, once the source Secrets that this push replaced have been deleted. */
+  readonly cleanup: Promise<readonly string[]>;
+}
+
+type HubState = readonly [present: Bundle | undefined, uploaded: UploadedSecrets, fleet: TargetCluster[] | undefined];
+
+function readHub(hub: KubeClient, key: BundleKey): Promise<HubState> {
+  return Promise.all([hub.get<Bundle>(bundleAt(key)), readUploadedSecrets(hub, key), readFleet(hub)]);
+}
+
+/** An unchanged Bundle is still written if it is stalled on TargetAhead, since a new force annotation ends that. */
+function needsWrite(present: Bundle | undefined, next: Bundle): boolean {
+  const content = ({ spec, metadata }: Bundle): string => toJson([spec, metadata.labels, metadata.annotations]);
+  return (
+    !present || content(present) !== content(next) || currentCondition(present, 'Stalled')?.reason === 'TargetAhead'
+  );
+}
+
+/** Sets the force annotation to a new time, and replaces the previous push's note. */
+function withPushAnnotations(bundle: Bundle, note: string | undefined): Bundle {
+  const { [CONTROL_ANNOTATIONS.note]: _, ...others } = bundle.metadata.annotations ?? {};
+  const annotations = {
+    ...others,
+    [CONTROL_ANNOTATIONS.force]: timeAfter(others[CONTROL_ANNOTATIONS.force]),
+    ...(note && { [CONTROL_ANNOTATIONS.note]: note }),
+  };
+  return { ...bundle, metadata: { ...bundle.metadata, annotations } };
+}
+
+function pushWarnings(key: BundleKey, spec: BundleSpec, selectionChange: SelectionChange): string[] {
+  const suspended = `${key.bundle} is suspended, so nothing is delivered until ${commandFor('resume', key)}`;
+  return [...selectionWarnings(key, selectionChange), ...(spec.suspend ? [suspended] : [])];
+}
+
+/** One attempt, which fails with a 409 if the Bundle has changed since the hub was read. */
+async function tryPush(
+  hub: KubeClient,
+  key: BundleKey,
+  request: PushRequest,
+  input: PushInput,
+  [before, uploaded, fleet]: HubState,
+): Promise<PushResult> {
+  const { bundle, parts } = propose(key, request, input, before);
+  const { spec } = bundle;
+  requireStage(spec, request.awaitedStage);
+  const deliveries = changesSelection(before, bundle) ? await readDeliveries(hub, key) : [];
+  const selectionChange = compareSelections(before, bundle, fleet, deliveries);
+  if (selectionChange.dropped.length > 0 && !request.allowDeselect)
+    throw new Error(deselectRefusal(bundle, selectionChange));
+  const next = needsWrite(before, bundle) ? withPushAnnotations(bundle, request.note) : undefined;
+  // Dry-run the write first, so that a spec which the API server rejects leaves no source Secrets behind.
+  if (next && input.file && parts.length > 0) await writeBundle(hub, next, true);
+  const created = await uploadParts(hub, key, parts, uploaded, before?.spec);
+  const written = next && (await writeBundle(hub, next));
+  const deleting = written ? deleteUnusedUploads(hub, uploaded, before?.spec, spec) : Promise.resolve();
+  return {
+    before,
+    written,
+    spec,
+    hasUploaded: created > 0,
+    objects: input.manifests?.length,
+    keptManifests: !input.manifests && (spec.sources ?? []).some((source) => isPushed(key.bundle, source)),
+    selectionChange,
+    warnings: pushWarnings(key, spec, selectionChange),
+    cleanup: deleting.then(
+      () => [],
+      (error: unknown) => [`the uploads that this push replaced are still on the hub: ${messageOf(error)}`],
+    ),
+  };
+}
+
+/**
+ * Uploads manifests as source Secrets, and creates or updates the Bundle that names them.
+ * `readInput` is a function so that the input is parsed while the hub is being read.
+ */
+export async function push(
+  hub: KubeClient,
+  key: BundleKey,
+  request: PushRequest,
+  readInput: () => Promise<PushInput>,
+): Promise<PushResult> {
+  const firstRead = readHub(hub, key);
+  // An error in the input is reported first, even if the hub's error arrives sooner.
+  firstRead.catch(() => undefined);
+  const input = await readInput();
+  validateInput(input);
+  return retryOnConflict(async (isRetry) =>
+    tryPush(hub, key, request, input, await (isRetry ? readHub(hub, key) : firstRead)),
+  );
+}

@@ -1,0 +1,31 @@
+import type { BundleKey } from '../api/names.ts';
+import { CONTROL_ANNOTATIONS } from '../api/names.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { BundleChange, ChangeRequest } from './bundles.ts';
+import { editBundle, timeAfter } from './bundles.ts';
+import { commandFor } from './hints.ts';
+import { requireStage } from './status/wait-condition.ts';
+
+export interface SyncRequest extends ChangeRequest {
+  /** Also overwrite clusters whose inventory is ahead of the hub's history. */
+  readonly force?: boolean;
+}
+
+/** Requests a new apply pass on every cluster of a Bundle, by changing an annotation. */
+export async function sync(
+  hub: KubeClient,
+  key: BundleKey,
+  { force, awaitedStage }: SyncRequest,
+): Promise<BundleChange> {
+  const edit = await editBundle(hub, key, ({ metadata, spec }) => {
+    requireStage(spec, awaitedStage);
+    const annotations = force ? [CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.force] : [CONTROL_ANNOTATIONS.sync];
+    const times = annotations.map((annotation) => [annotation, timeAfter(metadata.annotations?.[annotation])]);
+    return { metadata: { annotations: Object.fromEntries(times) } };
+  });
+  const { spec } = edit.before;
+  const warnings = spec.suspend
+    ? [`${key.bundle} is suspended, so nothing is written until ${commandFor('resume', key)}`]
+    : [];
+  return { ...edit, spec, warnings };
+}
