@@ -59,7 +59,7 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
   return checks.flat();
 }
 
-function linesOf({ state, subject, message, remedy }: Check): Line[] {
+function checkLines({ state, subject, message, remedy }: Check): Line[] {
   const label = [paint(COLOURS[state], state), ' '.repeat(GUTTER - state.length)];
   return [
     ...wrap([...label, `${subject}: ${message}`], 0, GUTTER),
@@ -75,6 +75,6 @@ export async function run(options: DoctorOptions): Promise<number> {
   const checks = (await Promise.all([checkFleet(hub), queues])).flat();
   const healthy = checks.every(({ state }) => state !== 'fault');
   if (options.output) await printData({ healthy, checks }, options.output);
-  else print(checks.flatMap(linesOf));
+  else print(checks.flatMap(checkLines));
   return healthy ? 0 : 1;
 }

@@ -14,7 +14,7 @@ import { publicStatus, summarizeBundles } from '../../lib/operations/status/summ
 import { type HubOptions, openHub } from '../input/hub.ts';
 import { type Format, printData } from '../output/data.ts';
 import { LiveText } from '../output/live-text.ts';
-import { detail, overview } from '../output/status-view.ts';
+import { detailLines, overviewLines } from '../output/status-view.ts';
 import { isInteractive, type Line, print, warn, warning } from '../output/terminal.ts';
 import { InformerSet } from '../wait/informer-set.ts';
 import { waitForInterrupt } from '../wait/interrupt.ts';
@@ -33,13 +33,13 @@ function scopeOf({ name, namespace, allNamespaces }: StatusOptions): StatusScope
   return { name, namespace: allNamespaces ? undefined : namespace };
 }
 
-function linesOf(
+function statusLines(
   { name, namespace, allNamespaces }: StatusOptions,
   { bundles, deliveries, fleet }: StatusObjects,
 ): Line[] {
   const rows = summarizeBundles(bundles, deliveries, fleet);
-  if (name) return rows[0] ? detail(rows[0]) : [`${name}: deleted`];
-  return overview(rows, fleet, allNamespaces ? undefined : namespace, process.stdout.columns || 80);
+  if (name) return rows[0] ? detailLines(rows[0]) : [`${name}: deleted`];
+  return overviewLines(rows, fleet, allNamespaces ? undefined : namespace, process.stdout.columns || 80);
 }
 
 async function watch(hub: KubeClient, options: StatusOptions, first: StatusObjects): Promise<never> {
@@ -64,7 +64,7 @@ async function watch(hub: KubeClient, options: StatusOptions, first: StatusObjec
       : staleStatusWarning(objects, Date.now());
     live.show([
       ...(staleness ? warning(staleness) : []),
-      ...linesOf(options, objects),
+      ...statusLines(options, objects),
       ...(isInteractive() ? [] : ['']),
     ]);
     await informers.nextChange(HEARTBEAT_CHECK_MS);
@@ -80,7 +80,7 @@ export async function run(options: StatusOptions): Promise<void> {
   if (options.watch) return Promise.race([watch(hub, options, objects), waitForInterrupt()]);
   const staleness = staleStatusWarning(objects, Date.now());
   if (staleness) warn(staleness);
-  if (!output) return print(linesOf(options, objects));
+  if (!output) return print(statusLines(options, objects));
   const items = summarizeBundles(objects.bundles, objects.deliveries, objects.fleet).map(publicStatus);
   await printData(name ? items[0] : { apiVersion: 'v1', kind: 'List', items }, output);
 }

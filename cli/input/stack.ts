@@ -9,7 +9,7 @@ export interface StackOptions {
   readonly region?: string;
 }
 
-export interface StackQueues {
+export interface DeployedQueues {
   readonly client: SQSClient;
   readonly urls: Record<StackQueue, string>;
 }
@@ -28,7 +28,7 @@ export const DEAD_LETTERS = [
 ] as const;
 
 /** The queues of a deployed stack, from its outputs. */
-export async function stackQueues({ stack = DEFAULT_STACK, region }: StackOptions): Promise<StackQueues> {
+export async function stackQueues({ stack = DEFAULT_STACK, region }: StackOptions): Promise<DeployedQueues> {
   const { Stacks } = await new CloudFormationClient({ ...CLIENT_OPTIONS, region })
     .send(new DescribeStacksCommand({ StackName: stack }))
     .catch((error: unknown) => {

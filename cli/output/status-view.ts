@@ -107,7 +107,7 @@ function fleetLines(fleet: readonly TargetCluster[] | undefined): Line[] {
 }
 
 /** The fleet: Bundles by clusters, and then why those that are not ready are not. */
-export function overview(
+export function overviewLines(
   rows: readonly BundleOverview[],
   fleet: readonly TargetCluster[] | undefined,
   namespace: string | undefined,
@@ -172,7 +172,7 @@ function clusterLines({ clusters }: BundleOverview): Line[] {
 }
 
 /** One Bundle: where its rollout is, what it waits for, and each failure with its remedy. */
-export function detail(row: BundleOverview): Line[] {
+export function detailLines(row: BundleOverview): Line[] {
   const { bundle, state } = row;
   const { name } = bundle.metadata;
   const status = isObserved(bundle) ? bundle.status : undefined;

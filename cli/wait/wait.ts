@@ -12,6 +12,7 @@ import type { WaitCondition } from '../../lib/operations/status/wait-condition.t
 import { evaluateWait, type WaitProgress } from '../../lib/operations/status/wait-condition.ts';
 import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';
 import { isCurrent } from '../../lib/sources/reads.ts';
+import { revisionSpec } from '../../lib/sources/revision-spec.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { findingLines } from '../output/findings.ts';
 import { type Line, paint, print, printError, say, warn } from '../output/terminal.ts';
@@ -29,19 +30,9 @@ interface WaitOutcome extends WaitProgress {
   readonly bundle?: Bundle;
 }
 
-/** The fields that decide which revision is delivered. */
-function contentOf({
-  sources,
-  inputs,
-  overrides,
-  policy,
-  dependsOn,
-  healthChecks,
-  targets,
-  revision,
-}: BundleSpec): string {
-  const { namespace, namespaceSelector } = targets ?? {};
-  return toJson([sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector, revision]);
+/** Two specs with the same result deliver the same revision. */
+function deliveredContent(spec: BundleSpec): string {
+  return toJson([revisionSpec(spec), spec.revision]);
 }
 
 function progressBar({ status }: Bundle, condition: WaitCondition): Line | undefined {
@@ -107,7 +98,7 @@ class BundleWait {
       return { result: { is: 'failed', message: 'it has been deleted' } };
     const unseen = { awaited: 'kubeferry to see the change' };
     if (!bundle || (bundle.metadata.generation ?? 0) < generation) return unseen;
-    if (bundle.metadata.generation !== generation && contentOf(bundle.spec) !== contentOf(change.spec)) {
+    if (bundle.metadata.generation !== generation && deliveredContent(bundle.spec) !== deliveredContent(change.spec)) {
       return { result: { is: 'failed', message: 'a later push or rollback has replaced this one' } };
     }
     if (!isObserved(bundle)) return unseen;

@@ -2,7 +2,7 @@ import * as fc from 'fast-check';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { parseName, parseSelector, parseTimeout } from '../../cli/args/parsers.ts';
 import { LiveText } from '../../cli/output/live-text.ts';
-import { detail, overview } from '../../cli/output/status-view.ts';
+import { detailLines, overviewLines } from '../../cli/output/status-view.ts';
 import { escapeControls, plain, table, truncate, wrap } from '../../cli/output/terminal.ts';
 import { loadUnicodeWidths } from '../../cli/output/text-width.ts';
 import { shortName } from '../../lib/api/fields.ts';
@@ -226,14 +226,14 @@ describe('status', () => {
       delivery('web', cluster, index % 40 === 39 ? FAILED : APPLIED),
     ]);
     const rows = summarizeBundles([observed('api', {}, APPLIED), observed('web', {}, FAILED)], deliveries);
-    const lines = overview(rows, undefined, 'kubeferry', 80).map(plain);
+    const lines = overviewLines(rows, undefined, 'kubeferry', 80).map(plain);
     expect(lines.slice(0, 4)).toEqual([
       'BUNDLE  REV  STATE   READY    production-119  production-159  production-199',
       'web     2    Failed  195/200  Failed          Failed          Failed',
       'api     2    Ready   200/200  Ready           Ready           Ready',
       'Not shown: 2 more clusters not ready, 195 clusters where all is ready.',
     ]);
-    expect(detail(rows[0]!).length).toBeLessThan(10);
+    expect(detailLines(rows[0]!).length).toBeLessThan(10);
   });
 
   test('a cause that is also a warning is told once', () => {
@@ -241,7 +241,7 @@ describe('status', () => {
     const bundle = observed('web', {}, unknown('NoClusters', cause));
     bundle.status.warnings = [cause, 'overrides[0] matches no manifest'];
     expect(
-      detail(summarizeBundles([bundle], [])[0]!)
+      detailLines(summarizeBundles([bundle], [])[0]!)
         .map(plain)
         .slice(1),
     ).toEqual([`  ${cause}`, '', 'Warnings:', '  overrides[0] matches no manifest']);
