@@ -4,17 +4,17 @@ import { chmodSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, sta
 import { dirname, join, relative } from 'node:path';
 import { promisify } from 'node:util';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
-import { fail } from '../infra/local/launcher.ts';
+import { exitWithError } from '../infra/local/launcher.ts';
 import { startReaper } from '../infra/local/reaper.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { bundledPackages } from './bundled-packages.ts';
 import { licencesOf } from './licences.ts';
 import { sbomOf } from './sbom.ts';
 
-interface Target extends BuildOptions {
+interface BuildTarget extends BuildOptions {
   entry: string;
-  /** Makes what esbuild does not. */
-  also?: () => unknown;
+  /** A step that esbuild cannot do, run after it. */
+  afterBuild?: () => unknown;
 }
 
 const ROOT = dirname(import.meta.dirname);
@@ -64,19 +64,19 @@ const COMMON: BuildOptions = {
   legalComments: 'none',
 };
 
-const TARGETS: Target[] = [
+const TARGETS: BuildTarget[] = [
   {
     entry: 'infra/local/launcher-bin.ts',
     outfile: join(staging, BIN),
     target: 'node20',
     banner: {},
-    also: () => chmodSync(join(staging, BIN), 0o755),
+    afterBuild: () => chmodSync(join(staging, BIN), 0o755),
   },
   {
     entry: 'cli/main.ts',
     outdir: join(staging, 'cli'),
     splitting: true,
-    // Giving each function its name back would cost every command's start more than the longer text does.
+    // `keepNames` would slow every command's start more than unminified identifiers do.
     minifyIdentifiers: false,
     keepNames: false,
     chunkNames: 'chunks/[name]-[hash]',
@@ -96,7 +96,7 @@ const TARGETS: Target[] = [
     minifyWhitespace: false,
     minifyIdentifiers: false,
     keepNames: false,
-    also: emitDeclarations,
+    afterBuild: emitDeclarations,
   },
 ];
 
@@ -107,10 +107,10 @@ async function emitDeclarations(): Promise<void> {
   });
 }
 
-/** Gives the files that went into it. */
-async function buildTarget({ entry, also, ...options }: Target): Promise<string[]> {
+/** Builds one target, and returns the source files of which some code is in the output. */
+async function buildTarget({ entry, afterBuild, ...options }: BuildTarget): Promise<string[]> {
   const { metafile } = await build({ ...COMMON, ...options, entryPoints: [entry], metafile: true });
-  await also?.();
+  await afterBuild?.();
   const inputs = Object.values(metafile.outputs).flatMap((output) => Object.entries(output.inputs));
   return inputs.filter(([, { bytesInOutput }]) => bytesInOutput > 0).map(([file]) => join(ROOT, file));
 }
@@ -135,7 +135,7 @@ function publish(): void {
   }
 }
 
-const bundled = await Promise.all(TARGETS.map(buildTarget)).catch(fail);
+const bundled = await Promise.all(TARGETS.map(buildTarget)).catch(exitWithError);
 const packages = bundledPackages(bundled.flat());
 writeFileSync(join(staging, 'THIRD-PARTY-LICENSES.txt'), licencesOf(packages));
 writeFileSync(join(staging, 'sbom.cdx.json'), sbomOf(manifest, packages));

@@ -1,4 +1,4 @@
-import type { Schema } from './json-schema.ts';
+import type { StructuralSchema } from './json-schema.ts';
 
 const INTRODUCTION = `# Bundle reference
 
@@ -15,19 +15,19 @@ const SECTIONS = [
   ['TargetCluster', 'status'],
 ] as const;
 
-function typeOf(schema: Schema): string {
+function typeOf(schema: StructuralSchema): string {
   if (schema.enum) return schema.enum.map((value) => `\`${value}\``).join(', ');
   if (schema.items) return `list of ${typeOf(schema.items)}`;
   if (schema.additionalProperties) return `map of ${typeOf(schema.additionalProperties)}`;
   return schema['x-kubernetes-int-or-string'] ? 'integer or string' : (schema.type ?? 'any');
 }
 
-function rulesOf(schema: Schema): string[] {
+function rulesOf(schema: StructuralSchema): string[] {
   const messages = [schema, schema.items].flatMap((one) => one?.['x-kubernetes-validations'] ?? []);
   return messages.map(({ message }) => `Rule: ${message}.`);
 }
 
-function rowsOf(parent: Schema, prefix: string): string[] {
+function rowsOf(parent: StructuralSchema, prefix: string): string[] {
   return Object.entries(parent.properties ?? {}).flatMap(([name, field]) => {
     const type = `${typeOf(field)}${parent.required?.includes(name) ? ', required' : ''}`;
     const meaning = [field.description ?? '', ...rulesOf(field)].join(' ').replace(/[|<*]/g, '\\$&');
@@ -40,7 +40,7 @@ function rowsOf(parent: Schema, prefix: string): string[] {
 }
 
 /** The reference page, from each kind's schema. */
-export function referenceOf(schemas: ReadonlyMap<string, Schema>): string {
+export function referenceOf(schemas: ReadonlyMap<string, StructuralSchema>): string {
   const sections = SECTIONS.map(([kind, part]) => {
     const root = schemas.get(kind);
     const schema = root?.properties?.[part] ?? {};

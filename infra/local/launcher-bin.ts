@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import module from 'node:module';
 import { fileURLToPath } from 'node:url';
-import { fail, handOver, isRecentNode, recentNode } from './launcher.ts';
+import { execInPlace, exitWithError, isRecentNode, recentNode } from './launcher.ts';
 import { cachePath } from './toolchain.ts';
 
 // Built to dist/kubeferry.js, beside dist/cli.
@@ -12,6 +12,6 @@ if (isRecentNode(process.versions.node)) {
 } else {
   const args = [fileURLToPath(import.meta.url), ...process.argv.slice(2)];
   await recentNode()
-    .then((node) => handOver(node, args))
-    .catch(fail);
+    .then((node) => execInPlace(node, args))
+    .catch(exitWithError);
 }

@@ -21,8 +21,8 @@ export async function recentNode(): Promise<string> {
   return realpathSync(node) === realpathSync(process.execPath) ? cachedToolPath('node') : node;
 }
 
-/** Runs a command in this process's stead: it gets our streams and signals, and we end as it ends. */
-export async function handOver(command: string, args: readonly string[], env = process.env): Promise<never> {
+/** Runs a command as exec(3) would: it gets this process's streams and signals, and this process exits as it does. */
+export async function execInPlace(command: string, args: readonly string[], env = process.env): Promise<never> {
   const child = startReaper().spawn(command, args, { stdio: 'inherit', env });
   for (const signal of FORWARDED_SIGNALS) process.on(signal, () => child.kill(signal));
   const [code, signal] = (await once(child, 'exit')) as [number, null] | [null, NodeJS.Signals];
@@ -32,7 +32,7 @@ export async function handOver(command: string, args: readonly string[], env = p
   process.exit(128 + constants.signals[signal]);
 }
 
-export function fail(error: Error): never {
+export function exitWithError(error: Error): never {
   console.error(error.message);
   process.exit(1);
 }

@@ -6,28 +6,28 @@ import { GROUP } from './names.ts';
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from './resources.ts';
 import { SCHEMAS } from './schema.ts';
 
-type Kind = keyof typeof SCHEMAS;
+type CrdKind = keyof typeof SCHEMAS;
 
-interface Column {
+interface PrinterColumn {
   readonly name: string;
   readonly type: string;
   readonly jsonPath: string;
   readonly priority?: number;
 }
 
-interface Presentation {
+interface KindDefinition {
   readonly plural: string;
   readonly shortName: string;
   readonly scope: 'Namespaced' | 'Cluster';
   readonly description: string;
-  readonly columns: readonly Column[];
+  readonly columns: readonly PrinterColumn[];
 }
 
-function conditionColumn(name: string, type: string, field = 'status', priority?: number): Column {
+function conditionColumn(name: string, type: string, field = 'status', priority?: number): PrinterColumn {
   return { name, type: 'string', jsonPath: `.status.conditions[?(@.type=="${type}")].${field}`, priority };
 }
 
-const READINESS: readonly Column[] = [
+const READINESS_COLUMNS: readonly PrinterColumn[] = [
   { name: 'Revision', type: 'integer', jsonPath: '.status.revision' },
   conditionColumn('Applied', 'Applied'),
   conditionColumn('Ready', 'Ready'),
@@ -35,13 +35,13 @@ const READINESS: readonly Column[] = [
   conditionColumn('Message', 'Ready', 'message', 1),
 ];
 
-const KINDS: Readonly<Record<Kind, Presentation>> = {
+const KINDS: Readonly<Record<CrdKind, KindDefinition>> = {
   Bundle: {
     plural: BUNDLES.plural,
     shortName: 'bdl',
     scope: 'Namespaced',
     description: 'A Bundle says what to deliver, to which clusters, and how.',
-    columns: [{ name: 'Clusters', type: 'integer', jsonPath: '.status.clusters.selected' }, ...READINESS],
+    columns: [{ name: 'Clusters', type: 'integer', jsonPath: '.status.clusters.selected' }, ...READINESS_COLUMNS],
   },
   Delivery: {
     plural: DELIVERIES.plural,
@@ -52,7 +52,7 @@ const KINDS: Readonly<Record<Kind, Presentation>> = {
     columns: [
       { name: 'Bundle', type: 'string', jsonPath: '.spec.bundle', priority: 1 },
       { name: 'Cluster', type: 'string', jsonPath: '.spec.cluster' },
-      ...READINESS,
+      ...READINESS_COLUMNS,
     ],
   },
   TargetCluster: {
@@ -68,35 +68,38 @@ const KINDS: Readonly<Record<Kind, Presentation>> = {
   },
 };
 
-/** For what only kubeferry writes. The server then keeps no owner for each field, which takes 1 KB off a Delivery. */
-const WRITTEN_WHOLE = { 'x-kubernetes-map-type': 'atomic' };
+/**
+ * For fields that only kubeferry writes. managedFields then has no entry for each nested field, which saves 1 KB on a
+ * Delivery.
+ */
+const ATOMIC = { 'x-kubernetes-map-type': 'atomic' };
 
 function mapValues(record: JsonObject, change: (value: JsonObject) => JsonObject): JsonObject {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value as JsonObject)]));
 }
 
 /** Rewrites JSON Schema into the structural subset that a CRD takes. */
-function structural(schema: JsonObject): JsonObject {
-  const { $schema, propertyNames, additionalProperties, properties, items, anyOf, const: only, ...rest } = schema;
+function toStructuralSchema(schema: JsonObject): JsonObject {
+  const { $schema, propertyNames, additionalProperties, properties, items, anyOf, const: constant, ...rest } = schema;
   if (rest.minimum === Number.MIN_SAFE_INTEGER) delete rest.minimum;
   if (rest.maximum === Number.MAX_SAFE_INTEGER) delete rest.maximum;
-  if (only !== undefined) rest.enum = [only];
+  if (constant !== undefined) rest.enum = [constant];
   if (Array.isArray(anyOf)) {
     const [{ minimum }, { pattern }] = anyOf;
     return { ...rest, minimum, pattern, 'x-kubernetes-int-or-string': true };
   }
-  if (isRecord(properties)) return { ...rest, properties: mapValues(properties, structural) };
-  if (isRecord(items)) return { ...rest, items: structural(items) };
+  if (isRecord(properties)) return { ...rest, properties: mapValues(properties, toStructuralSchema) };
+  if (isRecord(items)) return { ...rest, items: toStructuralSchema(items) };
   if (isRecord(additionalProperties) && additionalProperties.type) return { ...rest, additionalProperties };
   const isOpen = rest.type === undefined || rest.type === 'object';
   return isOpen ? { ...rest, 'x-kubernetes-preserve-unknown-fields': true } : rest;
 }
 
-function crdOf(kind: Kind): KubeObject {
+function crdOf(kind: CrdKind): KubeObject {
   const { plural, shortName, scope, description, columns } = KINDS[kind];
   const { spec, status } = SCHEMAS[kind];
-  const unseen = kind === 'TargetCluster' ? undefined : { observedGeneration: -1 };
-  const ownSpec = kind === 'Delivery' && WRITTEN_WHOLE;
+  const defaultStatus = kind === 'TargetCluster' ? undefined : { observedGeneration: -1 };
+  const specMapType = kind === 'Delivery' && ATOMIC;
   const openAPIV3Schema = {
     type: 'object',
     description,
@@ -105,12 +108,12 @@ function crdOf(kind: Kind): KubeObject {
       apiVersion: { type: 'string' },
       kind: { type: 'string' },
       metadata: { type: 'object' },
-      spec: { ...structural(z.toJSONSchema(spec)), ...ownSpec, description: 'What is wanted.' },
+      spec: { ...toStructuralSchema(z.toJSONSchema(spec)), ...specMapType, description: 'What is wanted.' },
       status: {
-        ...structural(z.toJSONSchema(status)),
-        ...WRITTEN_WHOLE,
+        ...toStructuralSchema(z.toJSONSchema(status)),
+        ...ATOMIC,
         description: 'What was last observed.',
-        default: unseen,
+        default: defaultStatus,
       },
     },
     ...rules(['size(self.metadata.name) <= 63', 'a name is at most 63 characters']),
@@ -139,5 +142,5 @@ function crdOf(kind: Kind): KubeObject {
 }
 
 export function crds(): KubeObject[] {
-  return (Object.keys(KINDS) as Kind[]).map(crdOf);
+  return (Object.keys(KINDS) as CrdKind[]).map(crdOf);
 }

@@ -2,13 +2,13 @@ import { z } from 'zod';
 import { DNS_LABEL, DNS_SUBDOMAIN } from '../kube/syntax.ts';
 
 /** A CEL rule that the API server checks, as `[rule, message]`. */
-type Rule = readonly [rule: string, message: string];
+type ValidationRule = readonly [rule: string, message: string];
 
-export function rules(...list: Rule[]): Record<string, unknown> {
+export function rules(...list: ValidationRule[]): Record<string, unknown> {
   return { 'x-kubernetes-validations': list.map(([rule, message]) => ({ rule, message })) };
 }
 
-export function exactlyOneOf(...fields: string[]): Rule {
+export function exactlyOneOf(...fields: string[]): ValidationRule {
   const count = fields.map((field) => `(has(self.${field}) ? 1 : 0)`).join(' + ');
   return [`${count} == 1`, `set exactly one of ${fields.join(', ')}`];
 }

@@ -26,7 +26,7 @@ export function keyOfDelivery({ metadata, spec }: Delivery): DeliveryKey {
   return { namespace: metadata.namespace ?? '', bundle: spec.bundle, cluster: spec.cluster };
 }
 
-/** A Delivery under any other name was not written by place, and counts for nothing. */
+/** Whether a Delivery has the name that place would give it. One under any other name is ignored. */
 export function hasCanonicalName({ metadata, spec }: Delivery): boolean {
   return metadata.name === deliveryName(spec.bundle, spec.cluster);
 }

@@ -23,7 +23,7 @@ export type BundleDependency = z.infer<typeof status.bundleDependency>;
 export type BundleStatus = z.infer<typeof status.bundleStatus>;
 export type DeliveryStatus = z.infer<typeof status.deliveryStatus>;
 
-type Stored<Kind extends string, Spec, Status> = {
+type CustomResource<Kind extends string, Spec, Status> = {
   apiVersion: string;
   kind: Kind;
   metadata: Metadata;
@@ -31,6 +31,10 @@ type Stored<Kind extends string, Spec, Status> = {
   status?: Status;
 };
 
-export type Bundle = Stored<'Bundle', BundleSpec, BundleStatus>;
-export type Delivery = Stored<'Delivery', DeliverySpec, DeliveryStatus>;
-export type TargetCluster = Stored<'TargetCluster', TargetClusterSpec, z.infer<typeof schema.targetClusterStatus>>;
+export type Bundle = CustomResource<'Bundle', BundleSpec, BundleStatus>;
+export type Delivery = CustomResource<'Delivery', DeliverySpec, DeliveryStatus>;
+export type TargetCluster = CustomResource<
+  'TargetCluster',
+  TargetClusterSpec,
+  z.infer<typeof schema.targetClusterStatus>
+>;

@@ -10,7 +10,9 @@ function keepLongIntegers(_key: string, value: unknown, context?: { source?: str
   return isRounded ? BigInt(context?.source ?? '') : value;
 }
 
-/** Integers past 2^53 come back as bigint. A reviver is slow, so only text that may hold one pays for it. */
+/**
+ * Parses JSON, returning integers past 2^53 as bigint. A reviver is slow, so it is used only if the text may hold one.
+ */
 export function parseJson<T = unknown>(text: string): T {
   return LONG_INTEGER.test(text) ? JSON.parse(text, keepLongIntegers) : JSON.parse(text);
 }
@@ -20,11 +22,12 @@ export function toJson(value: unknown): string {
   return stringify(value) ?? 'null';
 }
 
-/** 128 bits in hex. Stored formats hold these, so the algorithm is part of each format. */
+/** The first 128 bits of SHA-256, in hex. Stored formats contain these digests, so the algorithm must not change. */
 export function digest(data: string | Uint8Array): string {
   return hash('sha256', data, 'hex').slice(0, 32);
 }
 
+/** The digest of a JSON value, whatever the order of its keys. */
 export function digestOf(value: unknown): string {
   return digest(toJson(value));
 }

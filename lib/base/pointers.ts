@@ -23,16 +23,19 @@ export function valueAt(object: unknown, pointer: string): unknown {
   return valueAtPath(object, parsePointer(pointer));
 }
 
-function replaced(parent: unknown, [step, ...rest]: readonly string[], value: unknown): unknown {
-  if (step === undefined) return value;
-  const child = childOf(parent, step);
+function replaceAt(parent: unknown, [token, ...rest]: readonly string[], value: unknown): unknown {
+  if (token === undefined) return value;
+  const child = childOf(parent, token);
   if (Array.isArray(parent))
-    return child === undefined ? parent : parent.with(Number(step), replaced(child, rest, value));
+    return child === undefined ? parent : parent.with(Number(token), replaceAt(child, rest, value));
   if (!isRecord(parent) || (child === undefined && (rest.length > 0 || value === undefined))) return parent;
-  return { ...parent, [step]: replaced(child, rest, value) };
+  return { ...parent, [token]: replaceAt(child, rest, value) };
 }
 
-/** A copy with `value` at the pointer, if its parent exists. Undefined takes the field out. */
+/**
+ * Returns a copy of `object` with `value` at `pointer`. Nothing is set if the parent is missing. An undefined
+ * `value` leaves the field out of the JSON.
+ */
 export function withValueAt<T>(object: T, pointer: string, value: unknown): T {
-  return replaced(object, parsePointer(pointer), value) as T;
+  return replaceAt(object, parsePointer(pointer), value) as T;
 }

@@ -8,7 +8,7 @@ import type { Metadata } from '../kube/objects.ts';
 import { SECRETS } from '../kube/paths.ts';
 import { dataOf, SECRET_BYTES, secretOf } from '../kube/secrets.ts';
 
-const AT_ONCE = 8;
+const CONCURRENCY = 8;
 
 /** A slice of compressed text, kept in an immutable Secret that is named for its content. */
 export interface Blob {
@@ -22,7 +22,7 @@ export class CorruptDataError extends Error {
 }
 
 export function compress(text: string): Buffer {
-  // A copy, since zlib gives a view that would keep its whole 16 KiB chunk alive.
+  // zlib returns a view that keeps its whole 16 KiB chunk alive, so copy the bytes.
   return Buffer.from(new Uint8Array(gzipSync(text, { level: 3 })).buffer);
 }
 
@@ -34,6 +34,7 @@ export function decompress(bytes: Buffer): string {
   }
 }
 
+/** Splits `bytes` into slices that each fit one Secret. */
 export function blobsOf(prefix: string, bytes: Buffer): Blob[] {
   return Array.from({ length: Math.ceil(bytes.length / SECRET_BYTES) }, (_, index) => {
     const slice = bytes.subarray(index * SECRET_BYTES, (index + 1) * SECRET_BYTES);
@@ -41,6 +42,7 @@ export function blobsOf(prefix: string, bytes: Buffer): Blob[] {
   });
 }
 
+/** Creates a Secret for each blob. A 409 is ignored, since a Secret of that name has the same content. */
 export async function writeBlobs(
   client: KubeClient,
   { namespace, labels }: Pick<Metadata, 'namespace' | 'labels'>,
@@ -50,9 +52,10 @@ export async function writeBlobs(
     const secret = { ...secretOf({ name, labels }, 'kubeferry.dev/blob', { blob: bytes }), immutable: true };
     return client.create({ ...SECRETS, namespace }, secret, { metadataOnly: true }).catch(ignoring(409));
   };
-  await pMap(blobs, write, { concurrency: AT_ONCE });
+  await pMap(blobs, write, { concurrency: CONCURRENCY });
 }
 
+/** Reads the named blobs and joins them in order. Throws CorruptDataError if one is missing. */
 export async function readBlobs(client: KubeClient, namespace: string, names: readonly string[]): Promise<Buffer> {
   const read = async (name: string): Promise<Buffer> => {
     const secret = await client.get({ ...SECRETS, namespace, name });
@@ -60,12 +63,12 @@ export async function readBlobs(client: KubeClient, namespace: string, names: re
     if (!bytes) throw new CorruptDataError(`Secret ${namespace}/${name} is missing`);
     return bytes;
   };
-  return Buffer.concat(await pMap(names, read, { concurrency: AT_ONCE }));
+  return Buffer.concat(await pMap(names, read, { concurrency: CONCURRENCY }));
 }
 
-/** One that has changed since it was listed is left for a later pass. */
+/** Deletes each Secret unless it has changed since it was listed. A later pass deals with those that have. */
 export async function deleteSecrets(client: KubeClient, secrets: readonly Metadata[]): Promise<void> {
   const remove = (secret: Metadata): Promise<unknown> =>
     client.delete({ ...SECRETS, namespace: secret.namespace, name: secret.name }, secret).catch(ignoring(409));
-  await pMap(secrets, remove, { concurrency: AT_ONCE });
+  await pMap(secrets, remove, { concurrency: CONCURRENCY });
 }

@@ -4,34 +4,39 @@ export class CelError extends Error {
 }
 
 /** One step is one operation, one list item or map entry, or 16 characters. */
-export const STEPS = 1_000_000;
+export const MAX_STEPS = 1_000_000;
 const CHARACTERS_PER_STEP = 16;
 
 /** Counts steps and not time, so that an expression has the same outcome on every machine. */
-export interface Budget {
+export interface CelBudget {
   left: number;
 }
 
-export function newBudget(): Budget {
-  return { left: STEPS };
+export function newBudget(): CelBudget {
+  return { left: MAX_STEPS };
 }
 
-let current: Budget = { left: 0 };
+let activeBudget: CelBudget = { left: 0 };
 
-/** Evaluation is synchronous, and the library hands its functions no state, so the budget in force is kept here. */
-export function withBudget<T>(budget: Budget, run: () => T): T {
-  const outer = current;
-  current = budget;
+/**
+ * Runs `run` with `budget` as the one that `spend` charges. cel-js passes no state to custom functions, so the active
+ * budget is a module variable. That is safe because evaluation is synchronous, and the previous budget is restored.
+ * Outside this function no steps are left, so an evaluation without a budget fails.
+ */
+export function withBudget<T>(budget: CelBudget, run: () => T): T {
+  const previous = activeBudget;
+  activeBudget = budget;
   try {
     return run();
   } finally {
-    current = outer;
+    activeBudget = previous;
   }
 }
 
+/** Charges the active budget, and throws CelError once it is used up. */
 export function spend(steps: number): void {
-  current.left -= steps;
-  if (current.left < 0) throw new CelError(`it costs more than the limit of ${STEPS} steps`);
+  activeBudget.left -= steps;
+  if (activeBudget.left < 0) throw new CelError(`it costs more than the limit of ${MAX_STEPS} steps`);
 }
 
 export function spendOnText(characters: number): void {

@@ -1,21 +1,21 @@
 import { type ASTNode, TypeError as CheckError, Environment, EvaluationError, ParseError } from '@marcbachmann/cel-js';
 import { LRUCache } from 'lru-cache';
-import { type Budget, CelError, newBudget, spend, withBudget } from './budget.ts';
-import { RENAMED, registerFunctions } from './functions.ts';
-import { installMeter, isMissing } from './meter.ts';
+import { type CelBudget, CelError, newBudget, spend, withBudget } from './budget.ts';
+import { REPLACED_FUNCTIONS, registerFunctions } from './functions.ts';
+import { installMeter, isMissingKeyError } from './meter.ts';
 import { fromCel, toCel } from './values.ts';
 
 const MAX_EXPRESSION = 4096;
 
 /** `invalid`: no data could make the expression work. `missing`: it read a key that is not there. */
-export interface Failure {
+export interface CelFailure {
   readonly ok: false;
   readonly cause: 'invalid' | 'missing' | 'other';
   /** Quotes the expression at most, never data. */
   readonly message: string;
 }
 
-type CelResult<T> = { readonly ok: true; readonly value: T } | Failure;
+type CelResult<T> = { readonly ok: true; readonly value: T } | CelFailure;
 
 export interface Expression {
   readonly source: string;
@@ -26,10 +26,10 @@ export interface Expression {
 
 const VARIABLES = { template: ['cluster', 'inputs', 'targetNamespace'], object: ['self'] } as const;
 
-type Scope = keyof typeof VARIABLES;
+type ExpressionScope = keyof typeof VARIABLES;
 
-/** The library's messages for these name types only. Others may quote a value. */
-const ABOUT_TYPES = new Set([
+/** The cel-js error codes whose messages name only types, and are safe to show. Other messages may quote a value. */
+const TYPE_ERROR_CODES = new Set([
   'no_such_overload',
   'no_matching_overload',
   'invalid_logical_operand',
@@ -39,9 +39,10 @@ const ABOUT_TYPES = new Set([
 
 function childrenOf(node: ASTNode): ASTNode[] {
   if (node.op === 'value' || node.op === 'id') return [];
-  return [node.args].flat(3).filter((part) => typeof part !== 'string');
+  return [node.args].flat(3).filter((sourceText) => typeof sourceText !== 'string');
 }
 
+/** The field of `variable` that `parent` selects, or undefined if it is not a literal name. */
 function fieldRead(parent: ASTNode | undefined, variable: ASTNode): string | undefined {
   if (parent?.op === '.' || parent?.op === '.?') return parent.args[1];
   if ((parent?.op !== '[]' && parent?.op !== '[?]') || parent.args[0] !== variable) return undefined;
@@ -49,16 +50,16 @@ function fieldRead(parent: ASTNode | undefined, variable: ASTNode): string | und
   return key.op === 'value' && typeof key.args === 'string' ? key.args : undefined;
 }
 
-function compileIn(environment: Environment, source: string): CelResult<Expression> {
+function compileWith(environment: Environment, source: string): CelResult<Expression> {
   const reads = new Map<string, Set<string | undefined>>();
   function visit(node: ASTNode, parent?: ASTNode): void {
-    if (node.op === 'call' || node.op === 'rcall') node.args[0] = RENAMED.get(node.args[0]) ?? node.args[0];
+    if (node.op === 'call' || node.op === 'rcall') node.args[0] = REPLACED_FUNCTIONS.get(node.args[0]) ?? node.args[0];
     if (node.op === 'id') reads.set(node.args, (reads.get(node.args) ?? new Set()).add(fieldRead(parent, node)));
     for (const child of childrenOf(node)) visit(child, node);
   }
   try {
     environment.parse(source);
-    // The library evaluates the root itself, past the meter, so the expression must not be the root.
+    // cel-js evaluates the root node without calling the metered evaluator, so wrap the expression in `dyn()`.
     const run = environment.parse(`dyn(${source}\n)`);
     visit(run.ast);
     const { error } = run.check();
@@ -70,7 +71,7 @@ function compileIn(environment: Environment, source: string): CelResult<Expressi
   }
 }
 
-function newCompiler(scope: Scope): LRUCache<string, CelResult<Expression>> {
+function newCompiler(scope: ExpressionScope): LRUCache<string, CelResult<Expression>> {
   const environment = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
   for (const name of VARIABLES[scope]) environment.registerVariable(name, 'dyn');
   registerFunctions(environment);
@@ -78,13 +79,14 @@ function newCompiler(scope: Scope): LRUCache<string, CelResult<Expression>> {
   return new LRUCache({
     maxSize: 256 * 1024,
     sizeCalculation: (_compiled, source) => 64 + source.length,
-    memoMethod: (source) => compileIn(environment, source),
+    memoMethod: (source) => compileWith(environment, source),
   });
 }
 
-const compilers: Partial<Record<Scope, LRUCache<string, CelResult<Expression>>>> = {};
+const compilers: Partial<Record<ExpressionScope, LRUCache<string, CelResult<Expression>>>> = {};
 
-export function compile(scope: Scope, source: string): CelResult<Expression> {
+/** Parses and type-checks `source` with the variables of `scope`. Results are cached. */
+export function compile(scope: ExpressionScope, source: string): CelResult<Expression> {
   if (source.length > MAX_EXPRESSION) {
     return { ok: false, cause: 'invalid', message: `it is longer than ${MAX_EXPRESSION} characters` };
   }
@@ -92,32 +94,33 @@ export function compile(scope: Scope, source: string): CelResult<Expression> {
   return compilers[scope].memo(source);
 }
 
-function explain(error: unknown): string {
+/** A message for an evaluation error that quotes the expression, but no data. */
+function describeError(error: unknown): string {
   if (error instanceof CelError) return error.message;
   if (!(error instanceof EvaluationError)) return 'a function cannot use the value that it was given';
-  const part = error.node?.input?.slice(error.node.start, error.node.end).replace(/\s+/g, ' ') ?? 'a value';
-  if (isMissing(error)) return `${part} does not exist`;
-  return ABOUT_TYPES.has(error.code) ? error.summary : `${error.code.replaceAll('_', ' ')} in ${part}`;
+  const sourceText = error.node?.input?.slice(error.node.start, error.node.end).replace(/\s+/g, ' ') ?? 'a value';
+  if (isMissingKeyError(error)) return `${sourceText} does not exist`;
+  return TYPE_ERROR_CODES.has(error.code) ? error.summary : `${error.code.replaceAll('_', ' ')} in ${sourceText}`;
 }
 
-/** Takes JSON and gives JSON, or `undefined` for an empty optional. */
-export function evaluate(expression: Expression, variables: object, budget: Budget): CelResult<unknown> {
+/** Evaluates `expression` over JSON variables. The result is JSON, or `undefined` for an empty optional. */
+export function evaluate(expression: Expression, variables: object, budget: CelBudget): CelResult<unknown> {
   try {
     return withBudget(budget, () => {
-      // For compiling, whether or not it was cached.
+      // Charge for compiling even on a cache hit, so that the result does not depend on the cache.
       spend(expression.source.length);
       return { ok: true, value: fromCel(expression.run(toCel(variables) as Map<string, unknown>)) };
     });
   } catch (error) {
-    return { ok: false, cause: isMissing(error) ? 'missing' : 'other', message: explain(error) };
+    return { ok: false, cause: isMissingKeyError(error) ? 'missing' : 'other', message: describeError(error) };
   }
 }
 
-/** Judges an object, which the expression knows as `self`. */
+/** Evaluates a boolean expression with an object bound to `self`, on a budget of its own. */
 export function testObject(expression: string, self: unknown): CelResult<boolean> {
   const compiled = compile('object', expression);
-  const outcome = compiled.ok ? evaluate(compiled.value, { self }, newBudget()) : compiled;
-  if (!outcome.ok) return outcome;
-  if (typeof outcome.value === 'boolean') return { ok: true, value: outcome.value };
+  const result = compiled.ok ? evaluate(compiled.value, { self }, newBudget()) : compiled;
+  if (!result.ok) return result;
+  if (typeof result.value === 'boolean') return { ok: true, value: result.value };
   return { ok: false, cause: 'other', message: 'the result is not true or false' };
 }

@@ -5,12 +5,15 @@ import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { parseJson, toJson } from '../base/json.ts';
 import { CelError, spend, spendOnText } from './budget.ts';
-import { fromCel, spendOnWalk, textOf, toCel } from './values.ts';
+import { fromCel, scalarToText, spendOnWalk, toCel } from './values.ts';
 
 const MAX_PATTERN = 512;
 
-/** The library's `matches` backtracks and its `json` reads ints as doubles. Neither can be replaced under its own name. */
-export const RENAMED: ReadonlyMap<string, string> = new Map([
+/**
+ * cel-js's `matches` backtracks, and its `json` reads ints as doubles. A built-in function cannot be registered again,
+ * so `compile` rewrites calls to these names.
+ */
+export const REPLACED_FUNCTIONS: ReadonlyMap<string, string> = new Map([
   ['matches', 'matchesRE2'],
   ['json', 'fromJson'],
 ]);
@@ -82,19 +85,19 @@ function fromJson(text: string): unknown {
 }
 
 function formatOne(verb: string, precision: string | undefined, value: unknown): string {
-  if (verb === 's') return textOf(fromCel(value));
+  if (verb === 's') return scalarToText(fromCel(value));
   const isNumber = typeof value === 'bigint' || typeof value === 'number';
   if (verb === 'f' && isNumber) return Number(value).toFixed(Number(precision ?? 6));
   if (typeof value !== 'bigint') throw new CelError(`%${verb} needs a number; use int() or double()`);
   return value.toString(verb === 'x' ? 16 : 10);
 }
 
-function format(layout: string, values: unknown[]): string {
+function format(formatString: string, values: unknown[]): string {
   let used = 0;
   const clause = /%%|%(\d{1,2})?(?:\.(\d{1,2}))?([sdfx])|%/g;
-  const text = layout.replace(clause, (whole, width?: string, precision?: string, verb?: string) => {
+  const text = formatString.replace(clause, (match, width?: string, precision?: string, verb?: string) => {
     spend(4);
-    if (whole === '%%') return '%';
+    if (match === '%%') return '%';
     if (!verb) throw new CelError('format() knows %s, %d, %f, %x and %%');
     if (used === values.length) throw new CelError('format() has too few values');
     const part = formatOne(verb, precision, values[used++]);
@@ -106,9 +109,9 @@ function format(layout: string, values: unknown[]): string {
   return text;
 }
 
-function merge(base: Map<unknown, unknown>, over: Map<unknown, unknown>): Map<unknown, unknown> {
-  spend(base.size + over.size);
-  return new Map([...base, ...over]);
+function merge(base: Map<unknown, unknown>, overlay: Map<unknown, unknown>): Map<unknown, unknown> {
+  spend(base.size + overlay.size);
+  return new Map([...base, ...overlay]);
 }
 
 function sort(list: (string | bigint | number)[]): unknown[] {

@@ -1,30 +1,31 @@
 import { type ASTNode, type Environment, EvaluationError } from '@marcbachmann/cel-js';
-import { CelError, newBudget, STEPS, spend, spendOnText, withBudget } from './budget.ts';
+import { CelError, MAX_STEPS, newBudget, spend, spendOnText, withBudget } from './budget.ts';
 import { spendOnWalk } from './values.ts';
 
-// The library limits an expression's size but not its cost. It hands macros its checker and its evaluator, through
-// which every node passes, so the meter takes their methods over. The tests of cost guard this across upgrades.
+// cel-js limits an expression's size but not its cost. It passes its checker and its evaluator to macros, and every
+// node goes through those two objects. So `installMeter` registers a macro to get hold of them, and replaces their
+// methods. These are private APIs, which is why the version is pinned.
 
-interface Type {
+interface CelType {
   readonly name: string;
 }
 
-type Node = ASTNode & {
-  checkedType?: Type;
-  evaluate(evaluator: Evaluator, node: Node, scope: unknown): unknown;
+type CheckedNode = ASTNode & {
+  checkedType?: CelType;
+  evaluate(evaluator: Evaluator, node: CheckedNode, scope: unknown): unknown;
 };
 
 interface Checker {
-  readonly dynType: Type;
-  readonly boolType: Type;
-  check(node: ASTNode, scope: unknown): Type;
+  readonly dynType: CelType;
+  readonly boolType: CelType;
+  check(node: ASTNode, scope: unknown): CelType;
 }
 
 interface Evaluator {
   run(node: ASTNode, scope: unknown): unknown;
   tryEval(node: ASTNode, scope: unknown): unknown;
-  debugType(value: unknown): Type;
-  debugTypeDeep(value: unknown): Type;
+  debugType(value: unknown): CelType;
+  debugTypeDeep(value: unknown): CelType;
 }
 
 const FAILURE_STEPS = 100;
@@ -34,42 +35,48 @@ function lengthOf(value: unknown): number {
   return typeof value === 'string' || Array.isArray(value) ? Math.max(1, value.length) : 1;
 }
 
-/** Runs on each operand before the operation does. `others` is the product of the lengths of the operands so far. */
-type Guard = (operand: unknown, others: number) => void;
+/**
+ * Runs on each operand before the operation does. `lengthProduct` is the product of the lengths of the earlier
+ * operands.
+ */
+type OperandCheck = (operand: unknown, lengthProduct: number) => void;
 
-const search: Guard = (operand, others) => spend((lengthOf(operand) * others) / 256);
+const spendOnSearch: OperandCheck = (operand, lengthProduct) => spend((lengthOf(operand) * lengthProduct) / 256);
 
-function accepts(pattern: RegExp, what: string): Guard {
+function requireFormat(pattern: RegExp, what: string): OperandCheck {
   return (operand) => {
     if (typeof operand === 'string' && !pattern.test(operand)) throw new CelError(`the text is not ${what}`);
   };
 }
 
-/** Operations that cost more than their operands' length, or that read too much as a number, such as '' as 0. */
-const GUARDS: Readonly<Record<string, Guard>> = {
+/**
+ * Checks for operations that cost more than their operands' length, and for conversions that cel-js makes too
+ * leniently, such as `int('')` to 0.
+ */
+const OPERAND_CHECKS: Readonly<Record<string, OperandCheck>> = {
   '==': spendOnWalk,
   '!=': spendOnWalk,
   in: (operand) => Array.isArray(operand) && spendOnWalk(operand),
-  contains: search,
-  indexOf: search,
-  lastIndexOf: search,
-  split: search,
-  join(operand, others) {
+  contains: spendOnSearch,
+  indexOf: spendOnSearch,
+  lastIndexOf: spendOnSearch,
+  split: spendOnSearch,
+  join(operand, lengthProduct) {
     spendOnWalk(operand);
-    spendOnText(lengthOf(operand) * others);
+    spendOnText(lengthOf(operand) * lengthProduct);
   },
-  int: accepts(/^[+-]?\d{1,20}$/, 'an integer'),
-  uint: accepts(/^\d{1,20}$/, 'an unsigned integer'),
-  duration: accepts(/^[+-]?(\d{1,19}(\.\d{1,19})?(h|m|s|ms|us|µs|ns)){1,6}$/, 'a duration'),
+  int: requireFormat(/^[+-]?\d{1,20}$/, 'an integer'),
+  uint: requireFormat(/^\d{1,20}$/, 'an unsigned integer'),
+  duration: requireFormat(/^[+-]?(\d{1,19}(\.\d{1,19})?(h|m|s|ms|us|µs|ns)){1,6}$/, 'a duration'),
 };
 
 /** `getHours('Europe/Paris')` and its like load a time zone on each call. */
-const timeZone: Guard = (operand) => typeof operand === 'string' && spend(5000);
+const spendOnTimeZone: OperandCheck = (operand) => typeof operand === 'string' && spend(5000);
 
-function guardOf(node: ASTNode): Guard | undefined {
+function operandCheckFor(node: ASTNode): OperandCheck | undefined {
   const name = node.op === 'call' || node.op === 'rcall' ? node.args[0] : node.op;
-  if (name.startsWith('get')) return timeZone;
-  return Object.hasOwn(GUARDS, name) ? GUARDS[name] : undefined;
+  if (name.startsWith('get')) return spendOnTimeZone;
+  return Object.hasOwn(OPERAND_CHECKS, name) ? OPERAND_CHECKS[name] : undefined;
 }
 
 function spendOnResult(node: ASTNode, value: unknown): void {
@@ -77,33 +84,33 @@ function spendOnResult(node: ASTNode, value: unknown): void {
   else if (Array.isArray(value) && (node.op === '+' || node.op === 'rcall')) spend(value.length);
 }
 
-/** The parts of `has(a[0].b)`. The library's own `has` takes only a chain of names. */
-function presenceTest(node: ASTNode): readonly [ASTNode, string] | undefined {
+/** Splits `has(a[0].b)` into `a[0]` and `b`. cel-js's own `has` accepts only a chain of names. */
+function parseHasCall(node: ASTNode): readonly [ASTNode, string] | undefined {
   if (node.op !== 'call' || node.args[0] !== 'has' || node.args[1].length !== 1) return undefined;
   const [field] = node.args[1];
   return field?.op === '.' ? field.args : undefined;
 }
 
-function evaluateNode(evaluator: Evaluator, node: Node, scope: unknown): unknown {
+function evaluateNode(evaluator: Evaluator, node: CheckedNode, scope: unknown): unknown {
   // The library builds map literals as plain objects, which drop keys such as "constructor".
   if (node.op === 'map') {
     return new Map(node.args.map(([key, value]) => [evaluator.run(key, scope), evaluator.run(value, scope)]));
   }
-  const test = presenceTest(node);
-  if (!test) return node.evaluate(evaluator, node, scope);
-  const holder = evaluator.run(test[0], scope);
-  return holder instanceof Map && holder.has(test[1]);
+  const hasCall = parseHasCall(node);
+  if (!hasCall) return node.evaluate(evaluator, node, scope);
+  const container = evaluator.run(hasCall[0], scope);
+  return container instanceof Map && container.has(hasCall[1]);
 }
 
 function meterEvaluator(evaluator: Evaluator): void {
-  let parent: { readonly node: ASTNode; others: number } | undefined;
+  let parent: { readonly node: ASTNode; lengthProduct: number } | undefined;
   evaluator.run = (node, scope) => {
     spend(1);
     const outer = parent;
-    parent = { node, others: 1 };
+    parent = { node, lengthProduct: 1 };
     let value: unknown;
     try {
-      value = evaluateNode(evaluator, node as Node, scope);
+      value = evaluateNode(evaluator, node as CheckedNode, scope);
     } catch (error) {
       spend(FAILURE_STEPS / 10);
       throw error;
@@ -112,8 +119,8 @@ function meterEvaluator(evaluator: Evaluator): void {
     }
     spendOnResult(node, value);
     if (outer) {
-      guardOf(outer.node)?.(value, outer.others);
-      outer.others *= lengthOf(value);
+      operandCheckFor(outer.node)?.(value, outer.lengthProduct);
+      outer.lengthProduct *= lengthOf(value);
       // A comprehension lists a map's keys even if it stops at the first.
       if (value instanceof Map && outer.node.op === 'rcall') spend(value.size / 4);
     }
@@ -128,17 +135,17 @@ function meterEvaluator(evaluator: Evaluator): void {
       return error;
     }
   };
-  // The library keeps every type that it has named, so data must not be able to make new ones.
+  // cel-js caches every type that it has named, without limit, so deep types must not be derived from data.
   evaluator.debugTypeDeep = evaluator.debugType;
 }
 
 function meterChecker(checker: Checker): void {
   const check = checker.check.bind(checker);
   checker.check = (node, scope) => {
-    const test = presenceTest(node);
-    if (test) {
-      checker.check(test[0], scope);
-      (node as Node).checkedType = checker.boolType;
+    const hasCall = parseHasCall(node);
+    if (hasCall) {
+      checker.check(hasCall[0], scope);
+      (node as CheckedNode).checkedType = checker.boolType;
     }
     const type = check(node, scope);
     // Each level of `{a: a}` doubles the name of its type.
@@ -146,22 +153,22 @@ function meterChecker(checker: Checker): void {
   };
 }
 
-export function isMissing(error: unknown): boolean {
+export function isMissingKeyError(error: unknown): boolean {
   return error instanceof EvaluationError && (error.code === 'no_such_key' || error.code === 'index_out_of_bounds');
 }
 
 /** `default(a.b.c, x)`: x if a key on the way is missing, or the value is null. Any other failure stays one. */
-function defaultMacro({ args: [wanted, fallback] }: { args: [ASTNode, ASTNode] }): object {
+function defaultMacro({ args: [primary, fallback] }: { args: [ASTNode, ASTNode] }): object {
   return {
     async: false,
-    typeCheck(checker: Checker, _macro: unknown, scope: unknown): Type {
-      checker.check(wanted, scope);
+    typeCheck(checker: Checker, _macro: unknown, scope: unknown): CelType {
+      checker.check(primary, scope);
       checker.check(fallback, scope);
       return checker.dynType;
     },
     evaluate(evaluator: Evaluator, _macro: unknown, scope: unknown): unknown {
-      const value = evaluator.tryEval(wanted, scope);
-      if (value === null || isMissing(value)) return evaluator.run(fallback, scope);
+      const value = evaluator.tryEval(primary, scope);
+      if (value === null || isMissingKeyError(value)) return evaluator.run(fallback, scope);
       if (value instanceof Error) throw value;
       return value;
     },
@@ -176,7 +183,7 @@ const PROBE_STEPS = 64;
 function assertMetered(environment: Environment): void {
   const budget = newBudget();
   withBudget(budget, () => environment.parse(PROBE)());
-  if (STEPS - budget.left < PROBE_STEPS) {
+  if (MAX_STEPS - budget.left < PROBE_STEPS) {
     throw new Error('the cost of CEL expressions cannot be limited with this version of @marcbachmann/cel-js');
   }
 }
@@ -191,7 +198,7 @@ export function installMeter(environment: Environment): void {
   environment.registerFunction('installMeter(ast): bool', () => {
     if (isInstalled) throw new CelError('installMeter() is not for expressions');
     return {
-      typeCheck(checker: Checker): Type {
+      typeCheck(checker: Checker): CelType {
         meterChecker(checker);
         return checker.boolType;
       },

@@ -82,18 +82,21 @@ export function fromCel(value: unknown, depth = 0): unknown {
   if (value instanceof Optional) return value.hasValue() ? fromCel(value.value(), depth) : undefined;
   if (Array.isArray(value)) return value.map((item) => fromCel(item, depth + 1)).filter((item) => item !== undefined);
   if (!(value instanceof Map)) return scalarFromCel(value);
-  const entries = Array.from(value, ([key, item]) => [textOf(fromCel(key, depth + 1)), fromCel(item, depth + 1)]);
+  const entries = Array.from(value, ([key, item]) => [scalarToText(fromCel(key, depth + 1)), fromCel(item, depth + 1)]);
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 
-/** A JSON scalar as it reads inside a longer string. */
-export function textOf(json: unknown): string {
+/** Formats a JSON scalar for use inside a longer string. Throws CelError for null, a list or a map. */
+export function scalarToText(json: unknown): string {
   if (json === undefined || json === null) throw new CelError('there is no value to write as text; use default()');
   if (typeof json === 'object') throw new CelError('a list or map is not text; use toJson() or join()');
   return String(json);
 }
 
-/** Charges for a walk over all of a value. Parts can be shared, so it may be far larger than the work that made it. */
+/**
+ * Charges for visiting every part of `value`. Parts can be shared, so that may cost far more than building the value
+ * did.
+ */
 export function spendOnWalk(value: unknown): void {
   spend(1);
   if (typeof value === 'string' || value instanceof Uint8Array) spendOnText(value.length);

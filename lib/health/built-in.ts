@@ -1,48 +1,48 @@
 import {
-  awaiting,
-  conditionOf,
-  countOf,
-  describe,
-  type Fields,
+  asCount,
+  asList,
+  asMap,
+  describeCondition,
   failed,
-  fieldsOf,
+  findCondition,
   HEALTHY,
   type Health,
   type HealthRule,
-  itemsOf,
+  NOT_OBSERVED,
+  type ObjectParts,
   progressing,
-  type Subject,
-  UNSEEN,
+  requireCondition,
+  type Unstructured,
   withReason,
 } from './status.ts';
 import { daemonSet, deployment, job, pod, replicaSet, statefulSet } from './workloads.ts';
 
-function loadBalancer({ status }: Subject): Health {
-  return itemsOf(fieldsOf(status.loadBalancer).ingress).length > 0 ? HEALTHY : progressing('no address yet');
+function loadBalancer({ status }: ObjectParts): Health {
+  return asList(asMap(status.loadBalancer).ingress).length > 0 ? HEALTHY : progressing('no address yet');
 }
 
-function phases(healthy: readonly unknown[], broken?: string): HealthRule {
+function byPhase(healthy: readonly unknown[], failedPhase?: string): HealthRule {
   return ({ status: { phase } }) => {
     if (healthy.includes(phase)) return HEALTHY;
     const message = withReason(`not ${healthy.join(' or ')}`, phase);
-    return broken !== undefined && phase === broken ? failed(message) : progressing(message);
+    return failedPhase !== undefined && phase === failedPhase ? failed(message) : progressing(message);
   };
 }
 
-function customResourceDefinition({ status }: Subject): Health {
-  const names = conditionOf(status, 'NamesAccepted');
-  return names?.status === 'False' ? failed(describe(names)) : awaiting(status, 'Established');
+function customResourceDefinition({ status }: ObjectParts): Health {
+  const names = findCondition(status, 'NamesAccepted');
+  return names?.status === 'False' ? failed(describeCondition(names)) : requireCondition(status, 'Established');
 }
 
-function disruptionBudget({ status }: Subject): Health {
-  const allowed = conditionOf(status, 'DisruptionAllowed');
-  if (allowed?.reason === 'SyncFailed') return failed(describe(allowed));
-  return countOf(status.observedGeneration) > 0 ? HEALTHY : UNSEEN;
+function disruptionBudget({ status }: ObjectParts): Health {
+  const allowed = findCondition(status, 'DisruptionAllowed');
+  if (allowed?.reason === 'SyncFailed') return failed(describeCondition(allowed));
+  return asCount(status.observedGeneration) > 0 ? HEALTHY : NOT_OBSERVED;
 }
 
 /** autoscaling/v1 keeps its conditions in an annotation. */
-function autoscalerStatus({ metadata, status }: Subject): Fields {
-  const text = fieldsOf(metadata.annotations)['autoscaling.alpha.kubernetes.io/conditions'];
+function autoscalerStatus({ metadata, status }: ObjectParts): Unstructured {
+  const text = asMap(metadata.annotations)['autoscaling.alpha.kubernetes.io/conditions'];
   if (status.conditions !== undefined || typeof text !== 'string') return status;
   try {
     return { conditions: JSON.parse(text) };
@@ -51,7 +51,10 @@ function autoscalerStatus({ metadata, status }: Subject): Fields {
   }
 }
 
-/** Missing metrics are not here: they are normal while pods start, and the workload still runs. */
+/**
+ * The reasons that fail an autoscaler. Missing metrics do not: they are normal while pods start, and the workload still
+ * runs.
+ */
 const CANNOT_SCALE: readonly unknown[] = [
   'FailedGetScale',
   'FailedUpdateScale',
@@ -59,14 +62,14 @@ const CANNOT_SCALE: readonly unknown[] = [
   'AmbiguousSelector',
 ];
 
-function autoscaler(subject: Subject): Health {
-  const status = autoscalerStatus(subject);
-  const fault = itemsOf(status.conditions).find(({ reason }) => CANNOT_SCALE.includes(reason));
-  return fault ? failed(withReason('it cannot scale', fault.reason)) : awaiting(status, 'AbleToScale');
+function autoscaler(parts: ObjectParts): Health {
+  const status = autoscalerStatus(parts);
+  const failure = asList(status.conditions).find(({ reason }) => CANNOT_SCALE.includes(reason));
+  return failure ? failed(withReason('it cannot scale', failure.reason)) : requireCondition(status, 'AbleToScale');
 }
 
 /** By `groupKind`. A kind of Kubernetes' own that is not here is healthy once it exists. */
-export const BUILT_IN: ReadonlyMap<string, HealthRule> = new Map<string, HealthRule>([
+export const BUILT_IN_RULES: ReadonlyMap<string, HealthRule> = new Map<string, HealthRule>([
   ['Deployment.apps', deployment],
   ['StatefulSet.apps', statefulSet],
   ['DaemonSet.apps', daemonSet],
@@ -74,14 +77,14 @@ export const BUILT_IN: ReadonlyMap<string, HealthRule> = new Map<string, HealthR
   ['ReplicationController', replicaSet],
   ['Job.batch', job],
   ['Pod', pod],
-  ['Service', (subject) => (subject.spec.type === 'LoadBalancer' ? loadBalancer(subject) : HEALTHY)],
+  ['Service', (parts) => (parts.spec.type === 'LoadBalancer' ? loadBalancer(parts) : HEALTHY)],
   ['Ingress.networking.k8s.io', loadBalancer],
-  ['PersistentVolumeClaim', phases(['Bound'], 'Lost')],
-  ['PersistentVolume', phases(['Available', 'Bound', 'Released'], 'Failed')],
-  ['Namespace', phases(['Active'])],
-  ['Node', ({ status }) => awaiting(status, 'Ready')],
+  ['PersistentVolumeClaim', byPhase(['Bound'], 'Lost')],
+  ['PersistentVolume', byPhase(['Available', 'Bound', 'Released'], 'Failed')],
+  ['Namespace', byPhase(['Active'])],
+  ['Node', ({ status }) => requireCondition(status, 'Ready')],
   ['CustomResourceDefinition.apiextensions.k8s.io', customResourceDefinition],
-  ['APIService.apiregistration.k8s.io', ({ status }) => awaiting(status, 'Available')],
+  ['APIService.apiregistration.k8s.io', ({ status }) => requireCondition(status, 'Available')],
   ['PodDisruptionBudget.policy', disruptionBudget],
   ['HorizontalPodAutoscaler.autoscaling', autoscaler],
 ]);

@@ -1,18 +1,18 @@
 import {
-  conditionOf,
-  describe,
-  type Fields,
+  asList,
+  asMap,
+  describeCondition,
   failed,
-  fieldsOf,
+  findCondition,
   HEALTHY,
   type Health,
   type HealthRule,
   isStale,
-  itemsOf,
+  NOT_OBSERVED,
+  type ObjectParts,
   progressing,
-  type Subject,
   suspended,
-  UNSEEN,
+  type Unstructured,
   withReason,
 } from './status.ts';
 
@@ -33,71 +33,72 @@ const WITHOUT_STATUS: readonly RegExp[] = [
   /^(Cluster)?ProviderConfig\..*\b(crossplane|upbound)\.io$/,
 ];
 
-function mayLackStatus(groupKind: string, spec: Fields): boolean {
+function mayLackStatus(groupKind: string, spec: Unstructured): boolean {
   // Flux treats an OCI repository as plain data.
   if (groupKind === 'HelmRepository.source.toolkit.fluxcd.io') return spec.type === 'oci';
   return WITHOUT_STATUS.some((pattern) => pattern.test(groupKind));
 }
 
-/** The first of these that an object has is its summary. */
-const SUMMARIES = ['Ready', 'Available', 'Healthy', 'Programmed', 'Succeeded', 'Established', 'Accepted'];
-/** Beside a summary that is True, these say that the present spec has not taken effect. */
-const ALSO_NEEDED = ['Synced', 'Reconciled', 'Accepted', 'ResolvedRefs'];
+/** The first of these conditions that an object has stands for its overall health. */
+const SUMMARY_CONDITIONS = ['Ready', 'Available', 'Healthy', 'Programmed', 'Succeeded', 'Established', 'Accepted'];
+/** If present, these must be True as well. Otherwise the current spec has not taken effect. */
+const REQUIRED_CONDITIONS = ['Synced', 'Reconciled', 'Accepted', 'ResolvedRefs'];
 
-function byConditions({ metadata, status }: Subject): Health {
-  const present = (types: readonly string[]): Fields[] => itemsOf(types.map((type) => conditionOf(status, type)));
-  const raised = (...types: string[]): Fields | undefined =>
+function byConditions({ metadata, status }: ObjectParts): Health {
+  const present = (types: readonly string[]): Unstructured[] =>
+    asList(types.map((type) => findCondition(status, type)));
+  const findTrue = (...types: string[]): Unstructured | undefined =>
     present(types).find((condition) => condition.status === 'True' && !isStale(condition, metadata));
 
-  const fault = raised('Stalled', 'Degraded', 'Failed');
-  if (fault) return failed(describe(fault));
-  const [summary] = present(SUMMARIES);
-  const judged = summary ? [summary, ...present(ALSO_NEEDED)] : present(ALSO_NEEDED);
-  const all = itemsOf(status.conditions);
-  const dating = judged.length > 0 ? judged.slice(0, 1) : all;
-  if (dating.length > 0 && dating.every((condition) => isStale(condition, metadata))) return UNSEEN;
-  if (summary?.type === 'Succeeded' && summary.status === 'False') return failed(describe(summary));
-  const open = raised('Reconciling') ?? judged.find((condition) => condition.status !== 'True');
-  if (open) return progressing(describe(open));
+  const failure = findTrue('Stalled', 'Degraded', 'Failed');
+  if (failure) return failed(describeCondition(failure));
+  const [summary] = present(SUMMARY_CONDITIONS);
+  const required = summary ? [summary, ...present(REQUIRED_CONDITIONS)] : present(REQUIRED_CONDITIONS);
+  const all = asList(status.conditions);
+  const decisive = required.length > 0 ? required.slice(0, 1) : all;
+  if (decisive.length > 0 && decisive.every((condition) => isStale(condition, metadata))) return NOT_OBSERVED;
+  if (summary?.type === 'Succeeded' && summary.status === 'False') return failed(describeCondition(summary));
+  const unmet = findTrue('Reconciling') ?? required.find((condition) => condition.status !== 'True');
+  if (unmet) return progressing(describeCondition(unmet));
   // Work that is under way, with no summary yet, is not done.
-  const busy = summary ? undefined : raised('Progressing', 'Issuing');
-  return busy ? progressing(describe(busy)) : HEALTHY;
+  const inProgress = summary ? undefined : findTrue('Progressing', 'Issuing');
+  return inProgress ? progressing(describeCondition(inProgress)) : HEALTHY;
 }
 
 const FAILED_PHASES: readonly unknown[] = ['Failed', 'Error', 'Degraded'];
-const BUSY_PHASES: readonly unknown[] = ['Pending', 'Progressing', 'Provisioning', 'Creating', 'Updating'];
+const PROGRESSING_PHASES: readonly unknown[] = ['Pending', 'Progressing', 'Provisioning', 'Creating', 'Updating'];
 
-function usual(subject: Subject): Health {
-  const { status } = subject;
-  const health = byConditions(subject);
-  if (health.state !== 'Healthy' || conditionOf(status, 'Ready')) return health;
+function byConventions(parts: ObjectParts): Health {
+  const { status } = parts;
+  const health = byConditions(parts);
+  if (health.state !== 'Healthy' || findCondition(status, 'Ready')) return health;
   if (FAILED_PHASES.includes(status.phase)) return failed(`the phase is ${status.phase}`);
-  if (BUSY_PHASES.includes(status.phase)) return progressing(`the phase is ${status.phase}`);
+  if (PROGRESSING_PHASES.includes(status.phase)) return progressing(`the phase is ${status.phase}`);
   return status.ready === false || status.readyToUse === false ? progressing('not ready') : HEALTHY;
 }
 
-function compliance({ metadata, spec, status }: Subject): Health {
+function compliance({ metadata, spec, status }: ObjectParts): Health {
   if (spec.disabled === true) return suspended('the policy is disabled');
-  if (isStale({ observedGeneration: status.lastEvaluatedGeneration }, metadata)) return UNSEEN;
+  if (isStale({ observedGeneration: status.lastEvaluatedGeneration }, metadata)) return NOT_OBSERVED;
   if (status.compliant === 'Compliant') return HEALTHY;
   if (status.compliant === 'NonCompliant') return failed('the policy is NonCompliant');
   return progressing(withReason('no verdict on the policy yet', status.compliant));
 }
 
 /** A route has conditions for each Gateway that it attaches to. */
-function route({ metadata, spec, status }: Subject): Health {
-  const parents = itemsOf(status.parents);
-  if (parents.length === 0 && itemsOf(spec.parentRefs).length > 0) return progressing('no Gateway has accepted it yet');
-  const verdicts = parents.map((parent) => byConditions({ metadata, spec, status: parent }));
-  return verdicts.find(({ state }) => state !== 'Healthy') ?? HEALTHY;
+function route({ metadata, spec, status }: ObjectParts): Health {
+  const parents = asList(status.parents);
+  if (parents.length === 0 && asList(spec.parentRefs).length > 0) return progressing('no Gateway has accepted it yet');
+  const parentHealths = parents.map((parent) => byConditions({ metadata, spec, status: parent }));
+  return parentHealths.find(({ state }) => state !== 'Healthy') ?? HEALTHY;
 }
 
-function argoApplication({ status }: Subject): Health {
-  const { status: verdict } = fieldsOf(status.health);
-  if (verdict === 'Healthy') return HEALTHY;
-  const message = withReason('Argo CD does not report it healthy', verdict);
-  if (verdict === 'Suspended') return suspended(message);
-  return verdict === 'Degraded' ? failed(message) : progressing(message);
+function argoApplication({ status }: ObjectParts): Health {
+  const { status: reported } = asMap(status.health);
+  if (reported === 'Healthy') return HEALTHY;
+  const message = withReason('Argo CD does not report it healthy', reported);
+  if (reported === 'Suspended') return suspended(message);
+  return reported === 'Degraded' ? failed(message) : progressing(message);
 }
 
 const RULES: readonly (readonly [groupKind: RegExp, rule: HealthRule])[] = [
@@ -111,11 +112,12 @@ export function specialRule(groupKind: string): HealthRule | undefined {
   return RULES.find(([pattern]) => pattern.test(groupKind))?.[1];
 }
 
-export function customHealth(groupKind: string, subject: Subject, expectsStatus: boolean): Health {
-  const isWritten = Object.entries(subject.status).some(
-    ([key, value]) => value !== null && (key !== 'conditions' || itemsOf(value).length > 0),
+/** The health of a custom resource that has no rule of its own, by its conditions, phase and ready flags. */
+export function customHealth(groupKind: string, parts: ObjectParts, expectsStatus: boolean): Health {
+  const hasStatus = Object.entries(parts.status).some(
+    ([key, value]) => value !== null && (key !== 'conditions' || asList(value).length > 0),
   );
-  if (isWritten) return usual(subject);
-  if (!expectsStatus || mayLackStatus(groupKind, subject.spec)) return HEALTHY;
+  if (hasStatus) return byConventions(parts);
+  if (!expectsStatus || mayLackStatus(groupKind, parts.spec)) return HEALTHY;
   return progressing('no status yet; if this kind never gets one, give it a healthChecks entry with healthy: "true"');
 }

@@ -9,19 +9,22 @@ export type Health =
       readonly isUndecided?: true;
     };
 
-export type Fields = Readonly<Record<string, unknown>>;
+export type Unstructured = Readonly<Record<string, unknown>>;
 
 /** The parts of an object that rules read. Each is present, whatever the object held. */
-export interface Subject {
-  readonly metadata: Fields;
-  readonly spec: Fields;
-  readonly status: Fields;
+export interface ObjectParts {
+  readonly metadata: Unstructured;
+  readonly spec: Unstructured;
+  readonly status: Unstructured;
 }
 
-export type HealthRule = (subject: Subject) => Health;
+export type HealthRule = (parts: ObjectParts) => Health;
 
 export const HEALTHY: Health = { state: 'Healthy' };
-export const UNSEEN: Health = { state: 'Progressing', message: 'its controller has not seen this generation yet' };
+export const NOT_OBSERVED: Health = {
+  state: 'Progressing',
+  message: 'its controller has not seen this generation yet',
+};
 
 export function progressing(message: string): Health {
   return { state: 'Progressing', message };
@@ -35,41 +38,43 @@ export function suspended(message: string): Health {
   return { state: 'Suspended', message };
 }
 
-export function fieldsOf(value: unknown): Fields {
+export function asMap(value: unknown): Unstructured {
   return isRecord(value) ? value : {};
 }
 
-export function itemsOf(value: unknown): Fields[] {
+export function asList(value: unknown): Unstructured[] {
   return Array.isArray(value) ? value.filter(isRecord) : [];
 }
 
-export function countOf(value: unknown, absent = 0): number {
-  return typeof value === 'number' ? value : absent;
+export function asCount(value: unknown, fallback = 0): number {
+  return typeof value === 'number' ? value : fallback;
 }
 
-export function conditionOf(status: Fields, type: string): Fields | undefined {
-  return itemsOf(status.conditions).find((condition) => condition.type === type);
+export function findCondition(status: Unstructured, type: string): Unstructured | undefined {
+  return asList(status.conditions).find((condition) => condition.type === type);
 }
 
-/** Adds a reason if it is one word. Free text holds times and values, which would churn status or leak. */
+/**
+ * Appends `reason` if it is one word. Free text may hold times or values, which would churn status or leak a secret.
+ */
 export function withReason(message: string, reason: unknown): string {
   return typeof reason === 'string' && /^[A-Za-z][\w.-]{0,79}$/.test(reason) ? `${message}: ${reason}` : message;
 }
 
-export function describe(condition: Fields): string {
+export function describeCondition(condition: Unstructured): string {
   const { type, status, reason } = condition;
   return withReason(`${type} is ${status === 'True' || status === 'False' ? status : 'Unknown'}`, reason);
 }
 
 /** Whether a status, or a condition, says that it is about an earlier generation. Some write the number as a string. */
-export function isStale({ observedGeneration: seen }: Fields, { generation }: Fields): boolean {
-  const number = typeof seen === 'string' && /^\d+$/.test(seen) ? Number(seen) : seen;
-  return typeof number === 'number' && number < countOf(generation);
+export function isStale({ observedGeneration: observed }: Unstructured, { generation }: Unstructured): boolean {
+  const number = typeof observed === 'string' && /^\d+$/.test(observed) ? Number(observed) : observed;
+  return typeof number === 'number' && number < asCount(generation);
 }
 
 /** Healthy once the condition is True. */
-export function awaiting(status: Fields, type: string): Health {
-  const condition = conditionOf(status, type);
+export function requireCondition(status: Unstructured, type: string): Health {
+  const condition = findCondition(status, type);
   if (condition?.status === 'True') return HEALTHY;
-  return progressing(condition ? describe(condition) : `no ${type} condition yet`);
+  return progressing(condition ? describeCondition(condition) : `no ${type} condition yet`);
 }

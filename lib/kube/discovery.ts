@@ -3,8 +3,8 @@ import { ApiError, Unreachable } from './errors.ts';
 import { groupKind, groupOf, type TypeMeta } from './objects.ts';
 import type { Resource } from './paths.ts';
 
-const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
-const KEPT_MS = 10 * 60_000;
+const AGGREGATED_DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+const CACHE_TTL_MS = 10 * 60_000;
 
 export interface RESTMapping extends Resource {
   readonly kind: string;
@@ -13,7 +13,7 @@ export interface RESTMapping extends Resource {
   readonly listable: boolean;
 }
 
-interface GroupList {
+interface APIGroupDiscoveryList {
   readonly kind?: string;
   readonly items?: readonly {
     readonly metadata: { readonly name?: string };
@@ -31,19 +31,19 @@ interface GroupList {
   }[];
 }
 
-/** The kinds that a cluster serves, as of one moment. */
+/** Maps a kind to its REST resource, from one snapshot of discovery. */
 export class RESTMapper {
-  /** The preferred version comes first. */
+  /** By `groupKind`, with the preferred version first. */
   readonly #versions: Map<string, RESTMapping[]>;
   readonly #byKind: Map<string, RESTMapping[]>;
   readonly #staleGroups = new Set<string>();
 
-  constructor(lists: readonly GroupList[]) {
-    const served: RESTMapping[] = [];
+  constructor(lists: readonly APIGroupDiscoveryList[]) {
+    const mappings: RESTMapping[] = [];
     for (const { metadata, versions = [] } of lists.flatMap((list) => list.items ?? [])) {
       for (const { version, freshness, resources = [] } of versions) {
         if (freshness === 'Stale') this.#staleGroups.add(metadata.name ?? '');
-        served.push(
+        mappings.push(
           ...resources.map((resource) => ({
             apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
             kind: resource.responseKind?.kind ?? '',
@@ -55,20 +55,20 @@ export class RESTMapper {
         );
       }
     }
-    this.#versions = Map.groupBy(served, groupKind);
-    this.#byKind = Map.groupBy(served, ({ kind }) => kind);
+    this.#versions = Map.groupBy(mappings, groupKind);
+    this.#byKind = Map.groupBy(mappings, ({ kind }) => kind);
   }
 
   exactly(type: TypeMeta): RESTMapping | undefined {
     return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
   }
 
-  /** The version asked for, or else the preferred one: they are views of the same objects. */
+  /** The mapping in the requested version, or else in the preferred one. Every version serves the same objects. */
   inAnyVersion(type: TypeMeta): RESTMapping | undefined {
     return this.exactly(type) ?? this.#versions.get(groupKind(type))?.[0];
   }
 
-  /** The group's aggregated API server is down, so nothing is known about its kinds. */
+  /** Whether the group's aggregated API server is down, in which case its kinds are unknown. */
   isStale(apiVersion: string): boolean {
     return this.#staleGroups.has(groupOf(apiVersion));
   }
@@ -78,40 +78,49 @@ export class RESTMapper {
   }
 }
 
-/** Aggregated discovery: two requests, neither of which a dead aggregated API can fail. */
+/**
+ * A cached RESTMapper for one cluster. It uses aggregated discovery, which takes two requests, and succeeds even if an
+ * aggregated API server is down.
+ */
 export class Discovery {
   readonly #client: KubeClient;
-  #known: { readonly catalog: Promise<RESTMapper>; readonly at: number } | undefined;
+  #cached: { readonly mapper: Promise<RESTMapper>; readonly fetchedAt: number } | undefined;
 
   constructor(client: KubeClient) {
     this.#client = client;
   }
 
-  /** A catalog that is either fresh or has every one of `types`. */
+  /** Returns the cached mapper if it is recent and has all of `types`. Otherwise runs discovery again. */
   async mapperFor(types: readonly TypeMeta[]): Promise<RESTMapper> {
-    const known = this.#known && Date.now() - this.#known.at < KEPT_MS ? await this.#known.catalog : undefined;
-    return known && types.every((type) => known.exactly(type)) ? known : this.#read();
+    const cached =
+      this.#cached && Date.now() - this.#cached.fetchedAt < CACHE_TTL_MS ? await this.#cached.mapper : undefined;
+    return cached && types.every((type) => cached.exactly(type)) ? cached : this.#fetch();
   }
 
   invalidate(): void {
-    this.#known = undefined;
+    this.#cached = undefined;
   }
 
-  #read(): Promise<RESTMapper> {
-    const read = async (path: string): Promise<GroupList> => {
-      const list = await this.#client.request<GroupList>('GET', path, { accept: `${AGGREGATED},application/json` });
-      // An older server's answer would read as a cluster that serves no kind at all.
+  #fetch(): Promise<RESTMapper> {
+    const read = async (path: string): Promise<APIGroupDiscoveryList> => {
+      const list = await this.#client.request<APIGroupDiscoveryList>('GET', path, {
+        accept: `${AGGREGATED_DISCOVERY},application/json`,
+      });
+      // A server without aggregated discovery answers with another kind, which would look like an empty cluster.
       if (list.kind === 'APIGroupDiscoveryList') return list;
       throw new Unreachable('Connection', 'it has no aggregated discovery: kubeferry needs Kubernetes 1.30 or later');
     };
-    const catalog = Promise.all([read('/api'), read('/apis')]).then((lists) => new RESTMapper(lists));
-    this.#known = { catalog, at: Date.now() };
-    catalog.catch(() => this.invalidate());
-    return catalog;
+    const mapper = Promise.all([read('/api'), read('/apis')]).then((lists) => new RESTMapper(lists));
+    this.#cached = { mapper, fetchedAt: Date.now() };
+    mapper.catch(() => this.invalidate());
+    return mapper;
   }
 }
 
-/** Nothing is known of a kind whose aggregated API server is down, so it is not taken for one that is not served. */
+/**
+ * The error for a kind whose aggregated API server is down. It is a 503, so that callers retry and do not conclude that
+ * the kind is not served.
+ */
 export function staleGroupError(apiVersion: string): ApiError {
   return new ApiError(
     503,

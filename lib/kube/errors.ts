@@ -6,13 +6,13 @@ export interface StatusCause {
   readonly message?: string;
 }
 
-interface Status {
+interface ApiStatus {
   readonly reason?: string;
   readonly message?: string;
   readonly details?: { readonly name?: string; readonly kind?: string; readonly causes?: readonly StatusCause[] };
 }
 
-function parseStatus(body: string): Status | undefined {
+function parseStatus(body: string): ApiStatus | undefined {
   try {
     const parsed: unknown = JSON.parse(body);
     return isRecord(parsed) && parsed.kind === 'Status' ? parsed : undefined;
@@ -21,12 +21,12 @@ function parseStatus(body: string): Status | undefined {
   }
 }
 
-/** The API server, or something in front of it, answered with a refusal. */
+/** The API server, or a proxy in front of it, answered with an error status. */
 export class ApiError extends Error {
   override readonly name = 'ApiError';
   readonly code: number;
   readonly reason: string | undefined;
-  readonly details: NonNullable<Status['details']>;
+  readonly details: NonNullable<ApiStatus['details']>;
 
   constructor(code: number, body: string) {
     const status = parseStatus(body);
@@ -39,7 +39,7 @@ export class ApiError extends Error {
 
 export type UnreachableReason = 'DNS' | 'TLS' | 'Timeout' | 'Connection' | 'Unauthorized' | 'Forbidden' | 'Credentials';
 
-/** No usable answer came. A write that ends this way may still land. */
+/** No usable response arrived. A write that fails this way may still take effect. */
 export class Unreachable extends Error {
   override readonly name = 'Unreachable';
   readonly reason: UnreachableReason;
@@ -50,7 +50,7 @@ export class Unreachable extends Error {
   }
 }
 
-const NETWORK_FAULTS: readonly (readonly [RegExp, UnreachableReason, string])[] = [
+const NETWORK_ERRORS: readonly (readonly [RegExp, UnreachableReason, string])[] = [
   [/ENOTFOUND|EAI_AGAIN/, 'DNS', 'its name does not resolve'],
   [/TIMEOUT|TIMEDOUT/, 'Timeout', 'it did not answer in time'],
   [/CERT|SSL|TLS|SIGNATURE|ISSUER|EPROTO/, 'TLS', 'the TLS handshake failed'],
@@ -60,24 +60,28 @@ const NETWORK_FAULTS: readonly (readonly [RegExp, UnreachableReason, string])[] 
 export function asUnreachable(error: unknown, host: string): Unreachable {
   if (error instanceof Unreachable) return error;
   const code = String((error as { code?: unknown }).code ?? 'no code');
-  const [, reason, words] = NETWORK_FAULTS.find(([pattern]) => pattern.test(code)) ?? [];
-  return new Unreachable(reason ?? 'Connection', `${host}: ${words ?? 'the connection broke'} (${code})`);
+  const [, reason, description] = NETWORK_ERRORS.find(([pattern]) => pattern.test(code)) ?? [];
+  return new Unreachable(reason ?? 'Connection', `${host}: ${description ?? 'the connection broke'} (${code})`);
 }
 
 export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
-/** A 404 proves that an object is gone only if it names it: an API version that is not served answers 404 too. */
+/**
+ * Whether the error says that the object `name` does not exist. An API version that is not served answers 404 too, so
+ * the response must name the object.
+ */
 export function isGone(error: unknown, name: string): boolean {
   return hasCode(error, 404) && error.reason === 'NotFound' && error.details.name === name;
 }
 
+/** Whether the error is a 404 for the resource itself, and not for one object. */
 export function isUnserved(error: unknown): boolean {
   return hasCode(error, 404) && error.details.name === undefined;
 }
 
-/** Such as a quota or an admission policy: asking again at once will not help. */
+/** Whether retrying at once cannot help, as when a quota or an admission policy denies the request. */
 export function isLastingRefusal(error: unknown): error is ApiError {
   return error instanceof ApiError && error.code < 429 && error.code !== 409;
 }
@@ -86,7 +90,7 @@ export function isKubeError(error: unknown): error is ApiError | Unreachable {
   return error instanceof ApiError || error instanceof Unreachable;
 }
 
-/** For `.catch`: these answers are expected and give undefined. */
+/** Returns a `.catch` handler that turns the given HTTP codes into undefined, and rethrows other errors. */
 export function ignoring(...codes: number[]): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, ...codes)) throw error;

@@ -11,13 +11,13 @@ export interface Notice {
   readonly message: string;
 }
 
-/** Shows in `kubectl describe`. An Event is a courtesy, so a refusal fails nothing. */
+/** Creates an Event, which `kubectl describe` shows. Events are best effort, so API errors are ignored. */
 export async function postEvent(
   client: KubeClient,
-  about: ObjectRef & { uid?: string },
-  notice: Notice,
+  involvedObject: ObjectRef & { uid?: string },
+  details: Notice,
 ): Promise<void> {
-  const { apiVersion, kind, namespace, name, uid } = about;
+  const { apiVersion, kind, namespace, name, uid } = involvedObject;
   const now = new Date().toISOString();
   const event = {
     apiVersion: 'v1',
@@ -28,8 +28,8 @@ export async function postEvent(
     firstTimestamp: now,
     lastTimestamp: now,
     count: 1,
-    ...notice,
-    message: notice.message.slice(0, 1000),
+    ...details,
+    message: details.message.slice(0, 1000),
   };
   await client
     .create({ ...EVENTS, namespace: namespace ?? 'default' }, event, { metadataOnly: true })

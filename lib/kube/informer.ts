@@ -7,15 +7,15 @@ import type { Collection } from './paths.ts';
 
 /** Servers send a bookmark every minute, so a longer silence means a dead stream. */
 const SILENCE_MS = 75_000;
-const LONGEST_PAUSE_MS = 10_000;
-/** A watch that ends sooner than this has not been working, and is not reopened without a pause. */
-const SHORTEST_WATCH_MS = 1000;
+const MAX_BACKOFF_MS = 10_000;
+/** A watch that ends sooner than this counts as a failure, and is reopened only after a backoff. */
+const MIN_WATCH_MS = 1000;
 
 export interface InformerOptions<T, V>
   extends Pick<ListOptions, 'labelSelector' | 'fieldSelector' | 'metadataOnly' | 'cached'> {
   readonly signal: AbortSignal;
   readonly silenceMs?: number;
-  /** What is kept of each object. */
+  /** Reduces an object to the value that the informer caches. */
   readonly summarize: (object: T) => V;
   /** Called for each change after the first list, also for those that a later list reveals. */
   readonly onChange?: (now: V | undefined, before: V | undefined, key: string) => void;
@@ -35,17 +35,17 @@ export function namespacedName({ namespace, name }: { readonly namespace?: strin
 
 /** Keeps a summary of each object of a collection current, by list and watch, until its signal aborts. */
 export class Informer<T extends HasMetadata, V> {
-  /** Resolves at the first list, or when the mirror stops. */
+  /** Resolves after the first list, or when the informer stops. */
   readonly synced: Promise<void>;
   readonly #client: KubeClient;
-  readonly #of: Collection;
+  readonly #collection: Collection;
   readonly #options: InformerOptions<T, V>;
   #items = new Map<string, { readonly version?: string; readonly summary: V }>();
   #hasListed = false;
 
-  constructor(client: KubeClient, of: Collection, options: InformerOptions<T, V>) {
+  constructor(client: KubeClient, collection: Collection, options: InformerOptions<T, V>) {
     this.#client = client;
-    this.#of = of;
+    this.#collection = collection;
     this.#options = options;
     this.synced = new Promise((resolve) => void this.#run(resolve).finally(resolve));
   }
@@ -78,12 +78,12 @@ export class Informer<T extends HasMetadata, V> {
         while (!signal.aborted) version = await this.#watch(version);
       } catch (error) {
         if (signal.aborted) return;
-        failures = Date.now() - listedAt > SHORTEST_WATCH_MS ? 0 : failures + 1;
-        // A broken watch says little about the server. The list that follows tells.
-        const isRoutine = listedAt < Number.POSITIVE_INFINITY && !hasCode(error, 403, 405);
-        if (!isRoutine) onError?.(error);
-        const pauseMs = Math.min(LONGEST_PAUSE_MS, 50 * (2 ** failures - 1)) * (0.5 + Math.random() / 2);
-        await sleep(pauseMs, undefined, { signal }).catch(() => undefined);
+        failures = Date.now() - listedAt > MIN_WATCH_MS ? 0 : failures + 1;
+        // Watches break routinely. If the server is really down, the list that follows fails and is reported.
+        const isExpected = listedAt < Number.POSITIVE_INFINITY && !hasCode(error, 403, 405);
+        if (!isExpected) onError?.(error);
+        const backoffMs = Math.min(MAX_BACKOFF_MS, 50 * (2 ** failures - 1)) * (0.5 + Math.random() / 2);
+        await sleep(backoffMs, undefined, { signal }).catch(() => undefined);
       }
     }
   }
@@ -93,7 +93,7 @@ export class Informer<T extends HasMetadata, V> {
     const before = this.#items;
     const items: typeof before = new Map();
     let listVersion = '';
-    // A later list must not go back behind what has been seen.
+    // Only the first list may come from the server's cache, which could be older than events already seen.
     const cached = this.#options.cached && !this.#hasListed;
     const options = {
       labelSelector,
@@ -103,7 +103,7 @@ export class Informer<T extends HasMetadata, V> {
       cached,
       pageSize: metadataOnly ? undefined : 500,
     };
-    for await (const page of this.#client.pages<T>(this.#of, options)) {
+    for await (const page of this.#client.pages<T>(this.#collection, options)) {
       listVersion = page.resourceVersion;
       for (const item of page.items) {
         items.set(namespacedName(item.metadata), { version: item.metadata.resourceVersion, summary: summarize(item) });
@@ -113,28 +113,28 @@ export class Informer<T extends HasMetadata, V> {
     this.#items = items;
     this.#hasListed = true;
     for (const key of isFirst ? [] : new Set([...before.keys(), ...items.keys()])) {
-      const [was, now] = [before.get(key), items.get(key)];
-      if (was?.version !== now?.version) onChange?.(now?.summary, was?.summary, key);
+      const [previous, now] = [before.get(key), items.get(key)];
+      if (previous?.version !== now?.version) onChange?.(now?.summary, previous?.summary, key);
     }
     onSync?.(isFirst);
     return listVersion;
   }
 
-  /** Gives the version to go on from. */
-  async #watch(from: string): Promise<string> {
+  /** Watches until the server ends the stream, and returns the resourceVersion to resume from. */
+  async #watch(startVersion: string): Promise<string> {
     const { labelSelector, fieldSelector, metadataOnly, signal, silenceMs = SILENCE_MS } = this.#options;
-    const query = { labelSelector, fieldSelector, resourceVersion: from, allowWatchBookmarks: 'true' };
+    const query = { labelSelector, fieldSelector, resourceVersion: startVersion, allowWatchBookmarks: 'true' };
     const startedAt = Date.now();
-    let version = from;
+    let version = startVersion;
     let failure: ApiError | undefined;
-    await this.#client.watch(this.#of, query, { metadataOnly, signal, deadlineMs: silenceMs }, (line) => {
+    await this.#client.watch(this.#collection, query, { metadataOnly, signal, deadlineMs: silenceMs }, (line) => {
       const { type, object } = parseJson<WatchEvent<T>>(line);
       if (type === 'ERROR') failure = new ApiError(object.code ?? 500, JSON.stringify(object));
       else version = object.metadata.resourceVersion ?? version;
       if (type !== 'ERROR' && type !== 'BOOKMARK') this.#record(type === 'DELETED', object);
     });
     if (failure) throw failure;
-    if (Date.now() - startedAt < SHORTEST_WATCH_MS) throw new Unreachable('Connection', 'the watch ended at once');
+    if (Date.now() - startedAt < MIN_WATCH_MS) throw new Unreachable('Connection', 'the watch ended at once');
     return version;
   }
 

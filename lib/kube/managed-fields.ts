@@ -2,6 +2,7 @@ import { digest, isRecord, toJson } from '../base/json.ts';
 import { withValueAt } from '../base/pointers.ts';
 import type { FieldSet, KubeObject, ManagedFields, Metadata } from './objects.ts';
 
+/** Whether a managedFields entry records kubeferry's own server-side apply. */
 export function isOurs({ manager, operation }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply';
 }
@@ -15,8 +16,11 @@ function isEmpty(value: object): boolean {
   return true;
 }
 
-/** The part of `parent` that one element of a field set names. */
-function select(parent: unknown, element: string): unknown {
+/**
+ * The child of `parent` that a FieldsV1 element names: `f:` a field, and `i:`, `v:` or `k:` a list item by index, value
+ * or key.
+ */
+function selectElement(parent: unknown, element: string): unknown {
   const name = element.slice(2);
   if (element.startsWith('f:')) return isRecord(parent) && Object.hasOwn(parent, name) ? parent[name] : undefined;
   if (!Array.isArray(parent) || element === '.') return undefined;
@@ -28,12 +32,15 @@ function select(parent: unknown, element: string): unknown {
   );
 }
 
-/** A map that was applied empty is owned, but what others put into it is not. */
-function isOwnedWhole(value: unknown, others: readonly FieldSet[]): boolean {
+/**
+ * Whether a leaf of a field set owns all of `value`. A map that was applied empty is a leaf too, but its manager does
+ * not own the keys that others add.
+ */
+function isOwnedAtomically(value: unknown, others: readonly FieldSet[]): boolean {
   return !isRecord(value) || (!isEmpty(value) && others.every(isEmpty));
 }
 
-function stepTo(element: string): string {
+function pathSegment(element: string): string {
   return element.startsWith('f:') ? `.${element.slice(2)}` : `[${element.slice(2)}]`;
 }
 
@@ -46,13 +53,13 @@ function collectLeaves(
 ): void {
   const positions: number[] = [];
   for (const element in set) {
-    const child = select(value, element);
+    const child = selectElement(value, element);
     if (child === undefined) continue;
     if (Array.isArray(value)) positions.push(value.indexOf(child));
     const inner = set[element] ?? {};
     const othersInner = others.flatMap((other) => other[element] ?? []);
-    if (!isEmpty(inner)) collectLeaves(child, inner, othersInner, path + stepTo(element), leaves);
-    else if (isOwnedWhole(child, othersInner)) leaves.set(path + stepTo(element), toJson(child));
+    if (!isEmpty(inner)) collectLeaves(child, inner, othersInner, path + pathSegment(element), leaves);
+    else if (isOwnedAtomically(child, othersInner)) leaves.set(path + pathSegment(element), toJson(child));
   }
   if (positions.length > 1) {
     const sorted = positions.toSorted((a, b) => a - b);
@@ -67,14 +74,17 @@ export function leavesOf(object: unknown, set: FieldSet, others: readonly FieldS
   return leaves;
 }
 
-/** Changes when a value that we own is edited, removed or reordered, and with nothing else. */
+/**
+ * A digest of the values that kubeferry owns in `live`, without the `ignored` pointers. It changes only when one of
+ * those values is edited, removed or reordered.
+ */
 export function fingerprintOf(live: KubeObject, ignored: readonly string[]): string {
   const object = ignored.reduce((rest, pointer) => withValueAt(rest, pointer, undefined), live);
   const others = (live.metadata.managedFields ?? []).flatMap((entry) => (isOurs(entry) ? [] : (entry.fieldsV1 ?? [])));
   return digest([...leavesOf(object, ourFields(live.metadata), others)].join('\n')).slice(0, 16);
 }
 
-/** The set of all that an object holds, for one that has no managedFields. */
+/** The field set of everything in `value`, for an object that has no managedFields. */
 export function allFieldsOf(value: unknown): FieldSet {
   return isRecord(value)
     ? Object.fromEntries(Object.entries(value).map(([key, child]) => [`f:${key}`, allFieldsOf(child)]))
@@ -94,22 +104,23 @@ function nestingBelow(nesting: Nesting, element: string): Nesting {
 }
 
 /**
- * `set` without `taken`. A client-side write also owns what the server defaulted, such as a probe's timeouts, which
- * would keep a husk of the probe alive once we drop it. With `hasDefaults`, those are given up too; the values stay.
+ * `set` without the fields of `removed`. A client-side write also owns the fields that the server defaulted, such as a
+ * probe's timeouts, and those would keep an incomplete probe in place after a manifest drops it. With `hasDefaults`,
+ * such sibling fields are removed from the set too. The object's values do not change.
  */
 export function difference(
   set: FieldSet,
-  taken: FieldSet,
+  removed: FieldSet,
   hasDefaults: boolean,
   nesting: Nesting = 'outside',
 ): FieldSet {
   const rest = Object.entries(set).flatMap(([element, inner]): [string, FieldSet][] => {
-    const takenInner = taken[element];
-    if (!takenInner) {
+    const removedInner = removed[element];
+    if (!removedInner) {
       const isDefault = hasDefaults && nesting === 'struct in item' && element.startsWith('f:') && isEmpty(inner);
       return isDefault ? [] : [[element, inner]];
     }
-    const remaining = difference(inner, takenInner, hasDefaults, nestingBelow(nesting, element));
+    const remaining = difference(inner, removedInner, hasDefaults, nestingBelow(nesting, element));
     return Object.keys(remaining).some((key) => key !== '.') ? [[element, remaining]] : [];
   });
   return Object.fromEntries(rest);

@@ -8,7 +8,7 @@ export interface ObjectVersion {
   readonly version: string;
 }
 
-/** Where a kind has a generation, a status write leaves the stamp as it is. */
+/** For a kind that has a generation, the version does not change on a status write. */
 export function objectVersion({ metadata }: HasMetadata): ObjectVersion {
   const { name, uid, generation, resourceVersion, labels, annotations, deletionTimestamp }: Metadata = metadata;
   const version = generation

@@ -1,3 +1,4 @@
+/** A tree of fields in the FieldsV1 format of managedFields. */
 export interface FieldSet {
   readonly [element: string]: FieldSet;
 }
@@ -81,7 +82,7 @@ export function keyOf(ref: ObjectRef): string {
 
 export const REDACTED = '[redacted]';
 
-/** The kind, namespace and name as anyone may see them. */
+/** The kind, namespace and name, with any part that came from a secret input redacted. */
 export function shownRef(ref: Omit<ObjectRef, 'apiVersion'>): Pick<ObjectRef, 'kind' | 'namespace' | 'name'> {
   const { kind, namespace, name, secretParts = [] } = ref;
   return { kind, namespace, name: String(name), ...Object.fromEntries(secretParts.map((part) => [part, REDACTED])) };

@@ -1,6 +1,6 @@
 type Labels = Readonly<Record<string, string>>;
 
-interface Requirement {
+interface LabelSelectorRequirement {
   key: string;
   operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
   values?: string[];
@@ -8,10 +8,10 @@ interface Requirement {
 
 export interface LabelSelector {
   matchLabels?: Record<string, string>;
-  matchExpressions?: Requirement[];
+  matchExpressions?: LabelSelectorRequirement[];
 }
 
-function holds({ key, operator, values = [] }: Requirement, labels: Labels): boolean {
+function meetsRequirement({ key, operator, values = [] }: LabelSelectorRequirement, labels: Labels): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
   const found = value !== undefined && (operator === 'Exists' || operator === 'DoesNotExist' || values.includes(value));
   return found === (operator === 'In' || operator === 'Exists');
@@ -20,6 +20,6 @@ function holds({ key, operator, values = [] }: Requirement, labels: Labels): boo
 export function matches(selector: LabelSelector, labels: Labels = {}): boolean {
   return (
     Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&
-    (selector.matchExpressions ?? []).every((requirement) => holds(requirement, labels))
+    (selector.matchExpressions ?? []).every((requirement) => meetsRequirement(requirement, labels))
   );
 }

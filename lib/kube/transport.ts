@@ -1,12 +1,13 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { Dispatcher } from 'undici';
-// The index loads fetch, WebSocket, caches and mocks, which every function and command would wait for.
+// undici's index also loads fetch, WebSocket, caches and mocks, which would slow the start of every function and
+// command.
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { digestOf } from '../base/json.ts';
 import { asUnreachable, messageOf, Unreachable } from './errors.ts';
 
 export const CONNECT_DEADLINE_MS = 3000;
-const CREDENTIALS_KEPT_MS = 10_000;
+const CREDENTIALS_TTL_MS = 10_000;
 const PING_INTERVAL_MS = 10_000;
 
 export interface Endpoint {
@@ -17,7 +18,7 @@ export interface Endpoint {
   readonly headers: Readonly<Record<string, string>>;
 }
 
-/** Asked every few seconds, so it caches what is costly. `renew` is true when its last answer did not work. */
+/** Called every few seconds, so it should cache anything costly. `renew` is true if its last result did not work. */
 export type Credentials = (renew: boolean) => Promise<Endpoint>;
 
 export interface Exchange {
@@ -38,16 +39,17 @@ export interface Answer {
   readonly body: string;
 }
 
-/** Watches have connections of their own: they would use up the streams that requests need. */
-type Lane = 'requests' | 'watches';
+/** Watches get a pool of their own, since they would use up the HTTP/2 streams that requests need. */
+type PoolKind = 'requests' | 'watches';
 
-interface Route {
+/** Opens connection pools to an endpoint, directly or through its proxy. */
+interface Dialer {
   readonly endpoint: Endpoint;
   readonly url: URL;
   readonly open: (options: Pool.Options) => Dispatcher;
 }
 
-async function routeTo(endpoint: Endpoint): Promise<Route> {
+async function newDialer(endpoint: Endpoint): Promise<Dialer> {
   const { server, proxy, tls } = endpoint;
   const url = new URL(server);
   if (!proxy) return { endpoint, url, open: (options) => new Pool(url.origin, { ...options, connect: tls }) };
@@ -55,45 +57,45 @@ async function routeTo(endpoint: Endpoint): Promise<Route> {
   return { endpoint, url, open: (options) => new ProxyAgent({ ...options, uri: proxy, requestTls: tls }) };
 }
 
-function openPool({ open }: Route, lane: Lane): Dispatcher {
+function openPool({ open }: Dialer, poolKind: PoolKind): Dispatcher {
   return open({
     connectTimeout: CONNECT_DEADLINE_MS,
     headersTimeout: 0,
     bodyTimeout: 0,
     keepAliveTimeout: 120_000,
-    connections: lane === 'requests' ? 64 : null,
+    connections: poolKind === 'requests' ? 64 : null,
     h2Options: { pingInterval: PING_INTERVAL_MS },
   });
 }
 
-function dispatch(pool: Dispatcher, { endpoint, url }: Route, exchange: Exchange): Promise<Answer> {
+function dispatch(pool: Dispatcher, { endpoint, url }: Dialer, request: Exchange): Promise<Answer> {
   const { promise, resolve, reject } = Promise.withResolvers<Answer>();
   const chunks: Buffer[] = [];
   let head: Omit<Answer, 'body'> = { status: 0 };
   let controller: Dispatcher.DispatchController | undefined;
-  let stopped: Error | undefined;
+  let abortReason: Error | undefined;
   const stop = (error: Error): void => {
-    stopped = error;
+    abortReason = error;
     controller?.abort(error);
     reject(error);
   };
   const abort = (): void => stop(new Unreachable('Connection', `${url.host}: the request was called off`));
   const expire = (): void => stop(new Unreachable('Timeout', `${url.host}: it did not answer in time`));
-  // An answer that arrived while this process was busy is read before the deadline counts.
+  // Expire after pending I/O, so that a response that arrived while this process was busy is still read.
   let expiry: NodeJS.Immediate | undefined;
   const timer = setTimeout(() => {
     expiry = setImmediate(expire);
-  }, exchange.deadlineMs);
-  exchange.signal?.addEventListener('abort', abort);
-  if (exchange.signal?.aborted) abort();
-  const { method, body, onData } = exchange;
-  const path = url.pathname.replace(/\/$/, '') + exchange.path;
+  }, request.deadlineMs);
+  request.signal?.addEventListener('abort', abort);
+  if (request.signal?.aborted) abort();
+  const { method, body, onData } = request;
+  const path = url.pathname.replace(/\/$/, '') + request.path;
   pool.dispatch(
-    { origin: url.origin, path, method, body, headers: { ...endpoint.headers, ...exchange.headers } },
+    { origin: url.origin, path, method, body, headers: { ...endpoint.headers, ...request.headers } },
     {
       onRequestStart(started) {
         controller = started;
-        if (stopped) started.abort(stopped);
+        if (abortReason) started.abort(abortReason);
       },
       onResponseStart(_, status, headers) {
         head = { status, retryAfter: headers['retry-after']?.toString() };
@@ -110,80 +112,80 @@ function dispatch(pool: Dispatcher, { endpoint, url }: Route, exchange: Exchange
   return promise.finally(() => {
     clearTimeout(timer);
     clearImmediate(expiry);
-    exchange.signal?.removeEventListener('abort', abort);
+    request.signal?.removeEventListener('abort', abort);
   });
 }
 
 /** Pooled connections to one API server, which follow its credentials as they change. */
 export class Transport {
   readonly #credentials: Credentials;
-  readonly #pools = new Map<Lane, Dispatcher>();
-  #route: Promise<Route> | undefined;
-  #routedAt = 0;
-  #peer = '';
+  readonly #pools = new Map<PoolKind, Dispatcher>();
+  #dialer: Promise<Dialer> | undefined;
+  #dialerCreatedAt = 0;
+  #endpointDigest = '';
   #renew = false;
 
   constructor(credentials: Credentials) {
     this.#credentials = credentials;
   }
 
-  async exchange(exchange: Exchange): Promise<Answer> {
-    const route = await this.#currentRoute();
-    const lane = exchange.onData ? 'watches' : 'requests';
-    const pool = this.#pool(route, lane);
+  async exchange(request: Exchange): Promise<Answer> {
+    const dialer = await this.#currentDialer();
+    const poolKind = request.onData ? 'watches' : 'requests';
+    const pool = this.#pool(dialer, poolKind);
     try {
-      const answer = await dispatch(pool, route, exchange);
-      if (answer.status !== 401) return answer;
-      throw new Unreachable('Unauthorized', `${route.url.host}: it refused the credentials (401)`);
+      const response = await dispatch(pool, dialer, request);
+      if (response.status !== 401) return response;
+      throw new Unreachable('Unauthorized', `${dialer.url.host}: it refused the credentials (401)`);
     } catch (error) {
       const reason = error instanceof Unreachable ? error.reason : undefined;
-      if (reason === 'Timeout' && lane === 'requests') this.#retire(lane, pool);
+      if (reason === 'Timeout' && poolKind === 'requests') this.#closePool(poolKind, pool);
       if (reason === 'Unauthorized' || reason === 'TLS' || reason === 'DNS') this.#renew = true;
       throw error;
     }
   }
 
-  /** Lets requests under way finish. A later request connects again. */
+  /** Closes the pools once their requests have finished. A later request connects again. */
   close(): void {
-    for (const [lane, pool] of this.#pools) this.#retire(lane, pool);
+    for (const [poolKind, pool] of this.#pools) this.#closePool(poolKind, pool);
   }
 
-  #retire(lane: Lane, pool: Dispatcher): void {
-    if (this.#pools.get(lane) !== pool) return;
-    this.#pools.delete(lane);
+  #closePool(poolKind: PoolKind, pool: Dispatcher): void {
+    if (this.#pools.get(poolKind) !== pool) return;
+    this.#pools.delete(poolKind);
     pool.close().catch(() => undefined);
   }
 
-  #pool(route: Route, lane: Lane): Dispatcher {
-    const open = this.#pools.get(lane);
+  #pool(dialer: Dialer, poolKind: PoolKind): Dispatcher {
+    const open = this.#pools.get(poolKind);
     if (open) return open;
-    const pool = openPool(route, lane);
-    // Left alone, the pool would give each queued request a connect deadline of its own, one after another.
+    const pool = openPool(dialer, poolKind);
+    // Fail all queued requests at once. Otherwise each would wait for its own connect timeout, one after another.
     pool.on('connectionError', (_origin, _targets, error) => {
-      if (this.#pools.get(lane) === pool) this.#pools.delete(lane);
-      pool.destroy(asUnreachable(error, route.url.host)).catch(() => undefined);
+      if (this.#pools.get(poolKind) === pool) this.#pools.delete(poolKind);
+      pool.destroy(asUnreachable(error, dialer.url.host)).catch(() => undefined);
     });
-    this.#pools.set(lane, pool);
+    this.#pools.set(poolKind, pool);
     return pool;
   }
 
-  #currentRoute(): Promise<Route> {
-    if (!this.#route || this.#renew || Date.now() - this.#routedAt > CREDENTIALS_KEPT_MS) {
-      this.#routedAt = Date.now();
-      this.#route = this.#findRoute();
+  #currentDialer(): Promise<Dialer> {
+    if (!this.#dialer || this.#renew || Date.now() - this.#dialerCreatedAt > CREDENTIALS_TTL_MS) {
+      this.#dialerCreatedAt = Date.now();
+      this.#dialer = this.#loadDialer();
     }
-    return this.#route;
+    return this.#dialer;
   }
 
-  async #findRoute(): Promise<Route> {
+  async #loadDialer(): Promise<Dialer> {
     const renew = this.#renew;
     this.#renew = false;
     try {
       const endpoint = await this.#credentials(renew);
-      const peer = digestOf([endpoint.server, endpoint.proxy, Object.values(endpoint.tls).map(String)]);
-      if (peer !== this.#peer) this.close();
-      this.#peer = peer;
-      return await routeTo(endpoint);
+      const endpointDigest = digestOf([endpoint.server, endpoint.proxy, Object.values(endpoint.tls).map(String)]);
+      if (endpointDigest !== this.#endpointDigest) this.close();
+      this.#endpointDigest = endpointDigest;
+      return await newDialer(endpoint);
     } catch (error) {
       this.#renew = true;
       throw error instanceof Unreachable ? error : new Unreachable('Credentials', messageOf(error));

@@ -5,12 +5,12 @@ import { LAST_APPLIED } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
 import { ParseError } from '../yaml/budget.ts';
 import { setField } from '../yaml/parse.ts';
-import { narrow } from '../yaml/scalars.ts';
+import { narrowInteger } from '../yaml/scalars.ts';
 import { checkAnnotations } from './policy.ts';
-import { dropHiddenVariables } from './repeated-env.ts';
-import { piecesOf } from './template-text.ts';
+import { dropShadowedEnv } from './shadowed-env.ts';
+import { splitTemplate } from './template-text.ts';
 
-const SET_BY_THE_SERVER = [
+const SERVER_SET_FIELDS = [
   'uid',
   'resourceVersion',
   'generation',
@@ -20,7 +20,7 @@ const SET_BY_THE_SERVER = [
   'selfLink',
   'managedFields',
 ];
-const LEFT_BY_AN_EXPORT = {
+const EXPORT_ARTIFACTS = {
   labels: [LABEL.cluster],
   annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION],
 };
@@ -31,18 +31,18 @@ const KIND = /^[a-z][-a-z0-9]*$/i;
 const HELM_ACTION = /\{\{-?\s*(\.[A-Z]|\$|include |template |printf |default )/;
 
 function isTemplate(text: string): boolean {
-  return piecesOf(text).some((piece) => !('text' in piece));
+  return splitTemplate(text).some((piece) => !('text' in piece));
 }
 
 /**
  * `kubectl apply` drops null fields when it creates an object, where server-side apply would refuse some and store
  * others. Nulls stay below the fields named in `keepsNulls`, or everywhere if it is `true`.
  */
-function copy(value: unknown, keepsNulls?: readonly string[] | true): unknown {
-  if (typeof value === 'bigint') return narrow(value);
+function copyValue(value: unknown, keepsNulls?: readonly string[] | true): unknown {
+  if (typeof value === 'bigint') return narrowInteger(value);
   if (typeof value === 'number' && !Number.isFinite(value))
     throw new ParseError('a number is infinite or not a number');
-  if (Array.isArray(value)) return value.map((item) => copy(item, keepsNulls));
+  if (Array.isArray(value)) return value.map((item) => copyValue(item, keepsNulls));
   return isRecord(value) ? copyFields(value, keepsNulls) : value;
 }
 
@@ -51,18 +51,18 @@ function copyFields(fields: JsonObject, keepsNulls?: readonly string[] | true): 
   for (const key in fields) {
     const field = fields[key];
     if (field === undefined || (field === null && keepsNulls !== true)) continue;
-    setField(record, key, copy(field, keepsNulls === true || keepsNulls?.includes(key) || keepsNulls));
+    setField(record, key, copyValue(field, keepsNulls === true || keepsNulls?.includes(key) || keepsNulls));
   }
   return record;
 }
 
-/** The one place where kubectl reads a null as an empty string. */
+/** kubectl reads a null annotation as an empty string, so put back the annotations that `copyFields` dropped. */
 function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
   if (!isRecord(parsed) || !isRecord(parsed.annotations) || !isRecord(copied) || !isRecord(copied.annotations)) return;
   for (const key in parsed.annotations) if (parsed.annotations[key] === null) setField(copied.annotations, key, '');
 }
 
-function checkType(object: JsonObject, field: string, pattern: RegExp): void {
+function checkTypeMeta(object: JsonObject, field: string, pattern: RegExp): void {
   const value = object[field];
   if (value === undefined || value === '') throw new ParseError(`the object has no ${field}`);
   if (typeof value !== 'string' || !pattern.test(value)) throw new ParseError(`${field} is not well formed`);
@@ -82,17 +82,17 @@ function checkName(metadata: JsonObject, field: 'name' | 'namespace'): void {
   }
 }
 
-function cleanStrings(metadata: JsonObject, field: 'labels' | 'annotations'): void {
+function cleanStringMap(metadata: JsonObject, field: 'labels' | 'annotations'): void {
   const strings = metadata[field];
   if (strings === undefined) return;
   if (typeof strings === 'string' && field === 'labels' && isTemplate(strings)) return;
   if (!isRecord(strings)) throw new ParseError(`metadata.${field} must be a mapping`);
-  for (const key of LEFT_BY_AN_EXPORT[field]) if (key in strings) delete strings[key];
+  for (const key of EXPORT_ARTIFACTS[field]) if (key in strings) delete strings[key];
   const keys = Object.keys(strings);
-  const wrong = keys.find((key) => typeof strings[key] !== 'string');
-  if (wrong !== undefined) {
+  const nonStringKey = keys.find((key) => typeof strings[key] !== 'string');
+  if (nonStringKey !== undefined) {
     throw new ParseError(
-      `metadata.${field}[${JSON.stringify(wrong.slice(0, 100))}] must be a string; put it in quotes`,
+      `metadata.${field}[${JSON.stringify(nonStringKey.slice(0, 100))}] must be a string; put it in quotes`,
     );
   }
   if (keys.length === 0) delete metadata[field];
@@ -107,24 +107,27 @@ function cleanMetadata(metadata: unknown): void {
   checkName(metadata, 'name');
   if (metadata.namespace === '') delete metadata.namespace;
   if (metadata.namespace !== undefined) checkName(metadata, 'namespace');
-  for (const field of SET_BY_THE_SERVER) if (field in metadata) delete metadata[field];
-  cleanStrings(metadata, 'labels');
-  cleanStrings(metadata, 'annotations');
+  for (const field of SERVER_SET_FIELDS) if (field in metadata) delete metadata[field];
+  cleanStringMap(metadata, 'labels');
+  cleanStringMap(metadata, 'annotations');
   if (Array.isArray(metadata.finalizers) && metadata.finalizers.length === 0) delete metadata.finalizers;
 }
 
-/** A checked copy of a parsed object, without what a server or an earlier delivery added. Throws Fault or PolicyError. */
-export function clean({ status: _, ...parsed }: JsonObject): KubeObject {
+/**
+ * Returns a validated copy of a parsed object, without the fields that a server or an earlier delivery added. Throws
+ * ParseError or PolicyError.
+ */
+export function cleanManifest({ status: _, ...parsed }: JsonObject): KubeObject {
   const fields = copyFields(parsed, parsed.apiVersion === API_VERSION ? OVERRIDE_PATCHES : undefined);
   restoreEmptyAnnotations(parsed.metadata, fields.metadata);
   if (fields.kind === 'Kustomization' && String(fields.apiVersion).startsWith('kustomize.config.k8s.io/')) {
     throw new ParseError('this is a kustomization, not a manifest; build it with -k');
   }
-  checkType(fields, 'kind', KIND);
-  checkType(fields, 'apiVersion', GROUP_VERSION);
+  checkTypeMeta(fields, 'kind', KIND);
+  checkTypeMeta(fields, 'apiVersion', GROUP_VERSION);
   cleanMetadata(fields.metadata);
   const object = fields as KubeObject;
   checkAnnotations(object, isTemplate);
-  dropHiddenVariables(object);
+  dropShadowedEnv(object);
   return object;
 }

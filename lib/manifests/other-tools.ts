@@ -9,13 +9,13 @@ import {
 } from '../kube/objects.ts';
 import type { Policy } from './policy.ts';
 
-type Meaning = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wave' | 'skippedHook'>>;
+type ImpliedPolicy = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wave' | 'skippedHook'>>;
 
 /** Gardener reads its switches with Go's ParseBool. */
 const GO_TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FLUX = 'kustomize.toolkit.fluxcd.io/';
 
-const MEANINGS: readonly (readonly [key: string, value: RegExp, meaning: Meaning])[] = [
+const IMPLIED_POLICIES: readonly (readonly [key: string, value: RegExp, policy: ImpliedPolicy])[] = [
   ['resources.gardener.cloud/delete-on-invalid-update', GO_TRUE, { recreate: 'IfImmutable' }],
   ['resources.gardener.cloud/ignore', GO_TRUE, { update: 'CreateOnly' }],
   ['resources.gardener.cloud/keep-object', GO_TRUE, { prune: 'None' }],
@@ -31,13 +31,13 @@ const MEANINGS: readonly (readonly [key: string, value: RegExp, meaning: Meaning
 ];
 
 /** Ordinary waves and hook weights fit 32 bits, so hooks moved by this much never mix with them. */
-const PHASE = 10_000_000_000;
+const HOOK_WAVE_OFFSET = 10_000_000_000;
 
 /** The hooks that are applied, earliest first. As in Argo CD, an upgrade hook counts as an install hook. */
 const APPLIED_HOOKS: readonly (readonly [names: readonly string[], firstWave: number])[] = [
-  [['PreSync', 'pre-install', 'pre-upgrade', 'crd-install'], -PHASE],
+  [['PreSync', 'pre-install', 'pre-upgrade', 'crd-install'], -HOOK_WAVE_OFFSET],
   [['Sync'], 0],
-  [['PostSync', 'post-install', 'post-upgrade'], PHASE],
+  [['PostSync', 'post-install', 'post-upgrade'], HOOK_WAVE_OFFSET],
 ];
 
 export function parseWave(text: string | undefined): number | undefined {
@@ -45,7 +45,7 @@ export function parseWave(text: string | undefined): number | undefined {
   return wave === (wave | 0) ? wave | 0 : undefined;
 }
 
-function timingOf(annotations: Record<string, string>): Meaning {
+function hookPolicy(annotations: Record<string, string>): ImpliedPolicy {
   const wave = parseWave(annotations['argocd.argoproj.io/sync-wave']);
   const argo = annotations['argocd.argoproj.io/hook'];
   const names = (argo ?? annotations['helm.sh/hook']?.toLowerCase() ?? '').match(/[\w-]+/g);
@@ -55,16 +55,16 @@ function timingOf(annotations: Record<string, string>): Meaning {
   return { wave: applied[1] + (wave ?? parseWave(annotations['helm.sh/hook-weight']) ?? 0) };
 }
 
-/** What other tools' annotations ask for. Like those tools, it passes over a value that it does not know. */
-export function foreignPolicy({ annotations, labels }: Metadata): Meaning {
-  const meaning = annotations ? timingOf(annotations) : {};
-  for (const [key, pattern, means] of MEANINGS) {
+/** The policy that other tools' annotations ask for. An unknown value is ignored, as those tools ignore it. */
+export function otherToolsPolicy({ annotations, labels }: Metadata): ImpliedPolicy {
+  const policy = annotations ? hookPolicy(annotations) : {};
+  for (const [key, pattern, implied] of IMPLIED_POLICIES) {
     const annotation = annotations?.[key];
     // Flux reads its switches from labels as well.
     const label = key.startsWith(FLUX) ? labels?.[key] : undefined;
-    if ((annotation && pattern.test(annotation)) || (label && pattern.test(label))) Object.assign(meaning, means);
+    if ((annotation && pattern.test(annotation)) || (label && pattern.test(label))) Object.assign(policy, implied);
   }
-  return meaning;
+  return policy;
 }
 
 const MANAGERS = {
@@ -101,21 +101,21 @@ const TRACKING_ANNOTATIONS = [
   'resources.gardener.cloud/description',
 ];
 
-/** Whether a field manager stands for a tool that deploys whole manifests, as against an edit or a controller. */
+/** Whether a field manager is a tool that deploys whole manifests, and not a manual edit or a controller. */
 export function isDeploymentTool(manager: string): boolean {
   return Object.values(MANAGERS).some((pattern) => pattern.test(manager));
 }
 
-function entriesOf({ managedFields = [] }: Metadata, tool: RegExp): ManagedFields[] {
+function managedFieldsOf({ managedFields = [] }: Metadata, tool: RegExp): ManagedFields[] {
   return managedFields.filter(({ manager, subresource }) => !subresource && tool.test(manager));
 }
 
 function argoWroteLabel(metadata: Metadata, label: string): boolean {
   const wrote = ({ fieldsV1 }: ManagedFields): boolean => !!fieldsV1?.['f:metadata']?.['f:labels']?.[`f:${label}`];
-  return metadata.labels?.[label] !== undefined && entriesOf(metadata, MANAGERS.argo).some(wrote);
+  return metadata.labels?.[label] !== undefined && managedFieldsOf(metadata, MANAGERS.argo).some(wrote);
 }
 
-/** The keys on a live object by which another tool would still count it as its own. */
+/** The labels and annotations by which another tool tracks a live object as its own. */
 export function trackingMarks({ metadata }: HasMetadata): { labels: string[]; annotations: string[] } {
   const labels = TRACKING_LABELS.filter((key) => metadata.labels?.[key] !== undefined);
   if (metadata.labels?.[MANAGED_BY] === 'Helm') labels.push(MANAGED_BY);
@@ -124,26 +124,27 @@ export function trackingMarks({ metadata }: HasMetadata): { labels: string[]; an
 }
 
 /** Argo CD's id is `app:group/Kind:namespace/name`, with the app's namespace for a cluster-scoped object. */
-function argoIdNames({ apiVersion, kind, metadata }: KubeObject, id: string): boolean {
+function argoIdMatches({ apiVersion, kind, metadata }: KubeObject, id: string): boolean {
   const [, type, namespace, name] = /^[^:]+:([^:]*):([^/]*)\/(.*)$/.exec(id) ?? [];
-  const isHere = !metadata.namespace || namespace === metadata.namespace;
-  return type === `${groupOf(apiVersion)}/${kind}` && name === metadata.name && isHere;
+  const isSameNamespace = !metadata.namespace || namespace === metadata.namespace;
+  return type === `${groupOf(apiVersion)}/${kind}` && name === metadata.name && isSameNamespace;
 }
 
 /**
- * Whether Helm, Argo CD or Flux deployed this very object. Controllers copy marks onto what they make, not always with
- * an owner reference (Endpoints, a StatefulSet's claims), so the tool must also be among the field managers.
+ * Whether Helm, Argo CD or Flux deployed this object itself. Controllers copy tracking labels onto the objects that
+ * they create, not always with an owner reference (Endpoints, a StatefulSet's claims), so the tool must also be among
+ * the field managers.
  */
 export function wasDeployedByTool(object: KubeObject): boolean {
   const { metadata } = object;
   const { labels = {}, annotations = {} } = metadata;
   if (metadata.ownerReferences?.length) return false;
-  const wrote = (tool: RegExp): boolean => entriesOf(metadata, tool).length > 0;
+  const wrote = (tool: RegExp): boolean => managedFieldsOf(metadata, tool).length > 0;
   const id = annotations[ARGO_ID];
   const isArgo =
     id === undefined
       ? argoWroteLabel(metadata, INSTANCE) || argoWroteLabel(metadata, ARGO_INSTANCE)
-      : argoIdNames(object, id);
+      : argoIdMatches(object, id);
   const isHelm = annotations[HELM_RELEASE] !== undefined && wrote(MANAGERS.helm);
   return isArgo || isHelm || (FLUX_NAMES.some((key) => key in labels) && wrote(MANAGERS.flux));
 }

@@ -6,7 +6,7 @@ import { isPathSegment } from '../kube/paths.ts';
 const MAX_DEPENDENCIES = 64;
 const BUNDLE_NAME = /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/;
 const POINTER = /^\/(?!.*~(?![01]))/s;
-const IDENTITY = /^\/(apiVersion|kind|metadata(\/(name|namespace))?)?$/;
+const IDENTITY_POINTER = /^\/(apiVersion|kind|metadata(\/(name|namespace))?)?$/;
 
 function parseList(text: string): unknown[] | undefined {
   try {
@@ -17,29 +17,29 @@ function parseList(text: string): unknown[] | undefined {
   }
 }
 
-function isText(value: unknown): value is string {
+function isNonEmptyString(value: unknown): value is string {
   return typeof value === 'string' && value !== '';
 }
 
 function isObjectRef(value: unknown): boolean {
   if (!isRecord(value)) return false;
-  const { apiVersion, kind, namespace, name, ...unknown } = value;
-  const isTyped =
-    isText(apiVersion) &&
+  const { apiVersion, kind, namespace, name, ...unknownFields } = value;
+  const hasValidType =
+    isNonEmptyString(apiVersion) &&
     /^[^/]+(\/[^/]+)?$/.test(apiVersion) &&
     apiVersion.split('/').every(isPathSegment) &&
     isPathSegment(kind);
-  const isPlaced = namespace === undefined || namespace === '' || isPathSegment(namespace);
-  return isTyped && isPlaced && isPathSegment(name) && Object.keys(unknown).length === 0;
+  const hasValidNamespace = namespace === undefined || namespace === '' || isPathSegment(namespace);
+  return hasValidType && hasValidNamespace && isPathSegment(name) && Object.keys(unknownFields).length === 0;
 }
 
 function isDependency(value: unknown): value is Dependency {
   if (!isRecord(value)) return false;
-  const { bundle, object, ready, ...unknown } = value;
-  if (Object.keys(unknown).length > 0) return false;
+  const { bundle, object, ready, ...unknownFields } = value;
+  if (Object.keys(unknownFields).length > 0) return false;
   if (bundle === undefined)
-    return isObjectRef(object) && (ready === undefined || (isText(ready) && ready.length <= 4096));
-  return isText(bundle) && BUNDLE_NAME.test(bundle) && object === undefined && ready === undefined;
+    return isObjectRef(object) && (ready === undefined || (isNonEmptyString(ready) && ready.length <= 4096));
+  return isNonEmptyString(bundle) && BUNDLE_NAME.test(bundle) && object === undefined && ready === undefined;
 }
 
 export function parseDependencies(text: string): Dependency[] | undefined {
@@ -48,7 +48,7 @@ export function parseDependencies(text: string): Dependency[] | undefined {
 }
 
 function isPointer(value: unknown): value is string {
-  return isText(value) && POINTER.test(value) && !IDENTITY.test(value);
+  return isNonEmptyString(value) && POINTER.test(value) && !IDENTITY_POINTER.test(value);
 }
 
 /** A JSON list, or pointers separated by commas or white space. */

@@ -2,7 +2,7 @@ import { closest } from 'fastest-levenshtein';
 import { CONTROL_ANNOTATIONS, GROUP, OWNER_ANNOTATION } from '../api/names.ts';
 import type { BundlePolicy, Dependency } from '../api/types.ts';
 import { groupKind, groupOf, type HasMetadata, type KubeObject } from '../kube/objects.ts';
-import { foreignPolicy, parseWave } from './other-tools.ts';
+import { otherToolsPolicy, parseWave } from './other-tools.ts';
 import { parseDependencies, parsePointers } from './policy-values.ts';
 
 export interface Policy {
@@ -31,27 +31,27 @@ export class PolicyError extends Error {
 const PREFIX = `${GROUP}/`;
 const PRUNE = `${PREFIX}prune`;
 
-interface Setting {
+interface PolicyAnnotation {
   readonly field: keyof Policy;
   /** Undefined for a bad value. */
   readonly parse: (text: string) => Policy[keyof Policy];
   readonly expected: (text: string) => string;
 }
 
-function nearest(text: string, words: readonly string[]): string {
-  const lower = words.map((word) => word.toLowerCase());
-  return words[lower.indexOf(closest(text.slice(0, 100).toLowerCase(), lower))] ?? '';
+function closestMatch(text: string, choices: readonly string[]): string {
+  const lower = choices.map((choice) => choice.toLowerCase());
+  return choices[lower.indexOf(closest(text.slice(0, 100).toLowerCase(), lower))] ?? '';
 }
 
-function choice<Field extends keyof BundlePolicy>(field: Field, ...words: Policy[Field][]): Setting {
+function enumAnnotation<Field extends keyof BundlePolicy>(field: Field, ...choices: Policy[Field][]): PolicyAnnotation {
   return {
     field,
-    parse: (text) => words.find((word) => word === text),
-    expected: (text) => `one of ${words.join(', ')}; did you mean ${nearest(text, words)}?`,
+    parse: (text) => choices.find((choice) => choice === text),
+    expected: (text) => `one of ${choices.join(', ')}; did you mean ${closestMatch(text, choices)}?`,
   };
 }
 
-function flag(field: 'absent' | 'allowDataLoss'): Setting {
+function booleanAnnotation(field: 'absent' | 'allowDataLoss'): PolicyAnnotation {
   return {
     field,
     parse: (text) => (text === 'true' || text === 'false' ? text === 'true' : undefined),
@@ -59,20 +59,20 @@ function flag(field: 'absent' | 'allowDataLoss'): Setting {
   };
 }
 
-function structured(field: keyof Policy, parse: Setting['parse'], expected: string): Setting {
+function parsedAnnotation(field: keyof Policy, parse: PolicyAnnotation['parse'], expected: string): PolicyAnnotation {
   return { field, parse, expected: () => expected };
 }
 
-const SETTINGS = new Map<string, Setting>([
-  [`${PREFIX}update`, choice('update', 'Apply', 'CreateOnly')],
-  [`${PREFIX}recreate`, choice('recreate', 'Never', 'IfImmutable')],
-  [PRUNE, choice('prune', 'None', 'IfCreated', 'All')],
-  [`${PREFIX}take-over`, choice('takeOver', 'IfNoConflict', 'Never', 'Always')],
-  [`${PREFIX}on-blocked`, choice('onBlocked', 'Keep', 'Withdraw')],
-  [`${PREFIX}wave`, structured('wave', parseWave, 'an integer that fits 32 bits')],
+const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
+  [`${PREFIX}update`, enumAnnotation('update', 'Apply', 'CreateOnly')],
+  [`${PREFIX}recreate`, enumAnnotation('recreate', 'Never', 'IfImmutable')],
+  [PRUNE, enumAnnotation('prune', 'None', 'IfCreated', 'All')],
+  [`${PREFIX}take-over`, enumAnnotation('takeOver', 'IfNoConflict', 'Never', 'Always')],
+  [`${PREFIX}on-blocked`, enumAnnotation('onBlocked', 'Keep', 'Withdraw')],
+  [`${PREFIX}wave`, parsedAnnotation('wave', parseWave, 'an integer that fits 32 bits')],
   [
     `${PREFIX}depends-on`,
-    structured(
+    parsedAnnotation(
       'dependsOn',
       parseDependencies,
       'a JSON list of up to 64 entries, each {"bundle": NAME} or {"object": {"apiVersion", "kind", "namespace", "name"}} with an optional "ready"',
@@ -80,16 +80,16 @@ const SETTINGS = new Map<string, Setting>([
   ],
   [
     `${PREFIX}ignore-fields`,
-    structured(
+    parsedAnnotation(
       'ignoreFields',
       parsePointers,
       'JSON pointers such as /spec/replicas, in a JSON list or separated by commas, to fields that do not identify the object',
     ),
   ],
-  [`${PREFIX}absent`, flag('absent')],
-  [`${PREFIX}allow-data-loss`, flag('allowDataLoss')],
+  [`${PREFIX}absent`, booleanAnnotation('absent')],
+  [`${PREFIX}allow-data-loss`, booleanAnnotation('allowDataLoss')],
 ]);
-const STEERING: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
+const CONTROL_KEYS: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
 
 const RECREATE_BY_KIND = new Map<string, Policy['recreate']>([
   ['RoleBinding.rbac.authorization.k8s.io', 'IfImmutable'],
@@ -98,30 +98,32 @@ const RECREATE_BY_KIND = new Map<string, Policy['recreate']>([
 ]);
 const WITHDRAWN_GROUP = 'policy.open-cluster-management.io';
 
-/** Undefined for an annotation that is not a matter of policy. */
-function settingOf(key: string, apiVersion: string): Setting | undefined {
+/** The parser for an annotation, or undefined if it sets no policy. Throws PolicyError for an unknown key of ours. */
+function policyAnnotationFor(key: string, apiVersion: string): PolicyAnnotation | undefined {
   if (!key.startsWith(PREFIX) || key === OWNER_ANNOTATION) return undefined;
-  const setting = SETTINGS.get(key);
-  const steers = STEERING.includes(key);
-  if (setting || (steers && groupOf(apiVersion) === GROUP)) return setting;
-  const hint = steers ? 'it belongs on a Bundle' : `did you mean ${nearest(key, [...SETTINGS.keys()])}?`;
+  const annotation = POLICY_ANNOTATIONS.get(key);
+  const isControl = CONTROL_KEYS.includes(key);
+  if (annotation || (isControl && groupOf(apiVersion) === GROUP)) return annotation;
+  const hint = isControl
+    ? 'it belongs on a Bundle'
+    : `did you mean ${closestMatch(key, [...POLICY_ANNOTATIONS.keys()])}?`;
   throw new PolicyError(`unknown annotation ${JSON.stringify(key.slice(0, 100))}; ${hint}`);
 }
 
-function annotatedPolicy(object: KubeObject, isUnknownYet?: (text: string) => boolean): Partial<Policy> {
+function annotatedPolicy(object: KubeObject, isTemplate?: (text: string) => boolean): Partial<Policy> {
   const policy: Partial<Record<keyof Policy, unknown>> = {};
   for (const [key, text] of Object.entries(object.metadata.annotations ?? {})) {
-    const setting = settingOf(key, object.apiVersion);
-    if (!setting || isUnknownYet?.(text)) continue;
+    const annotation = policyAnnotationFor(key, object.apiVersion);
+    if (!annotation || isTemplate?.(text)) continue;
     // A template that is one whole expression takes its type, so the value may be a number or boolean.
-    const value = setting.parse(String(text));
-    if (value === undefined) throw new PolicyError(`annotation ${key} must be ${setting.expected(String(text))}`);
-    policy[setting.field] = value;
+    const value = annotation.parse(String(text));
+    if (value === undefined) throw new PolicyError(`annotation ${key} must be ${annotation.expected(String(text))}`);
+    policy[annotation.field] = value;
   }
   return policy as Partial<Policy>;
 }
 
-/** Throws PolicyError as `policyOf` would, but passes over values that are filled in later. */
+/** Validates the policy annotations as `policyOf` does, but skips values that are still templates. */
 export function checkAnnotations(object: KubeObject, isTemplate: (text: string) => boolean): void {
   annotatedPolicy(object, isTemplate);
 }
@@ -129,27 +131,27 @@ export function checkAnnotations(object: KubeObject, isTemplate: (text: string) 
 /** Our annotation wins, then another tool's, then the Bundle's policy, then the default for the kind. */
 export function policyOf(object: KubeObject, defaults: BundlePolicy = {}): Policy {
   const own = annotatedPolicy(object);
-  const foreign = foreignPolicy(object.metadata);
-  const update = own.update ?? foreign.update ?? defaults.update ?? 'Apply';
+  const otherTools = otherToolsPolicy(object.metadata);
+  const update = own.update ?? otherTools.update ?? defaults.update ?? 'Apply';
   return {
     update,
     recreate:
-      own.recreate ?? foreign.recreate ?? defaults.recreate ?? RECREATE_BY_KIND.get(groupKind(object)) ?? 'Never',
-    prune: own.prune ?? foreign.prune ?? defaults.prune ?? (update === 'CreateOnly' ? 'None' : 'IfCreated'),
+      own.recreate ?? otherTools.recreate ?? defaults.recreate ?? RECREATE_BY_KIND.get(groupKind(object)) ?? 'Never',
+    prune: own.prune ?? otherTools.prune ?? defaults.prune ?? (update === 'CreateOnly' ? 'None' : 'IfCreated'),
     takeOver: own.takeOver ?? defaults.takeOver ?? 'IfNoConflict',
     onBlocked:
       own.onBlocked ?? defaults.onBlocked ?? (groupOf(object.apiVersion) === WITHDRAWN_GROUP ? 'Withdraw' : 'Keep'),
-    wave: own.wave ?? foreign.wave,
+    wave: own.wave ?? otherTools.wave,
     dependsOn: own.dependsOn ?? [],
     ignoreFields: own.ignoreFields ?? [],
     absent: own.absent ?? false,
     allowDataLoss: own.allowDataLoss ?? false,
-    skippedHook: foreign.skippedHook,
+    skippedHook: otherTools.skippedHook,
   };
 }
 
 /** Whether the object itself asks to be kept. A misspelt value of ours counts as asking, since a delete is final. */
 export function forbidsPrune({ metadata }: HasMetadata): boolean {
   const own = metadata.annotations?.[PRUNE];
-  return own === undefined ? foreignPolicy(metadata).prune === 'None' : own !== 'All' && own !== 'IfCreated';
+  return own === undefined ? otherToolsPolicy(metadata).prune === 'None' : own !== 'All' && own !== 'IfCreated';
 }

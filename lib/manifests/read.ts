@@ -6,15 +6,15 @@ import {
   newParseBudget,
   type ParseBudget,
   ParseError,
-  spend,
-  spendOn,
+  spendOnValue,
+  spendValues,
   TOO_MANY_BYTES,
   TOO_MANY_OBJECTS,
 } from '../yaml/budget.ts';
-import { countLines, type Document, splitDocuments } from '../yaml/documents.ts';
-import { type Parsed, parseDocument } from '../yaml/parse.ts';
-import { clean } from './clean.ts';
-import { entriesOf, faultIn } from './lists.ts';
+import { countLines, type DocumentText, splitDocuments } from '../yaml/documents.ts';
+import { type ParsedDocument, parseDocument } from '../yaml/parse.ts';
+import { cleanManifest } from './clean.ts';
+import { flattenLists, itemError } from './lists.ts';
 import { type Manifest, SourceError } from './manifest.ts';
 import { PolicyError } from './policy.ts';
 
@@ -26,23 +26,27 @@ export interface SourcedManifest {
 }
 
 /** A manifest, `line` lines below the start of its document. */
-type Found = Omit<SourcedManifest, 'origin'>;
+type DocumentManifest = Omit<SourcedManifest, 'origin'>;
 
-interface Reading {
-  readonly found: readonly Found[];
+interface CachedDocument {
+  readonly manifests: readonly DocumentManifest[];
   readonly values: number;
   readonly characters: number;
   readonly containers: number;
 }
 
 const BYTES_PER_VALUE = 64;
-const readings = newCache<Reading>(
+/**
+ * Parsed documents by their text, so that after an edit only the changed document is parsed again. One cache serves the
+ * process, which bounds its memory. A hit is charged to the budget as a parse would be.
+ */
+const documentCache = newCache<CachedDocument>(
   48 * 2 ** 20,
   ({ values, characters }, text) => 256 + text.length + 2 * characters + BYTES_PER_VALUE * values,
 );
 
-/** Runs one step of reading, and gives its fault a place. */
-function at<T>(origin: string, line: number, step: () => T): T {
+/** Runs `step`, and turns a ParseError into a SourceError that names the origin and line. */
+function withPosition<T>(origin: string, line: number, step: () => T): T {
   try {
     return step();
   } catch (error) {
@@ -51,95 +55,94 @@ function at<T>(origin: string, line: number, step: () => T): T {
   }
 }
 
-/** UTF-8, or what a byte-order mark says, as in kubectl. Where kubectl would deliver a garbled value, this refuses. */
+/**
+ * Decodes UTF-8, or the encoding that a byte-order mark names, as kubectl does. Unlike kubectl, it refuses invalid
+ * UTF-8.
+ */
 function decode(bytes: Uint8Array): string {
   const text = legacyHookDecode(bytes, 'utf-8');
-  const garbled = isUtf8(bytes) ? -1 : text.indexOf('\uFFFD');
-  if (garbled >= 0) throw new ParseError('the text is not UTF-8; save it as UTF-8', countLines(text, 0, garbled));
+  const invalidAt = isUtf8(bytes) ? -1 : text.indexOf('\uFFFD');
+  if (invalidAt >= 0) throw new ParseError('the text is not UTF-8; save it as UTF-8', countLines(text, 0, invalidAt));
   return text;
 }
 
-function documentsOf(input: Uint8Array | string, origin: string, allowance: ParseBudget): Document[] {
-  return at(origin, 0, () => {
-    allowance.textBytes -= Buffer.byteLength(input);
-    if (allowance.textBytes < 0) throw new ParseError(TOO_MANY_BYTES);
+function splitInput(input: Uint8Array | string, origin: string, budget: ParseBudget): DocumentText[] {
+  return withPosition(origin, 0, () => {
+    budget.textBytes -= Buffer.byteLength(input);
+    if (budget.textBytes < 0) throw new ParseError(TOO_MANY_BYTES);
     return splitDocuments(typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decode(input));
   });
 }
 
-function manifestsOf(parsed: Parsed, room: number): Found[] {
-  const found: Found[] = [];
-  for (const entry of entriesOf(parsed)) {
-    if (found.length >= room) throw new ParseError(TOO_MANY_OBJECTS, entry.line);
+function toManifests(parsed: ParsedDocument, maxObjects: number): DocumentManifest[] {
+  const manifests: DocumentManifest[] = [];
+  for (const entry of flattenLists(parsed)) {
+    if (manifests.length >= maxObjects) throw new ParseError(TOO_MANY_OBJECTS, entry.line);
     try {
-      const object = clean(entry.fields);
+      const object = cleanManifest(entry.fields);
       const json = toJson(object);
-      found.push({ manifest: { object, json, digest: digest(json) }, line: entry.line });
+      manifests.push({ manifest: { object, json, digest: digest(json) }, line: entry.line });
     } catch (error) {
-      throw error instanceof ParseError || error instanceof PolicyError ? faultIn(entry, error.message) : error;
+      throw error instanceof ParseError || error instanceof PolicyError ? itemError(entry, error.message) : error;
     }
   }
-  return found;
+  return manifests;
 }
 
-function readDocument(slice: string, allowance: ParseBudget): readonly Found[] {
-  const cached = readings.get(slice);
+function readDocument(slice: string, budget: ParseBudget): readonly DocumentManifest[] {
+  const cached = documentCache.get(slice);
   if (cached) {
-    spend(allowance, cached.values, cached.characters, cached.containers);
-    if (cached.found.length > allowance.objects) throw new ParseError(TOO_MANY_OBJECTS);
-    return cached.found;
+    spendValues(budget, cached.values, cached.characters, cached.containers);
+    if (cached.manifests.length > budget.objects) throw new ParseError(TOO_MANY_OBJECTS);
+    return cached.manifests;
   }
   // A slice keeps the whole text that it was cut from alive, which the cache's size would not count.
   const text = structuredClone(slice);
-  const { values, characters, containers } = allowance;
-  const found = manifestsOf(parseDocument(text, allowance), allowance.objects);
-  readings.set(text, {
-    found,
-    values: values - allowance.values,
-    characters: characters - allowance.characters,
-    containers: containers - allowance.containers,
+  const { values, characters, containers } = budget;
+  const manifests = toManifests(parseDocument(text, budget), budget.objects);
+  documentCache.set(text, {
+    manifests,
+    values: values - budget.values,
+    characters: characters - budget.characters,
+    containers: containers - budget.containers,
   });
-  return found;
+  return manifests;
 }
 
 /**
- * The objects in YAML or JSON text, with the values that kubectl would read. Throws SourceError.
- * Pass one `allowance` for all the sources of a Bundle, and reading stops as soon as they pass a limit together.
+ * Reads the objects in YAML or JSON text, with the values that kubectl would read. Throws SourceError. Pass one
+ * `budget` for all the sources of a Bundle, so that the limits apply to their sum.
  */
 export function readManifests(
   input: Uint8Array | string,
   origin: string,
-  allowance = newParseBudget(),
+  budget = newParseBudget(),
 ): SourcedManifest[] {
-  const located: SourcedManifest[] = [];
-  for (const { text, line } of documentsOf(input, origin, allowance)) {
-    const found = at(origin, line, () => readDocument(text, allowance));
-    allowance.objects -= found.length;
-    for (const each of found) located.push({ manifest: each.manifest, origin, line: line + 1 + each.line });
+  const sourced: SourcedManifest[] = [];
+  for (const { text, line } of splitInput(input, origin, budget)) {
+    const manifests = withPosition(origin, line, () => readDocument(text, budget));
+    budget.objects -= manifests.length;
+    for (const entry of manifests) sourced.push({ manifest: entry.manifest, origin, line: line + 1 + entry.line });
   }
-  return located;
+  return sourced;
 }
 
-/** The same for objects that are already parsed, which are left unchanged. */
-export function readInline(
-  objects: readonly unknown[],
-  origin: string,
-  allowance = newParseBudget(),
-): SourcedManifest[] {
+/** Like `readManifests`, for objects that are already parsed. The objects are not modified. */
+export function readInline(objects: readonly unknown[], origin: string, budget = newParseBudget()): SourcedManifest[] {
   return objects.flatMap((value, index) =>
-    at(origin, index, () => {
-      spendOn(allowance, value);
-      const found = manifestsOf({ value }, allowance.objects);
-      allowance.objects -= found.length;
-      return found.map(({ manifest }) => ({ manifest, origin, line: index + 1 }));
+    withPosition(origin, index, () => {
+      spendOnValue(budget, value);
+      const manifests = toManifests({ value }, budget.objects);
+      budget.objects -= manifests.length;
+      return manifests.map(({ manifest }) => ({ manifest, origin, line: index + 1 }));
     }),
   );
 }
 
-/** The documents that are not empty, in the same dialect, with no check that they are Kubernetes objects. */
+/** Parses the non-empty documents as kubectl would, without checking that they are Kubernetes objects. */
 export function parseYaml(input: Uint8Array | string, origin: string): unknown[] {
-  const allowance = newParseBudget();
-  return documentsOf(input, origin, allowance)
-    .map(({ text, line }) => at(origin, line, () => parseDocument(text, allowance).value))
+  const budget = newParseBudget();
+  return splitInput(input, origin, budget)
+    .map(({ text, line }) => withPosition(origin, line, () => parseDocument(text, budget).value))
     .filter((value) => value !== null);
 }

@@ -48,24 +48,24 @@ export function locationOf(
 /** The kinds that a cluster serves now, and those that it will once the Bundle's own CRDs are there. */
 export class Kinds {
   readonly mapper: RESTMapper;
-  readonly #defined: ReadonlyMap<string, readonly RESTMapping[]>;
+  readonly #definedByCrds: ReadonlyMap<string, readonly RESTMapping[]>;
 
-  constructor(catalog: RESTMapper, manifests: readonly Manifest[] = []) {
-    this.mapper = catalog;
+  constructor(mapper: RESTMapper, manifests: readonly Manifest[] = []) {
+    this.mapper = mapper;
     const crds = manifests.filter(
       ({ object }) => object.kind === 'CustomResourceDefinition' && groupKind(object) === CRD_KIND,
     );
-    this.#defined = Map.groupBy(
+    this.#definedByCrds = Map.groupBy(
       crds.flatMap(({ object }) => kindsDefinedBy(object)),
       groupKind,
     );
   }
 
-  /** In the version asked for if possible, else in any. */
+  /** The mapping in the requested version if the cluster or a CRD of the Bundle has it, or else in any version. */
   find(type: TypeMeta): RESTMapping | undefined {
     const served = this.mapper.exactly(type);
     if (served) return served;
-    const defined = this.#defined.get(groupKind(type));
+    const defined = this.#definedByCrds.get(groupKind(type));
     return (
       defined?.find(({ apiVersion }) => apiVersion === type.apiVersion) ??
       this.mapper.inAnyVersion(type) ??

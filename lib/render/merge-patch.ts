@@ -3,9 +3,9 @@ import { isRecord, type JsonObject } from '../base/json.ts';
 import { OverrideError } from './override-error.ts';
 
 /** Gives the key by which a list item is merged, or undefined if the item lacks that key. */
-type Identify = (item: JsonObject) => string | undefined;
+type MergeKey = (item: JsonObject) => string | undefined;
 
-function by(field: string): Identify {
+function byField(field: string): MergeKey {
   return (item) => (typeof item[field] === 'string' ? item[field] : undefined);
 }
 
@@ -14,17 +14,19 @@ function byPort(item: JsonObject): string | undefined {
   return typeof port === 'number' ? `${port}/${typeof item.protocol === 'string' ? item.protocol : 'TCP'}` : undefined;
 }
 
-const BY_NAME = [by('name')];
+const BY_NAME = [byField('name')];
 
-/** Lists whose items are not told apart by name alone. The first key that fits both sides is used. */
-const LIST_KEYS: ReadonlyMap<string, readonly Identify[]> = new Map([
-  ['volumeMounts', [by('mountPath'), by('name')]],
-  ['volumeDevices', [by('devicePath'), by('name')]],
-  ['ports', [by('name'), byPort]],
-  ['hostAliases', [by('ip')]],
-  ['topologySpreadConstraints', [by('topologyKey')]],
-  ['volumeClaimTemplates', [(item) => (isRecord(item.metadata) ? by('name')(item.metadata) : undefined)]],
-  // A subject's name is only part of what it is, and a merge would keep access that the patch meant to drop.
+/**
+ * Merge keys of the lists that are not merged by `name` alone. The first key that every item on both sides has is used.
+ */
+const MERGE_KEYS: ReadonlyMap<string, readonly MergeKey[]> = new Map([
+  ['volumeMounts', [byField('mountPath'), byField('name')]],
+  ['volumeDevices', [byField('devicePath'), byField('name')]],
+  ['ports', [byField('name'), byPort]],
+  ['hostAliases', [byField('ip')]],
+  ['topologySpreadConstraints', [byField('topologyKey')]],
+  ['volumeClaimTemplates', [(item) => (isRecord(item.metadata) ? byField('name')(item.metadata) : undefined)]],
+  // A name does not identify an RBAC subject, and merging would keep access that the patch meant to remove.
   ['subjects', []],
 ]);
 
@@ -34,20 +36,20 @@ function directiveOf(patch: unknown, path: string): 'delete' | 'replace' | undef
   throw new OverrideError(`$patch at ${path} must be delete or replace`);
 }
 
-function isReplaceMark(item: unknown): boolean {
+function isReplaceDirective(item: unknown): boolean {
   return isRecord(item) && item.$patch === 'replace' && Object.keys(item).length === 1;
 }
 
-function mergeByKey(base: JsonObject[], patch: JsonObject[], identify: Identify, path: string): unknown[] {
+function mergeByKey(base: JsonObject[], patch: JsonObject[], mergeKey: MergeKey, path: string): unknown[] {
   const items = new Map<unknown, unknown>();
   const repeated = new Set<string | undefined>();
   for (const item of base) {
-    const key = identify(item);
+    const key = mergeKey(item);
     if (items.has(key)) repeated.add(key);
     items.set(key === undefined || items.has(key) ? Symbol() : key, item);
   }
   patch.forEach((item, index) => {
-    const key = identify(item);
+    const key = mergeKey(item);
     if (repeated.has(key)) throw new OverrideError(`${path}[${index}] matches more than one item; use jsonPatch`);
     if (item.$patch === 'delete') items.delete(key);
     else items.set(key, merge(items.get(key), item, '', `${path}[${index}]`));
@@ -56,15 +58,15 @@ function mergeByKey(base: JsonObject[], patch: JsonObject[], identify: Identify,
 }
 
 function mergeList(base: unknown, patch: unknown[], field: string, path: string): unknown[] {
-  const items = patch.filter((item) => !isReplaceMark(item));
-  const old: unknown[] = Array.isArray(base) && items.length === patch.length ? base : [];
-  if (items.length > 0 && items.every(isRecord) && old.every(isRecord)) {
-    const keys = (LIST_KEYS.get(field) ?? BY_NAME).filter((key) => items.every((item) => key(item) !== undefined));
-    const identify = keys.find((key) => old.every((item) => key(item) !== undefined)) ?? keys[0];
-    const isNew = old.length === 0 && !items.some((item) => item.$patch === 'delete');
-    if (identify && !isNew) return mergeByKey(old, items, identify, path);
+  const items = patch.filter((item) => !isReplaceDirective(item));
+  const baseItems: unknown[] = Array.isArray(base) && items.length === patch.length ? base : [];
+  if (items.length > 0 && items.every(isRecord) && baseItems.every(isRecord)) {
+    const keys = (MERGE_KEYS.get(field) ?? BY_NAME).filter((key) => items.every((item) => key(item) !== undefined));
+    const mergeKey = keys.find((key) => baseItems.every((item) => key(item) !== undefined)) ?? keys[0];
+    const isNew = baseItems.length === 0 && !items.some((item) => item.$patch === 'delete');
+    if (mergeKey && !isNew) return mergeByKey(baseItems, items, mergeKey, path);
     // Replacing here would drop every other container because one name was forgotten.
-    if (keys.length === 0 && old.length > 0 && field.toLowerCase().endsWith('containers')) {
+    if (keys.length === 0 && baseItems.length > 0 && field.toLowerCase().endsWith('containers')) {
       throw new OverrideError(`each item of ${path} needs a name`);
     }
   }
@@ -77,19 +79,19 @@ function mergeList(base: unknown, patch: unknown[], field: string, path: string)
 function merge(base: unknown, patch: unknown, field: string, path: string): unknown {
   if (Array.isArray(patch)) return mergeList(base, patch, field, path);
   if (!isRecord(patch)) return patch;
-  const isFresh = directiveOf(patch, path) === 'replace' || !isRecord(base);
+  const discardsBase = directiveOf(patch, path) === 'replace' || !isRecord(base);
   // A Map, so that `__proto__` is a key like any other.
-  const fields = new Map(isFresh ? [] : Object.entries(base));
+  const fields = new Map(discardsBase ? [] : Object.entries(base));
   for (const [key, value] of Object.entries(patch)) {
     if (key === '$patch') continue;
-    const at = path ? `${path}.${key}` : key;
-    if (value === null || directiveOf(value, at) === 'delete') fields.delete(key);
-    else fields.set(key, merge(fields.get(key), value, key, at));
+    const childPath = path ? `${path}.${key}` : key;
+    if (value === null || directiveOf(value, childPath) === 'delete') fields.delete(key);
+    else fields.set(key, merge(fields.get(key), value, key, childPath));
   }
   return Object.fromEntries(fields);
 }
 
-/** Changes neither argument, and shares with `object` the parts that the patch leaves alone. */
+/** Returns the patched object without modifying either argument. Unpatched parts are shared with `object`. */
 export function mergePatch(object: JsonObject, patch: JsonObject): unknown {
   if (patch.$patch === 'delete') throw new OverrideError('to leave a manifest out, use omit');
   return merge(object, patch, '', '');

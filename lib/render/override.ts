@@ -5,7 +5,7 @@ import { jsonPatch } from './json-patch.ts';
 import { mergePatch } from './merge-patch.ts';
 import { OverrideError } from './override-error.ts';
 
-type Overridden = { readonly object: KubeObject } | { readonly omit: true } | { readonly error: string };
+type OverrideResult = { readonly object: KubeObject } | { readonly omit: true } | { readonly error: string };
 
 export function overrideMatches({ target }: Override, ref: ObjectRef): boolean {
   return (
@@ -17,7 +17,7 @@ export function overrideMatches({ target }: Override, ref: ObjectRef): boolean {
 }
 
 /** Checks that a patched manifest still has an identity, and that its labels and annotations are strings. */
-function checked(object: unknown): KubeObject {
+function validatePatched(object: unknown): KubeObject {
   for (const field of ['apiVersion', 'kind', 'metadata.name']) {
     const value = valueAtPath(object, field.split('.'));
     if (typeof value !== 'string' || value === '') throw new OverrideError(`the result has no ${field}`);
@@ -31,11 +31,11 @@ function checked(object: unknown): KubeObject {
   return object as KubeObject;
 }
 
-export function applyOverride(object: KubeObject, override: Override): Overridden {
+export function applyOverride(object: KubeObject, override: Override): OverrideResult {
   if (override.omit) return { omit: true };
   try {
     const patched = override.patch ? mergePatch(object, override.patch) : jsonPatch(object, override.jsonPatch ?? []);
-    return { object: checked(patched) };
+    return { object: validatePatched(patched) };
   } catch (error) {
     if (error instanceof OverrideError) return { error: error.message };
     throw error;

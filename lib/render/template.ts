@@ -1,21 +1,21 @@
 import { isRecord, scalarsOf } from '../base/json.ts';
-import { type Budget, CelError, newBudget } from '../cel/budget.ts';
+import { type CelBudget, CelError, newBudget } from '../cel/budget.ts';
 import { compile, type Expression, evaluate } from '../cel/expression.ts';
-import { textOf } from '../cel/values.ts';
+import { scalarToText } from '../cel/values.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { OPENER, type Piece, piecesOf } from '../manifests/template-text.ts';
+import { splitTemplate, TEMPLATE_OPEN, type TemplateSegment } from '../manifests/template-text.ts';
 
-type Strings = Readonly<Record<string, string>>;
+type StringMap = Readonly<Record<string, string>>;
 
 interface TemplateContext {
-  readonly cluster: { readonly name: string; readonly labels?: Strings; readonly annotations?: Strings };
-  readonly inputs: Readonly<Record<string, Strings>>;
+  readonly cluster: { readonly name: string; readonly labels?: StringMap; readonly annotations?: StringMap };
+  readonly inputs: Readonly<Record<string, StringMap>>;
   readonly targetNamespace: string;
   /** The names of the inputs that come from Secrets. */
   readonly secretInputs: readonly string[];
 }
 
-interface Filled {
+interface TemplateResult {
   /** A field whose template failed keeps its text. Parts without templates are shared with the manifest. */
   readonly object: KubeObject;
   /** The first failure: the field, the expression and the cause, but no input's value. */
@@ -24,24 +24,24 @@ interface Filled {
   readonly derived: string[];
 }
 
-type Path = (string | number)[];
+type FieldPath = (string | number)[];
 
-interface Filling {
+interface FillState {
   readonly variables: object;
   readonly secretInputs: readonly string[];
-  readonly budget: Budget;
+  readonly budget: CelBudget;
   readonly derived: Set<string>;
   error?: string;
 }
 
 const QUOTED_CHARACTERS = 200;
 
-/** False means that there is none. True may be a near miss, such as `{{ferryboat}}`. */
+/** A quick test for templates. It has no false negatives, but is also true for text such as `{{ferryboat}}`. */
 export function hasTemplate(json: string): boolean {
-  return json.includes(OPENER);
+  return json.includes(TEMPLATE_OPEN);
 }
 
-function fieldName(path: Path): string {
+function fieldName(path: FieldPath): string {
   const steps = path.map((step) =>
     typeof step === 'string' && /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
   );
@@ -54,111 +54,119 @@ function mayReadSecret(expression: Expression, secretInputs: readonly string[]):
 }
 
 function asName(value: unknown): string {
-  const text = textOf(value);
+  const text = scalarToText(value);
   if (text === '') throw new CelError('the result is empty');
   return text;
 }
 
 function asOptionalText(value: unknown): string | undefined {
-  return value === undefined ? undefined : textOf(value);
+  return value === undefined ? undefined : scalarToText(value);
 }
 
-function asStrings(value: unknown): Strings | undefined {
+function asStringMap(value: unknown): StringMap | undefined {
   if (value === undefined) return undefined;
   if (!isRecord(value)) throw new CelError('the result is not a map');
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, textOf(item)]));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, scalarToText(item)]));
 }
 
-/** What a whole expression gives. The fields that kubeferry itself reads keep the types that it relies on. */
-function shapeAt([top, field, ...rest]: Path): (value: unknown) => unknown {
+/**
+ * Converts the result of a field that is one whole expression. The identity, labels and annotations must stay strings;
+ * any other field takes the result's type.
+ */
+function converterFor([top, field, ...rest]: FieldPath): (value: unknown) => unknown {
   const inMetadata = top === 'metadata';
   if (top === 'apiVersion' || top === 'kind') return asName;
   if (inMetadata && (field === 'name' || field === 'namespace')) return asName;
-  if (inMetadata && (field === 'labels' || field === 'annotations')) return rest.length ? asOptionalText : asStrings;
+  if (inMetadata && (field === 'labels' || field === 'annotations')) return rest.length ? asOptionalText : asStringMap;
   return (value) => value;
 }
 
-function resultOf(source: string, filling: Filling): unknown {
+function evaluateSource(source: string, state: FillState): unknown {
   const compiled = compile('template', source);
   if (!compiled.ok) {
-    filling.budget.left -= 100 + source.length;
+    state.budget.left -= 100 + source.length;
     throw new CelError(compiled.message);
   }
-  const outcome = evaluate(compiled.value, filling.variables, filling.budget);
-  if (!outcome.ok) throw new CelError(outcome.message);
-  if (mayReadSecret(compiled.value, filling.secretInputs)) {
-    for (const text of scalarsOf(outcome.value)) filling.derived.add(text);
+  const result = evaluate(compiled.value, state.variables, state.budget);
+  if (!result.ok) throw new CelError(result.message);
+  if (mayReadSecret(compiled.value, state.secretInputs)) {
+    for (const text of scalarsOf(result.value)) state.derived.add(text);
   }
-  return outcome.value;
+  return result.value;
 }
 
-function fillPiece(piece: Piece, shape: (value: unknown) => unknown, filling: Filling): unknown {
-  if ('text' in piece) return piece.text;
-  if ('unclosed' in piece) throw new CelError(`${OPENER} has no closing }}`);
+function fillSegment(segment: TemplateSegment, convert: (value: unknown) => unknown, state: FillState): unknown {
+  if ('text' in segment) return segment.text;
+  if ('unclosed' in segment) throw new CelError(`${TEMPLATE_OPEN} has no closing }}`);
   try {
-    return shape(resultOf(piece.expression, filling));
+    return convert(evaluateSource(segment.expression, state));
   } catch (error) {
     if (!(error instanceof CelError)) throw error;
-    const line = piece.expression.replace(/\s+/g, ' ');
+    const line = segment.expression.replace(/\s+/g, ' ');
     const quoted = line.length > QUOTED_CHARACTERS ? `${line.slice(0, QUOTED_CHARACTERS)}...` : line;
-    throw new CelError(`${OPENER} ${quoted} }}: ${error.message}`);
+    throw new CelError(`${TEMPLATE_OPEN} ${quoted} }}: ${error.message}`);
   }
 }
 
-function fillString(text: string, path: Path, filling: Filling): unknown {
-  if (filling.error !== undefined && filling.budget.left < 0) return text;
-  const pieces = piecesOf(text);
+function fillString(text: string, path: FieldPath, state: FillState): unknown {
+  if (state.error !== undefined && state.budget.left < 0) return text;
+  const segments = splitTemplate(text);
   try {
-    if (pieces.length === 1 && pieces[0]) return fillPiece(pieces[0], shapeAt(path), filling);
-    return pieces.map((piece) => fillPiece(piece, textOf, filling)).join('');
+    if (segments.length === 1 && segments[0]) return fillSegment(segments[0], converterFor(path), state);
+    return segments.map((segment) => fillSegment(segment, scalarToText, state)).join('');
   } catch (error) {
     if (!(error instanceof CelError)) throw error;
-    filling.error ??= `${fieldName(path)}: ${error.message}`;
+    state.error ??= `${fieldName(path)}: ${error.message}`;
     return text;
   }
 }
 
-function fillAt(value: unknown, step: string | number, path: Path, filling: Filling): unknown {
+function fillAt(value: unknown, step: string | number, path: FieldPath, state: FillState): unknown {
   path.push(step);
-  const filled = fill(value, path, filling);
+  const filled = fill(value, path, state);
   path.pop();
   return filled;
 }
 
-function fill(value: unknown, path: Path, filling: Filling): unknown {
-  if (typeof value === 'string') return hasTemplate(value) ? fillString(value, path, filling) : value;
+function fill(value: unknown, path: FieldPath, state: FillState): unknown {
+  if (typeof value === 'string') return hasTemplate(value) ? fillString(value, path, state) : value;
   if (Array.isArray(value)) {
-    const items = value.map((item, index) => fillAt(item, index, path, filling));
+    const items = value.map((item, index) => fillAt(item, index, path, state));
     return items.every((item, index) => item === value[index]) ? value : items.filter((item) => item !== undefined);
   }
   if (!isRecord(value)) return value;
-  const entries = Object.entries(value).map(([key, item]) => [key, fillAt(item, key, path, filling)] as const);
+  const entries = Object.entries(value).map(([key, item]) => [key, fillAt(item, key, path, state)] as const);
   if (entries.every(([key, item]) => item === value[key])) return value;
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 
-/** The manifest's expressions share one budget. */
-export function fillTemplates(object: KubeObject, context: TemplateContext, budget: Budget = newBudget()): Filled {
+/** Evaluates the templates in one manifest. Its expressions share `budget`. */
+export function fillTemplates(
+  object: KubeObject,
+  context: TemplateContext,
+  budget: CelBudget = newBudget(),
+): TemplateResult {
   const { cluster, inputs, targetNamespace, secretInputs } = context;
   const { name, labels = {}, annotations = {} } = cluster;
   const variables = { cluster: { name, labels, annotations }, inputs, targetNamespace };
-  const filling: Filling = { variables, secretInputs, budget, derived: new Set() };
+  const state: FillState = { variables, secretInputs, budget, derived: new Set() };
 
-  // The identity goes first and on a budget of its own: an object that cannot be named could be taken for unwanted.
+  // Fill the identity first, on its own budget. If another field used up the budget, the object would have no name, and
+  // would look as if it had been dropped from the Bundle.
   const { apiVersion, kind, metadata } = object;
-  const naming: Filling = { ...filling, budget: newBudget() };
+  const identityState: FillState = { ...state, budget: newBudget() };
   const identity = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
-  const named = fill(identity, [], naming) as KubeObject;
-  const unnamed = { apiVersion: '', kind: '', metadata: { ...metadata, name: '', namespace: undefined } };
-  const body = fill({ ...object, ...unnamed }, [], filling) as KubeObject;
+  const filledIdentity = fill(identity, [], identityState) as KubeObject;
+  const blankIdentity = { apiVersion: '', kind: '', metadata: { ...metadata, name: '', namespace: undefined } };
+  const body = fill({ ...object, ...blankIdentity }, [], state) as KubeObject;
 
   const { namespace: _unset, ...bodyMetadata } = body.metadata;
-  const filledMetadata = { ...bodyMetadata, ...named.metadata };
+  const filledMetadata = { ...bodyMetadata, ...filledIdentity.metadata };
   if (filledMetadata.namespace === undefined) delete filledMetadata.namespace;
-  const error = naming.error ?? filling.error;
+  const error = identityState.error ?? state.error;
   return {
-    object: { ...body, ...named, metadata: filledMetadata },
+    object: { ...body, ...filledIdentity, metadata: filledMetadata },
     ...(error === undefined ? {} : { error }),
-    derived: [...filling.derived],
+    derived: [...state.derived],
   };
 }

@@ -11,7 +11,7 @@ export const TOO_MANY_OBJECTS = `more than ${LIMITS.objects.toLocaleString('en-U
 export const TOO_MANY_BYTES = `more than ${LIMITS.manifestBytes / 2 ** 20} MiB of manifests, the limit for a Bundle`;
 export const TOO_DEEP = `values are nested more than ${MAX_DEPTH} deep`;
 
-/** A fault in one document, `line` lines below its first. The reader adds the origin. */
+/** An error in one document, `line` lines below its first. `readManifests` adds the origin. */
 export class ParseError extends Error {
   readonly line: number | undefined;
 
@@ -21,7 +21,7 @@ export class ParseError extends Error {
   }
 }
 
-/** What may still be read. Everything that ends up in one Bundle draws on one allowance. */
+/** How much more input may be read. All the sources of one Bundle share one budget. */
 export interface ParseBudget {
   /** Text, once decompressed. */
   textBytes: number;
@@ -46,33 +46,36 @@ export function newParseBudget(): ParseBudget {
   };
 }
 
-export function spend(allowance: ParseBudget, values: number, characters: number, containers = 0): void {
-  allowance.containers -= containers;
-  allowance.values -= values;
-  allowance.characters -= characters;
-  if (allowance.characters < 0) throw new ParseError(`${TOO_MANY_BYTES}, with aliases expanded`);
-  if (allowance.values < 0) {
+export function spendValues(budget: ParseBudget, values: number, characters: number, containers = 0): void {
+  budget.containers -= containers;
+  budget.values -= values;
+  budget.characters -= characters;
+  if (budget.characters < 0) throw new ParseError(`${TOO_MANY_BYTES}, with aliases expanded`);
+  if (budget.values < 0) {
     throw new ParseError(`more than ${MAX_VALUES / 1e6} million values with aliases expanded, the limit for a Bundle`);
   }
-  if (allowance.containers < 0) {
+  if (budget.containers < 0) {
     throw new ParseError(
       `more than ${MAX_CONTAINERS / 1e6} million mappings and lists with aliases expanded, the limit for a Bundle`,
     );
   }
 }
 
-/** Pays for a parsed value before anything copies it: an alias is a shared reference until then. */
-export function spendOn(allowance: ParseBudget, value: unknown, depth = 0): void {
+/**
+ * Charges the budget for a parsed value with its aliases expanded. Call it before copying the value, which expands
+ * them.
+ */
+export function spendOnValue(budget: ParseBudget, value: unknown, depth = 0): void {
   const isContainer = typeof value === 'object' && value !== null;
-  spend(allowance, 1, typeof value === 'string' ? value.length : 0, Number(isContainer));
+  spendValues(budget, 1, typeof value === 'string' ? value.length : 0, Number(isContainer));
   if (!isContainer) return;
   if (depth >= MAX_DEPTH) throw new ParseError(TOO_DEEP);
   if (Array.isArray(value)) {
-    for (const item of value) spendOn(allowance, item, depth + 1);
+    for (const item of value) spendOnValue(budget, item, depth + 1);
     return;
   }
   for (const key in value) {
-    allowance.characters -= key.length;
-    spendOn(allowance, (value as Record<string, unknown>)[key], depth + 1);
+    budget.characters -= key.length;
+    spendOnValue(budget, (value as Record<string, unknown>)[key], depth + 1);
   }
 }

@@ -1,7 +1,7 @@
 import { LIMITS } from '../api/names.ts';
 import { ParseError, TOO_MANY_OBJECTS } from './budget.ts';
 
-export interface Document {
+export interface DocumentText {
   /** From the first line that is neither blank nor a comment. */
   readonly text: string;
   /** Counted from 0. */
@@ -17,41 +17,41 @@ const [QUOTE, BACKSLASH, OPEN, CLOSE] = [...Buffer.from('"\\{}')];
 export function countLines(text: string, start: number, end: number): number {
   const part = text.slice(start, end);
   let count = 0;
-  for (let at = part.indexOf('\n'); at >= 0; at = part.indexOf('\n', at + 1)) count++;
+  for (let offset = part.indexOf('\n'); offset >= 0; offset = part.indexOf('\n', offset + 1)) count++;
   return count;
 }
 
-function endOfMatch(sticky: RegExp, text: string, at: number): number | undefined {
-  sticky.lastIndex = at;
+function endOfMatch(sticky: RegExp, text: string, offset: number): number | undefined {
+  sticky.lastIndex = offset;
   return sticky.test(text) ? sticky.lastIndex : undefined;
 }
 
-export function looksLikeJson(text: string, at = 0): boolean {
-  return endOfMatch(JSON_START, text, at) !== undefined;
+export function looksLikeJson(text: string, offset = 0): boolean {
+  return endOfMatch(JSON_START, text, offset) !== undefined;
 }
 
 function closingQuote(text: string, opening: number): number {
-  for (let at = text.indexOf('"', opening + 1); at >= 0; at = text.indexOf('"', at + 1)) {
-    let before = at - 1;
+  for (let offset = text.indexOf('"', opening + 1); offset >= 0; offset = text.indexOf('"', offset + 1)) {
+    let before = offset - 1;
     while (text.charCodeAt(before) === BACKSLASH) before--;
-    if ((at - before) % 2 === 1) return at;
+    if ((offset - before) % 2 === 1) return offset;
   }
   return text.length;
 }
 
 function endOfJsonObject(text: string, start: number): number {
   let depth = 0;
-  for (let at = start; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code === QUOTE) at = closingQuote(text, at);
+  for (let offset = start; offset < text.length; offset++) {
+    const code = text.charCodeAt(offset);
+    if (code === QUOTE) offset = closingQuote(text, offset);
     else if (code === OPEN) depth++;
-    else if (code === CLOSE && --depth === 0) return at + 1;
+    else if (code === CLOSE && --depth === 0) return offset + 1;
   }
   return text.length;
 }
 
 /** Adds the text between two separators: one YAML document, or JSON objects one after another. */
-function addSection(documents: Document[], section: string, firstLine: number): void {
+function addSection(documents: DocumentText[], section: string, firstLine: number): void {
   let start = section.search(CONTENT);
   if (start < 0) return;
   let line = firstLine + countLines(section, 0, start);
@@ -66,8 +66,8 @@ function addSection(documents: Document[], section: string, firstLine: number): 
 }
 
 /** Splits as kubectl does, before any parsing: at every line that starts with `---`. Empty documents are left out. */
-export function splitDocuments(text: string): Document[] {
-  const documents: Document[] = [];
+export function splitDocuments(text: string): DocumentText[] {
+  const documents: DocumentText[] = [];
   let line = 0;
   for (let start = 0; start < text.length; ) {
     if (text.startsWith('---', start)) {

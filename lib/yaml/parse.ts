@@ -1,11 +1,11 @@
 import { EVENT_ID, type Event, getScalarValue, SCALAR_STYLE, type ScalarEvent } from 'js-yaml';
 import { isRecord, parseJson } from '../base/json.ts';
-import { type ParseBudget, ParseError, spend, spendOn, TOO_DEEP } from './budget.ts';
+import { type ParseBudget, ParseError, spendOnValue, spendValues, TOO_DEEP } from './budget.ts';
 import { countLines, looksLikeJson } from './documents.ts';
 import { keyText, resolvePlain, resolveTagged, type Scalar } from './scalars.ts';
-import { parseSyntax, templateCause } from './syntax.ts';
+import { parseSyntax, templateHint } from './syntax.ts';
 
-export interface Parsed {
+export interface ParsedDocument {
   readonly value: unknown;
   /** The line within the document of each mapping that is an entry of some `items`. */
   readonly lines?: ReadonlyMap<unknown, number>;
@@ -14,7 +14,7 @@ export interface Parsed {
 interface Cursor {
   readonly text: string;
   readonly events: readonly Event[];
-  readonly allowance: ParseBudget;
+  readonly budget: ParseBudget;
   readonly anchors: Map<string, unknown>;
   readonly lines: Map<unknown, number>;
   next: number;
@@ -37,10 +37,10 @@ function offsetOf(event: Event | undefined): number {
   return event && 'start' in event ? event.start : -1;
 }
 
-function faultAt(cursor: Cursor, index: number, cause: string): ParseError {
+function parseErrorAt(cursor: Cursor, index: number, cause: string): ParseError {
   const offset = Math.max(0, offsetOf(cursor.events.findLast((event, at) => at <= index && offsetOf(event) >= 0)));
   return new ParseError(
-    templateCause(cursor.text, offset) ?? `invalid YAML: ${cause}`,
+    templateHint(cursor.text, offset) ?? `invalid YAML: ${cause}`,
     countLines(cursor.text, 0, offset),
   );
 }
@@ -49,7 +49,7 @@ function readScalar(cursor: Cursor, event: ScalarEvent): Scalar {
   const text = getScalarValue(cursor.text, event);
   if (event.tagStart < 0) return event.style === SCALAR_STYLE.PLAIN ? resolvePlain(text) : text;
   const value = resolveTagged(text, cursor.text.slice(event.tagStart, event.tagEnd));
-  if (value === undefined) throw faultAt(cursor, cursor.next - 1, 'a value does not fit its tag');
+  if (value === undefined) throw parseErrorAt(cursor, cursor.next - 1, 'a value does not fit its tag');
   return value;
 }
 
@@ -78,20 +78,20 @@ function readSequence(cursor: Cursor, isItems: boolean): unknown[] {
 }
 
 /** Unlike the YAML specification, kubectl lets `<<` override the keys before it. */
-function merge(cursor: Cursor, record: Record<string, unknown>, value: unknown, index: number): void {
+function applyMergeKey(cursor: Cursor, record: Record<string, unknown>, value: unknown, index: number): void {
   for (const source of Array.isArray(value) ? value.toReversed() : [value]) {
-    if (!isRecord(source)) throw faultAt(cursor, index, '<< needs a mapping or a list of mappings');
+    if (!isRecord(source)) throw parseErrorAt(cursor, index, '<< needs a mapping or a list of mappings');
     const keys = Object.keys(source);
     // Copying a key into a large mapping takes several times as long as reading a value.
-    spend(cursor.allowance, 1 + 4 * keys.length, 0);
+    spendValues(cursor.budget, 1 + 4 * keys.length, 0);
     for (const key of keys) setField(record, key, source[key]);
   }
 }
 
-function keyOf(cursor: Cursor, key: unknown, index: number): string {
+function keyToString(cursor: Cursor, key: unknown, index: number): string {
   if (typeof key === 'string') return key;
   if (typeof key !== 'number' && typeof key !== 'bigint' && typeof key !== 'boolean') {
-    throw faultAt(cursor, index, 'a key is null, a list or a mapping');
+    throw parseErrorAt(cursor, index, 'a key is null, a list or a mapping');
   }
   const event = cursor.events[index];
   return keyText(key, event?.type === EVENT_ID.SCALAR ? getScalarValue(cursor.text, event) : String(key));
@@ -107,9 +107,9 @@ function readMapping(cursor: Cursor): Record<string, unknown> {
   const record: Record<string, unknown> = {};
   while (!isAtEnd(cursor)) {
     const index = cursor.next;
-    const key = keyOf(cursor, readNode(cursor), index);
+    const key = keyToString(cursor, readNode(cursor), index);
     const value = readNode(cursor, key === 'items');
-    if (key === '<<' && isMergeKey(cursor, cursor.events[index])) merge(cursor, record, value, index);
+    if (key === '<<' && isMergeKey(cursor, cursor.events[index])) applyMergeKey(cursor, record, value, index);
     else setField(record, key, value);
   }
   return record;
@@ -131,7 +131,7 @@ function readNode(cursor: Cursor, isItems = false): unknown {
     case EVENT_ID.ALIAS:
       value = cursor.anchors.get(cursor.text.slice(event.anchorStart, event.anchorEnd));
       if (value !== undefined) return value;
-      throw faultAt(cursor, cursor.next - 1, 'an alias names no anchor that ends before it in this document');
+      throw parseErrorAt(cursor, cursor.next - 1, 'an alias names no anchor that ends before it in this document');
     default:
       cursor.next--;
       return null;
@@ -141,46 +141,46 @@ function readNode(cursor: Cursor, isItems = false): unknown {
 }
 
 /** js-yaml's own constructor merges, tags and reports differently from kubectl, so only its parser is used. */
-function readYaml(original: string, allowance: ParseBudget): Parsed {
+function readYaml(original: string, budget: ParseBudget): ParsedDocument {
   // kubectl ends the last line too, which a block scalar can see.
-  const { events, text } = parseSyntax(original.endsWith('\n') ? original : `${original}\n`, allowance);
+  const { events, text } = parseSyntax(original.endsWith('\n') ? original : `${original}\n`, budget);
   const counted = { offset: 0, line: 0 };
-  const cursor: Cursor = { text, events, allowance, anchors: new Map(), lines: new Map(), next: 1, counted };
+  const cursor: Cursor = { text, events, budget, anchors: new Map(), lines: new Map(), next: 1, counted };
   const value = readNode(cursor);
-  // kubectl drops such a document without a word.
+  // kubectl silently drops a second document here, so refuse it.
   const extra = events.findIndex((event, index) => index > cursor.next && offsetOf(event) >= 0);
-  if (extra >= 0) throw faultAt(cursor, extra, 'a further document must follow a line that holds only ---');
+  if (extra >= 0) throw parseErrorAt(cursor, extra, 'a further document must follow a line that holds only ---');
   return { value, lines: cursor.lines };
 }
 
-function readJson(text: string): Parsed | undefined {
+function readJson(text: string): ParsedDocument | undefined {
   try {
     return { value: parseJson(text) };
   } catch (error) {
     if (error instanceof RangeError) throw new ParseError(TOO_DEEP);
-    // YAML's flow style starts the same way, and its parser names the line of a fault without quoting it.
+    // YAML's flow style starts like JSON, and the YAML parser reports the line of an error without quoting the input.
     return undefined;
   }
 }
 
 /**
- * Bounds the parser's memory before it runs. A mark of punctuation starts at most a key and a value, and a line break or
- * escape adds one piece to a string.
+ * Estimates the number of nodes before parsing, to bound the parser's memory. Each punctuation character starts at most
+ * a key and a value, and each line break or escape adds one piece to a string.
  */
 function refuseIfTooDense(text: string): void {
   if (text.length < MAX_NODES / 2) return;
-  const marks = /[,[{\n\r\\]|''|[:?-](?=\s)/g;
+  const punctuation = /[,[{\n\r\\]|''|[:?-](?=\s)/g;
   let nodes = 0;
-  while (marks.test(text)) {
-    nodes += '\n\r\\'.includes(text.charAt(marks.lastIndex - 1)) ? 1 : 2;
+  while (punctuation.test(text)) {
+    nodes += '\n\r\\'.includes(text.charAt(punctuation.lastIndex - 1)) ? 1 : 2;
     if (nodes > MAX_NODES) throw new ParseError('one document holds too many values; split it into several with ---');
   }
 }
 
 /** One document from `splitDocuments`, as the values that kubectl would read. Aliases are shared references. */
-export function parseDocument(text: string, allowance: ParseBudget): Parsed {
+export function parseDocument(text: string, budget: ParseBudget): ParsedDocument {
   refuseIfTooDense(text);
-  const parsed = (looksLikeJson(text) ? readJson(text) : undefined) ?? readYaml(text, allowance);
-  spendOn(allowance, parsed.value);
+  const parsed = (looksLikeJson(text) ? readJson(text) : undefined) ?? readYaml(text, budget);
+  spendOnValue(budget, parsed.value);
   return parsed;
 }

@@ -2,20 +2,20 @@
 
 export type Scalar = string | number | bigint | boolean | null;
 
-function spelled(value: Scalar, words: string): [string, Scalar][] {
+function spellings(value: Scalar, words: string): [string, Scalar][] {
   return words.split(' ').map((word) => [word, value]);
 }
 
-const WORDS = new Map<string, Scalar>([
-  ...spelled(true, 'y Y yes Yes YES true True TRUE on On ON'),
-  ...spelled(false, 'n N no No NO false False FALSE off Off OFF'),
-  ...spelled(null, '~ null Null NULL'),
-  ...spelled(Number.NaN, '.nan .NaN .NAN'),
-  ...spelled(Number.POSITIVE_INFINITY, '.inf .Inf .INF +.inf +.Inf +.INF'),
-  ...spelled(Number.NEGATIVE_INFINITY, '-.inf -.Inf -.INF'),
+const KEYWORDS = new Map<string, Scalar>([
+  ...spellings(true, 'y Y yes Yes YES true True TRUE on On ON'),
+  ...spellings(false, 'n N no No NO false False FALSE off Off OFF'),
+  ...spellings(null, '~ null Null NULL'),
+  ...spellings(Number.NaN, '.nan .NaN .NAN'),
+  ...spellings(Number.POSITIVE_INFINITY, '.inf .Inf .INF +.inf +.Inf +.INF'),
+  ...spellings(Number.NEGATIVE_INFINITY, '-.inf -.Inf -.INF'),
   ['', null],
 ]);
-const LONGEST_WORD = 5;
+const MAX_KEYWORD_LENGTH = 5;
 const SMALL_DECIMAL = /^[1-9]\d{0,14}$/;
 const INTEGER = /^([-+]?)(0x0*[\da-f]{1,16}|0o0*[0-7]{1,22}|0b0*[01]{1,64}|0+[0-7]{0,22}|[1-9]\d{0,19})$/i;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
@@ -31,7 +31,7 @@ function integerOf(digits: string): bigint | undefined {
 }
 
 /** Kubernetes keeps an integer exact within 64 signed bits, and rounds it past them. */
-export function narrow(value: bigint): number | bigint {
+export function narrowInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) || value !== BigInt.asIntN(64, value) ? Number(value) : value;
 }
 
@@ -40,12 +40,12 @@ function numberOf(text: string): Scalar {
   if (text.startsWith('.') && !FRACTION.test(text)) return text;
   const digits = text.replaceAll('_', '');
   const integer = integerOf(digits);
-  if (integer !== undefined) return narrow(integer);
+  if (integer !== undefined) return narrowInteger(integer);
   return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }
 
 export function resolvePlain(text: string): Scalar {
-  const word = text.length <= LONGEST_WORD ? WORDS.get(text) : undefined;
+  const word = text.length <= MAX_KEYWORD_LENGTH ? KEYWORDS.get(text) : undefined;
   if (word !== undefined) return word;
   const first = text.charAt(0);
   return first >= '+' && first <= '9' ? numberOf(text) : text;

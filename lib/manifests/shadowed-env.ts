@@ -14,31 +14,32 @@ const POD_SPEC = new Map([
   ['CronJob.batch', ['spec', 'jobTemplate', ...TEMPLATE]],
 ]);
 
-function withoutHidden(env: readonly Record<string, unknown>[]): unknown[] {
+function withoutShadowed(env: readonly Record<string, unknown>[]): unknown[] {
   // Going backwards: the names that a later entry sets again before any entry reads them as $(NAME).
-  const hidden = new Set<unknown>();
+  const shadowed = new Set<unknown>();
   const kept: unknown[] = [];
   for (const entry of env.toReversed()) {
-    if (hidden.has(entry.name)) continue;
+    if (shadowed.has(entry.name)) continue;
     kept.push(entry);
-    if (typeof entry.name === 'string') hidden.add(entry.name);
+    if (typeof entry.name === 'string') shadowed.add(entry.name);
     if (typeof entry.value !== 'string' || !entry.value.includes('$(')) continue;
-    for (const [, name] of entry.value.matchAll(/\$\(([^()]*)\)/g)) hidden.delete(name);
+    for (const [, name] of entry.value.matchAll(/\$\(([^()]*)\)/g)) shadowed.delete(name);
   }
   return kept.reverse();
 }
 
 /**
- * Charts often set a variable twice, and the last one wins. Server-side apply refuses that, so the entries that have no
- * effect are dropped, in place. One that another variable reads stays, and the server then names the duplicate.
+ * Drops, in place, each `env` entry that a later entry of the same name overrides. Charts often set a variable twice,
+ * and server-side apply refuses that. An entry that another reads as `$(NAME)` stays, and the server then reports the
+ * duplicate.
  */
-export function dropHiddenVariables(object: KubeObject): void {
+export function dropShadowedEnv(object: KubeObject): void {
   const path = POD_SPEC.get(groupKind(object));
   const pod = path?.reduce<unknown>((value, field) => (isRecord(value) ? value[field] : undefined), object);
   if (!isRecord(pod)) return;
   for (const container of [pod.containers, pod.initContainers].flat()) {
     if (isRecord(container) && Array.isArray(container.env) && container.env.every(isRecord)) {
-      container.env = withoutHidden(container.env);
+      container.env = withoutShadowed(container.env);
     }
   }
 }
