@@ -5,6 +5,14 @@ import { type Member, nextStep } from '../../lib/placement/rollout.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
+import { type Readiness, readinessOf } from '../../lib/status/readiness.ts';
+
+const MEMBER_STATES: Readonly<Record<Readiness, Member['state']>> = {
+  ready: 'available',
+  failed: 'failed',
+  stalled: 'failed',
+  progressing: 'progressing',
+};
 
 export interface Assignment {
   readonly specs: readonly DeliverySpec[];
@@ -40,8 +48,11 @@ export function commonSpec(
   };
 }
 
-/** By the last word on its revision, even if a relabelling has since made that stale: else it would seem to need a fix. */
-function stateOf(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): Member['state'] {
+/**
+ * Uses the Delivery's last conditions even if their generation is old. Relabelling a cluster bumps the generation, and
+ * must not make the cluster look unavailable, since an unavailable cluster takes a new revision ahead of its turn.
+ */
+function memberState(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): Member['state'] {
   if (isSuspended(bundle, cluster.metadata.name)) return 'suspended';
   if (unreachableCause(cluster) !== undefined) return 'unreachable';
   if (!delivery || delivery.spec.report || delivery.spec.remove || delivery.status?.revision !== delivery.spec.revision)
@@ -49,22 +60,23 @@ function stateOf(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | un
   const ready = lastCondition(delivery, 'Ready');
   if (ready?.reason === 'ClusterUnreachable') return 'unreachable';
   if (ready?.reason === 'Suspended') return 'silent';
-  if (ready?.status === 'True') return 'available';
-  return lastCondition(delivery, 'Stalled')?.status === 'True' ? 'failed' : 'progressing';
+  return MEMBER_STATES[readinessOf(delivery, lastCondition)];
 }
 
-function sinceOf(delivery: Delivery | undefined, { createdAt }: Revision): Member['since'] {
+/** Whether the cluster joined, or stopped being Ready, after the target revision was made. */
+function changeSince(delivery: Delivery | undefined, { createdAt }: Revision): Member['since'] {
   const isLater = (time: string | undefined): boolean => Date.parse(time ?? '') > Date.parse(createdAt);
   if (delivery?.status?.readyRevision !== delivery?.spec.revision)
     return isLater(delivery?.metadata.creationTimestamp) ? 'joined' : undefined;
   return isLater(delivery?.status?.unreadySince) ? 'lapsed' : undefined;
 }
 
-function enforcedOn(delivery: Delivery | undefined): number | undefined {
+/** The revision that was last applied for real. In Report mode `spec.revision` is only compared with the cluster. */
+function enforcedRevision(delivery: Delivery | undefined): number | undefined {
   return delivery?.spec.report ? delivery.spec.report.enforced : delivery?.spec.revision;
 }
 
-function roll({ bundle, clusters, deliveries, history, target, now }: AssignInput): ReturnType<typeof nextStep> {
+function planRollout({ bundle, clusters, deliveries, history, target, now }: AssignInput): ReturnType<typeof nextStep> {
   const isKnown = (number: number | undefined): boolean =>
     history.revisions.some((revision) => revision.number === number);
   const members = clusters.map((cluster): Member => {
@@ -73,9 +85,9 @@ function roll({ bundle, clusters, deliveries, history, target, now }: AssignInpu
     return {
       name,
       labels,
-      revision: enforcedOn(delivery),
-      state: stateOf(bundle, cluster, delivery),
-      since: sinceOf(delivery, target),
+      revision: enforcedRevision(delivery),
+      state: memberState(bundle, cluster, delivery),
+      since: changeSince(delivery, target),
     };
   });
   const { status, spec } = bundle;
@@ -93,13 +105,14 @@ function roll({ bundle, clusters, deliveries, history, target, now }: AssignInpu
   });
 }
 
-type RevisionSpec = Pick<DeliverySpec, 'revision' | 'digest' | 'history' | 'latest' | 'needs' | 'force'>;
+type RevisionFields = Pick<DeliverySpec, 'revision' | 'digest' | 'history' | 'latest' | 'needs' | 'force'>;
 
-function revisionSpec(
+/** The fields of a Delivery that name revision `number`. If the history lacks that revision, the target stands in. */
+function revisionFields(
   { bundle, history, target }: AssignInput,
   number: number,
   before: DeliverySpec | undefined,
-): RevisionSpec {
+): RevisionFields {
   const isTarget = number === target.number;
   const revision = history.revisions.find((known) => known.number === number);
   if (before && before.revision === number && (!revision || (!isTarget && before.digest === revision.digest)))
@@ -109,7 +122,8 @@ function revisionSpec(
     revision: given.number,
     digest: given.digest,
     history: given.history,
-    // An earlier revision is handed out as of its own time, so that it cannot overwrite a cluster that has a later one.
+    // apply refuses a target whose inventory is ahead of `latest`. An earlier revision gives its own number here, so
+    // that it cannot overwrite a cluster that has a later one.
     latest: given === target ? (history.revisions.at(-1)?.number ?? number) : number,
     needs: given.needs.length > 0 ? given.needs : undefined,
     force: given === target ? bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.force] : undefined,
@@ -119,16 +133,16 @@ function revisionSpec(
 /** The Delivery that each selected cluster is to have now. Report mode shows the new revision everywhere at once. */
 export function assign(input: AssignInput): Assignment {
   const { bundle, clusters, deliveries, target } = input;
-  const step = bundle.spec.mode === 'Report' ? undefined : roll(input);
+  const step = bundle.spec.mode === 'Report' ? undefined : planRollout(input);
   const specs = clusters.map((cluster): DeliverySpec => {
     const before = deliveries.get(cluster.metadata.name);
     const number = step?.revisions.get(cluster.metadata.name) ?? target.number;
-    const { revision, digest, history, latest, needs, force } = revisionSpec(input, number, before?.spec);
+    const { revision, digest, history, latest, needs, force } = revisionFields(input, number, before?.spec);
     return {
       ...commonSpec(bundle, cluster),
       ...{ revision, digest, history, latest, needs, force },
       pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune' || undefined,
-      report: step ? undefined : { enforced: enforcedOn(before) },
+      report: step ? undefined : { enforced: enforcedRevision(before) },
     };
   });
   const completedRevision = bundle.status?.rollout?.completedRevision;

@@ -6,8 +6,8 @@ import type { SourceReader } from '../../lib/sources/source-reader.ts';
 export const WRITES_AT_ONCE = 16;
 
 /** What the passes of one warm place function share. */
-export interface Placing {
-  readonly deps: Services;
+export interface PlaceContext {
+  readonly services: Services;
   readonly hub: KubeClient;
   readonly sources: SourceReader;
   readonly revisions: RevisionStore;

@@ -1,28 +1,21 @@
-import {
-  API_VERSION,
-  type BundleKey,
-  bucketOf,
-  deliveryName,
-  FEW_DELIVERIES,
-  LABEL,
-  LIMITS,
-} from '../../lib/api/names.ts';
+import { API_VERSION, type BundleKey, bucketOf, deliveryName, LABEL, LIMITS } from '../../lib/api/names.ts';
 import { DELIVERIES, deliveryAt, hasCanonicalName, keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Delivery, DeliverySpec } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import { reportStore } from '../../lib/inventory/store.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
+import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
 import { ifTornDown } from './teardown.ts';
 
 export interface Freshness {
-  /** The Deliveries on other clusters than these may lag by a moment. */
+  /** The clusters that should have a Delivery. If they are few, theirs are read with GETs, and so are current. */
   readonly expected: readonly string[];
-  /** So may these. */
+  /** If they are many: whether a list from the API server's cache will do. */
   readonly mayLag: boolean;
 }
 
-/** A Bundle's Deliveries by cluster. */
+/** A Bundle's Deliveries by cluster. Without `freshness`, from a consistent list. */
 export async function readDeliveries(
   hub: KubeClient,
   key: BundleKey,
@@ -50,13 +43,14 @@ export async function roomForDeliveries(hub: KubeClient): Promise<number> {
   return LIMITS.deliveries - items.length - (metadata.remainingItemCount ?? 0);
 }
 
-async function dropReport(hub: KubeClient, delivery: Delivery): Promise<void> {
+async function deleteReport(hub: KubeClient, delivery: Delivery): Promise<void> {
   const key = keyOfDelivery(delivery);
   const store = reportStore(hub);
   const stored = await store.read(key);
   if (stored) await store.delete(key, stored);
 }
 
+/** Creates the Delivery, or updates it if it differs from `before`. Throws a 409 if `before` is out of date. */
 export async function writeDelivery(
   hub: KubeClient,
   namespace: string,
@@ -78,11 +72,11 @@ export async function writeDelivery(
       metadata: { name: deliveryName(bundle, cluster), labels },
       spec,
     };
-    // A POST would be held for two seconds while the CRD is new.
+    // Server-side apply, because the API server delays a POST by two seconds while the CRD is new.
     return hub.apply(at, delivery, undefined);
   }
   if (toJson([spec, labels]) === toJson([before.spec, before.metadata.labels])) return before;
-  if (before.spec.report && !spec.report) await dropReport(hub, before);
+  if (before.spec.report && !spec.report) await deleteReport(hub, before);
   return hub.update(at, {
     ...before,
     metadata: { ...before.metadata, labels, managedFields: undefined },
@@ -91,8 +85,8 @@ export async function writeDelivery(
   });
 }
 
-/** Changes nothing on the cluster. */
+/** Deletes the Delivery and its report from the hub. Its objects stay on the target. */
 export async function deleteDelivery(hub: KubeClient, delivery: Delivery): Promise<undefined> {
-  if (delivery.spec.report) await dropReport(hub, delivery);
+  if (delivery.spec.report) await deleteReport(hub, delivery);
   await hub.delete(deliveryAt(keyOfDelivery(delivery)), delivery.metadata);
 }

@@ -3,7 +3,7 @@ import { LIMITS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
 import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
-import { type Placing, WRITES_AT_ONCE } from './context.ts';
+import { type PlaceContext, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
 import { removalOf } from './departure.ts';
 import { isBeingTornDown } from './teardown.ts';
@@ -24,19 +24,21 @@ export interface Distributed {
   readonly deliveries: ReadonlyMap<string, Delivery>;
   /** Writes that the hub refused. */
   readonly refusals: readonly string[];
-  /** A Delivery changed underneath, or time ran out. */
+  /** A Delivery changed after it was read, or time ran out. */
   readonly isUnfinished: boolean;
 }
 
 /** Writes the Deliveries that differ, and removes those of clusters that are no longer selected. */
-export async function distribute({ hub, deps }: Placing, plan: Distribution): Promise<Distributed> {
+export async function distribute({ hub, services }: PlaceContext, plan: Distribution): Promise<Distributed> {
   const { bundle, before, specs } = plan;
   const { namespace } = keyOfBundle(bundle);
   const clusters = new Map(plan.fleet.map((cluster) => [cluster.metadata.name, cluster]));
   const selected = new Set(plan.selected.map(({ metadata }) => metadata.name));
-  const leaving = [...before].filter(([name]) => !selected.has(name));
-  const orders = new Map(leaving.map(([name, delivery]) => [name, removalOf(bundle, delivery, clusters.get(name))]));
-  const isTornDown = orders.values().some(Boolean) && (await isBeingTornDown(hub, namespace));
+  const deselected = [...before].filter(([name]) => !selected.has(name));
+  const removals = new Map(
+    deselected.map(([name, delivery]) => [name, removalOf(bundle, delivery, clusters.get(name))]),
+  );
+  const isTornDown = removals.values().some(Boolean) && (await isBeingTornDown(hub, namespace));
   const fits = specs.filter(({ cluster }) => !before.has(cluster)).length <= Math.max(0, plan.room);
 
   const deliveries = new Map(before);
@@ -49,13 +51,13 @@ export async function distribute({ hub, deps }: Placing, plan: Distribution): Pr
     if (!spec) return existing && deleteDelivery(hub, existing);
     return existing || fits ? writeDelivery(hub, namespace, spec, existing) : undefined;
   };
-  const onRefusal = (error: unknown): void => {
+  const onWriteError = (error: unknown): void => {
     if (isLastingRefusal(error)) refusals.add(`the hub refused a Delivery: ${error.message}`);
     else if (hasCode(error, 409)) isUnfinished = true;
     else throw error;
   };
-  const carryOut = async ([cluster, spec]: readonly [string, DeliverySpec | undefined]): Promise<void> => {
-    if (deps.now() > plan.stopAt) {
+  const applyChange = async ([cluster, spec]: readonly [string, DeliverySpec | undefined]): Promise<void> => {
+    if (services.now() > plan.stopAt) {
       isUnfinished = true;
       return;
     }
@@ -65,8 +67,8 @@ export async function distribute({ hub, deps }: Placing, plan: Distribution): Pr
   };
   const changes = [
     ...specs.map((spec) => [spec.cluster, spec] as const),
-    ...orders.entries().map(([name, order]) => [name, isTornDown ? undefined : order] as const),
+    ...removals.entries().map(([name, removal]) => [name, isTornDown ? undefined : removal] as const),
   ];
-  await pMap(changes, (change) => carryOut(change).catch(onRefusal), { concurrency: WRITES_AT_ONCE });
+  await pMap(changes, (change) => applyChange(change).catch(onWriteError), { concurrency: WRITES_AT_ONCE });
   return { deliveries, refusals: [...refusals].slice(0, 1), isUnfinished };
 }

@@ -4,41 +4,60 @@ import type { Bundle, BundleStatus } from '../../lib/api/types.ts';
 import { type Notice, postEvent } from '../../lib/kube/events.ts';
 import type { Revision } from '../../lib/revisions/history.ts';
 import type { Conditions } from '../../lib/status/conditions.ts';
-import type { Placing } from './context.ts';
+import type { PlaceContext } from './context.ts';
 
-/** Tells telemetry, and `kubectl describe`, what is new in a Bundle's status. */
-export async function recordEvents(
-  { deps, hub }: Placing,
-  bundle: Bundle,
-  status: BundleStatus,
-  { Applied, Stalled }: Conditions,
-  target?: Revision,
-): Promise<void> {
+export interface StatusUpdate {
+  /** With its status from before the update. */
+  readonly bundle: Bundle;
+  readonly status: BundleStatus;
+  /** The conditions of `status`, with their messages in full. */
+  readonly conditions: Conditions;
+  readonly target?: Revision;
+}
+
+export interface BundleTransitions {
+  /** The revision, or the reason of Applied or of Stalled, has changed. */
+  readonly hasChanged: boolean;
+  /** Another revision than before is now applied on every selected cluster. */
+  readonly isNewlyApplied: boolean;
+  /** One Kubernetes Event for each of: applied, stalled, waiting for approval, soaking. */
+  readonly events: readonly Notice[];
+}
+
+/** What is new in a Bundle's status. A state that merely continues is no transition. */
+export function bundleTransitions({ bundle, status, conditions }: StatusUpdate): BundleTransitions {
   const before = bundle.status;
-  const isNew = (type: 'Applied' | 'Stalled', reason: string): boolean =>
-    lastCondition(bundle, type)?.reason !== reason || before?.revision !== status.revision;
-  const hasArrived = status.lastAppliedRevision !== before?.lastAppliedRevision;
-  const stalled = Stalled.status === 'True' ? Stalled.message : undefined;
-  if (isNew('Applied', Applied.reason) || isNew('Stalled', Stalled.reason)) {
-    const changeToAppliedMs =
-      hasArrived && target && !bundle.spec.revision ? deps.now() - Date.parse(target.createdAt) : undefined;
-    deps.telemetry({
+  const { Applied, Stalled } = conditions;
+  const isNew = (type: 'Applied' | 'Stalled'): boolean =>
+    lastCondition(bundle, type)?.reason !== conditions[type].reason || before?.revision !== status.revision;
+  const isNewlyApplied = status.lastAppliedRevision !== before?.lastAppliedRevision;
+  const { waitsFor, message = '' } = status.rollout ?? {};
+  const events: Notice[] = [];
+  if (isNewlyApplied) events.push({ type: 'Normal', reason: 'Applied', message: Applied.message });
+  if (Stalled.status === 'True' && isNew('Stalled'))
+    events.push({ type: 'Warning', reason: Stalled.reason, message: Stalled.message });
+  if ((waitsFor === 'Approval' || waitsFor === 'Soak') && message !== before?.rollout?.message)
+    events.push({ type: 'Normal', reason: waitsFor, message });
+  return { hasChanged: isNew('Applied') || isNew('Stalled'), isNewlyApplied, events };
+}
+
+/** Reports a Bundle's transitions to telemetry, and as Events for `kubectl describe`. */
+export async function recordEvents({ services, hub }: PlaceContext, update: StatusUpdate): Promise<void> {
+  const { bundle, status, target } = update;
+  const { Applied, Stalled } = update.conditions;
+  const { hasChanged, isNewlyApplied, events } = bundleTransitions(update);
+  if (hasChanged) {
+    // A pinned revision was made long ago, so its age says nothing of how fast it was delivered.
+    const isTimed = isNewlyApplied && target && !bundle.spec.revision;
+    services.telemetry({
       type: 'bundle',
       ...keyOfBundle(bundle),
       ...Applied,
       revision: status.revision,
-      stalled,
-      changeToAppliedMs,
+      stalled: Stalled.status === 'True' ? Stalled.message : undefined,
+      changeToAppliedMs: isTimed ? services.now() - Date.parse(target.createdAt) : undefined,
     });
   }
-  const { waitsFor, message = '' } = status.rollout ?? {};
-  const notices: (Notice | false)[] = [
-    hasArrived && { type: 'Normal', reason: 'Applied', message: Applied.message },
-    stalled !== undefined &&
-      isNew('Stalled', Stalled.reason) && { type: 'Warning', reason: Stalled.reason, message: stalled },
-    (waitsFor === 'Approval' || waitsFor === 'Soak') &&
-      message !== before?.rollout?.message && { type: 'Normal', reason: waitsFor, message },
-  ];
-  const about = { apiVersion: bundle.apiVersion, kind: bundle.kind, ...bundle.metadata };
-  await Promise.all(notices.map((notice) => notice && postEvent(hub, about, notice)));
+  const involvedObject = { apiVersion: bundle.apiVersion, kind: bundle.kind, ...bundle.metadata };
+  await Promise.all(events.map((event) => postEvent(hub, involvedObject, event)));
 }

@@ -16,14 +16,17 @@ function setFinalizers(hub: KubeClient, bundle: Bundle, finalizers: readonly str
   });
 }
 
-export async function withFinalizer(hub: KubeClient, bundle: Bundle): Promise<Bundle> {
+export async function addFinalizer(hub: KubeClient, bundle: Bundle): Promise<Bundle> {
   if (hasFinalizer(bundle) || bundle.metadata.deletionTimestamp) return bundle;
   const { metadata } = await setFinalizers(hub, bundle, [...(bundle.metadata.finalizers ?? []), FINALIZER]);
   return { ...bundle, metadata };
 }
 
-/** Lets a deleted Bundle go, with its history and what was pushed for it. If our CRDs went instead, those stay for a restore. */
-export async function release(hub: KubeClient, bundle: Bundle): Promise<void> {
+/**
+ * Deletes a deleted Bundle's revisions and pushed sources, and removes our finalizer. If the Bundle is going only
+ * because our CRDs or its namespace are, those Secrets are kept for a restore.
+ */
+export async function finalize(hub: KubeClient, bundle: Bundle): Promise<void> {
   const { namespace, bundle: name } = keyOfBundle(bundle);
   if (!hasFinalizer(bundle)) return;
   const labelSelector = `${LABEL.bundle}=${name},${LABEL.holds} in (source,revision,revision-part)`;
@@ -41,8 +44,8 @@ export async function release(hub: KubeClient, bundle: Bundle): Promise<void> {
   );
 }
 
-/** For a Bundle that went without us. Nothing changes on any cluster. */
-export async function dropAbandoned(hub: KubeClient, key: BundleKey, now: number): Promise<void> {
+/** For the Deliveries of a Bundle that was deleted without our finalizer. Their objects stay on the targets. */
+export async function deleteAbandonedDeliveries(hub: KubeClient, key: BundleKey, now: number): Promise<void> {
   for (const delivery of (await readDeliveries(hub, key)).values()) {
     if (isAbandoned(delivery.metadata.creationTimestamp, now)) await deleteDelivery(hub, delivery);
   }

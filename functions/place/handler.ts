@@ -5,8 +5,13 @@ import { SourceReader } from '../../lib/sources/source-reader.ts';
 import { runPass } from './pass.ts';
 
 /** Turns each Bundle into revisions and Deliveries, and sums up their status. */
-export function createHandler(deps: Services): BatchHandler {
-  const { hub } = deps.clusters;
-  const placing = { deps, hub: hub.client, sources: new SourceReader(hub), revisions: new RevisionStore(hub.client) };
-  return batchHandler('place', deps, (work) => runPass(placing, work));
+export function createHandler(services: Services): BatchHandler {
+  const { hub } = services.clusters;
+  const context = {
+    services,
+    hub: hub.client,
+    sources: new SourceReader(hub),
+    revisions: new RevisionStore(hub.client),
+  };
+  return batchHandler('place', services, (work) => runPass(context, work));
 }

@@ -1,114 +1,150 @@
 import { currentCondition } from '../../lib/api/conditions.ts';
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
-import type { Bundle } from '../../lib/api/types.ts';
-import type { KubeClient } from '../../lib/kube/client.ts';
+import type { Bundle, Delivery, RolloutStatus } from '../../lib/api/types.ts';
 import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
-import { type History, type Revision, readHistory } from '../../lib/revisions/history.ts';
+import type { Message } from '../../lib/queue/message.ts';
+import { type History, markCompleted, type Revision, readHistory, trimHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
-import type { SourceReads } from '../../lib/sources/hub-objects.ts';
-import type { Placing } from './context.ts';
+import type { SourceReads } from '../../lib/sources/reads.ts';
+import type { SourceResult } from '../../lib/sources/source-reader.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
+import type { PlaceContext } from './context.ts';
+import type { HubState } from './hub-state.ts';
 
-export interface Revised extends SourceReads {
+export interface ResolvedRevision extends SourceReads {
   readonly history: History;
   /** The revision to deliver. When the sources cannot be read, the last good one. */
   readonly target?: Revision;
   readonly error?: string;
 }
 
-/** The cached list is enough if it holds all that the Bundle's status and spec have heard of. */
-async function confirmed(hub: KubeClient, bundle: Bundle, cached: History): Promise<History> {
-  const has = (number: number | undefined): boolean =>
-    !number || cached.revisions.some((revision) => revision.number === number);
-  return has(bundle.status?.latestRevision) && has(bundle.spec.revision)
-    ? cached
-    : readHistory(hub, keyOfBundle(bundle));
-}
-
-function latestIfWhole({ revisions, blobs }: History): Revision | undefined {
+/** The latest revision, unless one of its blobs has been deleted. */
+function latestIfIntact({ revisions, blobs }: History): Revision | undefined {
   const latest = revisions.at(-1);
   return latest?.blobs.every((name) => blobs.has(name)) ? latest : undefined;
 }
 
-function holds(history: History, snapshot: Snapshot): boolean {
-  return latestIfWhole(history)?.digest === snapshot.digest;
-}
-
-async function extended(
-  { hub, revisions: store, deps }: Placing,
+/** Stores the snapshot as a new revision, unless the latest has the same content. Returns the history with it. */
+async function saveIfChanged(
+  { hub, revisions: store, services }: PlaceContext,
   bundle: Bundle,
   history: History,
   snapshot: Snapshot,
 ): Promise<History> {
-  if (holds(history, snapshot)) return history;
+  if (latestIfIntact(history)?.digest === snapshot.digest) return history;
   const key = keyOfBundle(bundle);
   const latest = history.revisions.at(-1);
   const note = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.note];
-  const about = {
+  const header = {
     number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0) + 1,
     history: latest?.history ?? bundle.metadata.uid ?? '',
-    createdAt: new Date(deps.now()).toISOString(),
+    createdAt: new Date(services.now()).toISOString(),
     // A revision that a changed source or input brings about does not inherit the last push's note.
     note: bundle.status?.observedGeneration === bundle.metadata.generation ? undefined : note?.slice(0, 500),
   };
   try {
-    const revision = await store.save(key, snapshot, about, history.blobs);
-    deps.telemetry({ type: 'revision', ...key, revision: revision.number, objects: revision.objects });
+    const revision = await store.save(key, snapshot, header, history.blobs);
+    services.telemetry({ type: 'revision', ...key, revision: revision.number, objects: revision.objects });
     return { ...history, revisions: [...history.revisions, revision] };
   } catch (error) {
-    const fresh = hasCode(error, 409) ? await readHistory(hub, key) : undefined;
-    if (fresh && holds(fresh, snapshot)) return fresh;
+    // An earlier pass may have stored this very revision, which the cached history did not show yet.
+    const current = hasCode(error, 409) ? await readHistory(hub, key) : undefined;
+    if (current && latestIfIntact(current)?.digest === snapshot.digest) return current;
     throw error;
   }
 }
 
-/**
- * What the last pass made of the sources, if all went well then and its revision still stands. The watcher compares the
- * sources with the reads in status, so a change since then has a message of its own.
- */
-export function asLastRevised(bundle: Bundle, history: History): Revised | undefined {
-  const { revision, latestRevision, reads = [], retry } = bundle.status ?? {};
-  const target = latestIfWhole(history);
-  const isSound = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
-  const stands = target !== undefined && target.number === revision && revision === latestRevision;
-  return isSound && stands ? { history, target, reads, needsRetry: false } : undefined;
-}
-
-/** Reads the sources, and makes a new revision if they differ from the latest. A pinned Bundle reads none. */
-export async function revise(
-  placing: Placing,
+async function fromSources(
+  context: PlaceContext,
   bundle: Bundle,
-  cached: History,
-  expectChange: boolean,
-): Promise<Revised> {
-  const pin = bundle.spec.revision;
-  const [known, reading] = await Promise.all([
-    confirmed(placing.hub, bundle, cached),
-    pin ? undefined : placing.sources.read(bundle, { expectChange }),
-  ]);
-  if (!reading) {
-    const target = known.revisions.find(({ number }) => number === pin);
-    return {
-      history: known,
-      target,
-      reads: [],
-      needsRetry: !target,
-      error: target ? undefined : `revision ${pin} is not in the history`,
-    };
-  }
-  const { reads, needsRetry: hasGap } = reading;
-  // After a rollback the latest revision is the bad one, so the clusters stay with what they were last told.
-  const last = {
-    history: known,
-    target: known.revisions.find(({ number }) => number === bundle.status?.revision),
-    reads,
-  };
-  if ('error' in reading) return { ...last, needsRetry: hasGap, error: reading.error };
+  history: History,
+  sources: SourceResult,
+): Promise<ResolvedRevision> {
+  const { reads, needsRetry } = sources;
+  // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
+  const target = history.revisions.find(({ number }) => number === bundle.status?.revision);
+  if ('error' in sources) return { history, target, reads, needsRetry, error: sources.error };
   try {
-    const history = await extended(placing, bundle, known, reading.snapshot);
-    return { history, target: history.revisions.at(-1), reads, needsRetry: hasGap };
+    const saved = await saveIfChanged(context, bundle, history, sources.snapshot);
+    return { history: saved, target: saved.revisions.at(-1), reads, needsRetry };
   } catch (error) {
     if (!isLastingRefusal(error)) throw error;
-    return { ...last, needsRetry: true, error: `the hub refused to store the revision: ${error.message}` };
+    const message = `the hub refused to store the revision: ${error.message}`;
+    return { history, target, reads, needsRetry: true, error: message };
   }
+}
+
+function fromPin(history: History, pin: number): ResolvedRevision {
+  const target = history.revisions.find(({ number }) => number === pin);
+  const error = target ? undefined : `revision ${pin} is not in the history`;
+  return { history, target, reads: [], needsRetry: !target, error };
+}
+
+/** The last pass's result, if that pass read the sources without error and its revision is still the latest. */
+function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefined {
+  const { revision, latestRevision, reads = [], retry } = bundle.status ?? {};
+  const target = latestIfIntact(history);
+  const hasSucceeded = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
+  const isLatest = target !== undefined && target.number === revision && revision === latestRevision;
+  return hasSucceeded && isLatest ? { history, target, reads, needsRetry: false } : undefined;
+}
+
+/** Whether the pass only follows a change of status or of a cluster, with no change to the spec or the sources. */
+export function isRollUp(bundle: Bundle, messages: readonly Message[]): boolean {
+  return isObserved(bundle) && messages.every(({ reason }) => reason === 'status' || reason === 'cluster');
+}
+
+/** From the pin or the sources. The history is listed again if it lacks a revision that the Bundle names. */
+async function fromSpec(context: PlaceContext, bundle: Bundle, listed: History): Promise<ResolvedRevision> {
+  const pin = bundle.spec.revision;
+  const isComplete = [bundle.status?.latestRevision, pin].every(
+    (named) => !named || listed.revisions.some(({ number }) => number === named),
+  );
+  const history = isComplete ? listed : readHistory(context.hub, keyOfBundle(bundle));
+  if (pin) return fromPin(await history, pin);
+  return fromSources(context, bundle, ...(await Promise.all([history, context.sources.read(bundle)])));
+}
+
+/**
+ * Finds the revision to deliver: the one that `spec.revision` pins, or else that of the sources, stored if it is new.
+ *
+ * A roll-up reads no sources: a rollout has many roll-ups, and each would fetch every input and list every
+ * `hubObjects` source. No change is missed, because the watcher compares the sources with `status.reads`, at each
+ * change and at each sweep, and sends a message of its own.
+ */
+export async function resolveRevision(
+  context: PlaceContext,
+  bundle: Bundle,
+  messages: readonly Message[],
+  cachedHistory: History,
+  hubState: Promise<HubState>,
+): Promise<ResolvedRevision> {
+  if (bundle.metadata.deletionTimestamp) return { history: cachedHistory, reads: [], needsRetry: false };
+  const resolved =
+    (isRollUp(bundle, messages) && fromStatus(bundle, cachedHistory)) ||
+    (await fromSpec(context, bundle, cachedHistory));
+  // A pass that was cut short may have handed out a revision that neither status nor the cached history shows yet.
+  const latest = resolved.history.revisions.at(-1)?.number ?? 0;
+  const isBehind = (await hubState).deliveries.values().some(({ spec }) => spec.latest > latest);
+  return isBehind ? fromSpec(context, bundle, await readHistory(context.hub, keyOfBundle(bundle))) : resolved;
+}
+
+interface HistoryUpdate extends Pick<ResolvedRevision, 'history' | 'target'> {
+  readonly bundle: Bundle;
+  readonly rollout: RolloutStatus | undefined;
+  readonly deliveries: ReadonlyMap<string, Delivery>;
+}
+
+/** Marks the target revision once its rollout is complete, and deletes old revisions that no Delivery uses. */
+export async function updateHistory(
+  { hub, services }: PlaceContext,
+  { bundle, history, target, rollout, deliveries }: HistoryUpdate,
+): Promise<void> {
+  const key = keyOfBundle(bundle);
+  const completed = rollout?.completedRevision;
+  const needsMark = completed !== bundle.status?.rollout?.completedRevision || !target?.completedAt;
+  if (target && completed === target.number && needsMark) await markCompleted(hub, key, target, services.now());
+  const delivered = deliveries.values().flatMap(({ spec }) => [spec.revision, spec.report?.enforced]);
+  await trimHistory(hub, key, history, new Set([target?.number, completed, ...delivered]));
 }

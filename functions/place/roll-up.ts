@@ -19,11 +19,11 @@ import { isSuspended } from './assign.ts';
 const UNKNOWN_REASONS = ['Progressing', 'Pending', 'ClusterUnreachable', 'Suspended'];
 const LISTS = ['failures', 'pending', 'unhealthy', 'leftovers', 'differences'] as const;
 
-export interface Fleet {
+export interface RollUpInput {
   readonly bundle: Bundle;
   /** Those selected, whether or not they have a Delivery yet. */
   readonly clusters: readonly TargetCluster[];
-  /** With those that are being removed. */
+  /** By cluster, including Deliveries that are being removed. */
   readonly deliveries: ReadonlyMap<string, Delivery>;
   readonly revision?: number;
   readonly rollout?: RolloutStatus;
@@ -33,19 +33,19 @@ export interface Fleet {
 }
 
 export interface RollUp {
-  readonly verdicts: Conditions;
+  readonly conditions: Conditions;
   readonly details: Pick<BundleStatus, (typeof LISTS)[number] | 'clusters' | 'warnings'>;
 }
 
 interface ClusterStatus {
   readonly name: string;
   readonly applied: ConditionState;
-  /** Set only if its status is about the Bundle's revision, and is not stale. */
+  /** The Delivery, but only if its status is about the Bundle's revision, and is not stale. */
   readonly current?: Delivery;
 }
 
 /** Rule 5: waiting, stale and unreachable are Unknown, and a stale failure is not a failure. */
-function standingOf({ bundle, deliveries, revision, rollout }: Fleet, cluster: TargetCluster): ClusterStatus {
+function clusterStatus({ bundle, deliveries, revision, rollout }: RollUpInput, cluster: TargetCluster): ClusterStatus {
   const { name } = cluster.metadata;
   const delivery = deliveries.get(name);
   const cause = unreachableCause(cluster);
@@ -59,29 +59,33 @@ function standingOf({ bundle, deliveries, revision, rollout }: Fleet, cluster: T
   return { name, applied: unknown(rollout.waitsFor === 'Clusters' ? 'Progressing' : 'Pending', rollout.message ?? '') };
 }
 
-function summed(some: readonly { readonly name: string; readonly verdict: Cause }[], total: number): Cause | undefined {
-  const [first] = some;
-  const share = some.length > 1 ? ` (${some.length} of ${total} clusters)` : '';
-  return first && { reason: first.verdict.reason, message: `${first.name}: ${first.verdict.message}${share}` };
+/** The first cluster's cause, and how many clusters are affected. */
+function summarizeCauses(
+  affected: readonly { readonly name: string; readonly cause: Cause }[],
+  total: number,
+): Cause | undefined {
+  const [first] = affected;
+  const share = affected.length > 1 ? ` (${affected.length} of ${total} clusters)` : '';
+  return first && { reason: first.cause.reason, message: `${first.name}: ${first.cause.message}${share}` };
 }
 
-function appliedOf(fleet: Fleet, standings: readonly ClusterStatus[]): ConditionState {
-  // A cluster that has been given the revision says more than one that waits for its turn.
+function appliedCondition(input: RollUpInput, statuses: readonly ClusterStatus[]): ConditionState {
+  // The message names the first cluster, so those that have the revision go before those that wait for their turn.
   const isBehind = ({ name }: ClusterStatus): number =>
-    Number(fleet.deliveries.get(name)?.spec.revision !== fleet.revision);
-  const ordered = standings.toSorted((a, b) => isBehind(a) - isBehind(b));
+    Number(input.deliveries.get(name)?.spec.revision !== input.revision);
+  const ordered = statuses.toSorted((a, b) => isBehind(a) - isBehind(b));
   const where = (test: (applied: ConditionState) => boolean): Cause | undefined =>
-    summed(
-      ordered.filter(({ applied }) => test(applied)).map(({ name, applied }) => ({ name, verdict: applied })),
-      standings.length,
+    summarizeCauses(
+      ordered.filter(({ applied }) => test(applied)).map(({ name, applied }) => ({ name, cause: applied })),
+      statuses.length,
     );
-  if (fleet.sourceError) return { status: 'False', reason: 'SourceError', message: fleet.sourceError };
+  if (input.sourceError) return { status: 'False', reason: 'SourceError', message: input.sourceError };
   const failed = where(({ status }) => status === 'False');
   if (failed) return { status: 'False', ...failed };
-  const [obstacle] = fleet.obstacles;
-  const { namespace } = fleet.bundle.metadata;
+  const [obstacle] = input.obstacles;
+  const { namespace } = input.bundle.metadata;
   const tenancy = namespace === ADMIN_NAMESPACE ? '' : ` and lists the tenant ${namespace}`;
-  if (standings.length === 0) return unknown('NoClusters', obstacle ?? `no cluster matches the targets${tenancy}`);
+  if (statuses.length === 0) return unknown('NoClusters', obstacle ?? `no cluster matches the targets${tenancy}`);
   const waiting =
     UNKNOWN_REASONS.map((wanted) => where(({ reason }) => reason === wanted)).find(Boolean) ??
     where(({ status }) => status !== 'True');
@@ -90,78 +94,82 @@ function appliedOf(fleet: Fleet, standings: readonly ClusterStatus[]): Condition
   return {
     status: 'True',
     reason: 'Applied',
-    message: `revision ${fleet.revision} is applied on ${pluralize(standings.length, 'cluster')}`,
+    message: `revision ${input.revision} is applied on ${pluralize(statuses.length, 'cluster')}`,
   };
 }
 
-function departing({ deliveries }: Fleet): Delivery[] {
+function beingRemoved({ deliveries }: RollUpInput): Delivery[] {
   return [...deliveries.values()].filter(({ spec }) => spec.remove);
 }
 
-function whyStaying(delivery: Delivery): string {
+function describeRemoval(delivery: Delivery): string {
   return `${delivery.spec.cluster}: ${currentCondition(delivery, 'Applied')?.message ?? 'its removal has been ordered'}`;
 }
 
-function warningsOf(fleet: Fleet, current: readonly Delivery[]): string[] {
-  const { bundle, clusters, obstacles } = fleet;
+function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] {
+  const { bundle, clusters, obstacles } = input;
   const { overrides = [], targets } = bundle.spec;
-  const isIdle = ({ clusterSelector = {} }: (typeof overrides)[number]): boolean =>
+  const matchesNoCluster = ({ clusterSelector = {} }: (typeof overrides)[number]): boolean =>
     clusters.length > 0 && !clusters.some(({ metadata }) => matches(clusterSelector, metadata.labels));
   const isShort = targets?.count !== undefined && clusters.length < targets.count && !bundle.metadata.deletionTimestamp;
   return [
     ...obstacles,
     ...(isShort ? [`count is ${targets.count}, but the targets match ${pluralize(clusters.length, 'cluster')}`] : []),
     ...overrides.flatMap((override, index) =>
-      isIdle(override) ? `overrides[${index}] matches no selected cluster` : [],
+      matchesNoCluster(override) ? `overrides[${index}] matches no selected cluster` : [],
     ),
     ...new Set(current.flatMap(({ status }) => status?.warnings ?? [])),
-    ...departing(fleet).map((delivery) => `still to be removed from ${whyStaying(delivery)}`),
+    ...beingRemoved(input).map((delivery) => `still to be removed from ${describeRemoval(delivery)}`),
   ];
 }
 
-function verdictsOf(fleet: Fleet, standings: readonly ClusterStatus[]): Conditions {
-  const { bundle, rollout } = fleet;
+function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]): Conditions {
+  const { bundle, rollout } = input;
   if (bundle.metadata.deletionTimestamp) {
-    const staying = departing(fleet);
-    const stuck = staying.find(isObserved);
+    const remaining = beingRemoved(input);
+    const stuck = remaining.find(isObserved);
     const { status = 'Unknown', reason = 'Progressing' } = currentCondition(stuck, 'Applied') ?? {};
     const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
-    const message = `its deletion waits for ${pluralize(staying.length, 'cluster')}${stuck ? `: ${whyStaying(stuck)}${remedy}` : ''}`;
+    const message = `its deletion waits for ${pluralize(remaining.length, 'cluster')}${stuck ? `: ${describeRemoval(stuck)}${remedy}` : ''}`;
     return deriveConditions({ status, reason, message });
   }
   const having = (type: 'Available' | 'Stalled', status: ConditionState['status']): Cause | undefined => {
-    const some = standings.flatMap(({ name, current }) => {
-      const verdict = currentCondition(current, type);
-      return verdict?.status === status ? { name, verdict } : [];
+    const affected = statuses.flatMap(({ name, current }) => {
+      const cause = currentCondition(current, type);
+      return cause?.status === status ? { name, cause } : [];
     });
-    return summed(some, standings.length);
+    return summarizeCauses(affected, statuses.length);
   };
   const halt = rollout?.waitsFor === 'Halted' ? { reason: 'RolloutHalted', message: rollout.message ?? '' } : undefined;
-  return deriveConditions(appliedOf(fleet, standings), having('Available', 'False'), having('Stalled', 'True') ?? halt);
+  return deriveConditions(
+    appliedCondition(input, statuses),
+    having('Available', 'False'),
+    having('Stalled', 'True') ?? halt,
+  );
 }
 
 /** Sums up a Bundle's Deliveries, counted against the clusters that it selects. */
-export function rollUp(fleet: Fleet): RollUp {
-  const standings = fleet.clusters.map((cluster) => standingOf(fleet, cluster));
-  const current = standings.flatMap((standing) => standing.current ?? []);
-  const reporting = [...current, ...departing(fleet).filter(isObserved)];
-  const count = (test: (standing: ClusterStatus) => boolean): number => standings.filter(test).length;
+export function rollUp(input: RollUpInput): RollUp {
+  const statuses = input.clusters.map((cluster) => clusterStatus(input, cluster));
+  const current = statuses.flatMap((cluster) => cluster.current ?? []);
+  const reporting = [...current, ...beingRemoved(input).filter(isObserved)];
+  const count = (test: (cluster: ClusterStatus) => boolean): number => statuses.filter(test).length;
   const lists = LISTS.map((list): [string, Finding[] | undefined] => [
     list,
     (list === 'unhealthy' ? capUnhealthy : capForStatus)(reporting.flatMap(({ status }) => status?.[list] ?? [])),
   ]);
   return {
-    verdicts: verdictsOf(fleet, standings),
+    conditions: bundleConditions(input, statuses),
     details: {
       ...Object.fromEntries(lists),
-      warnings: capForStatus(warningsOf(fleet, current)),
+      warnings: capForStatus(warningsOf(input, current)),
       clusters: {
-        selected: standings.length,
+        selected: statuses.length,
         updated: count(
-          ({ name }) => fleet.revision !== undefined && fleet.deliveries.get(name)?.spec.revision === fleet.revision,
+          ({ name }) => input.revision !== undefined && input.deliveries.get(name)?.spec.revision === input.revision,
         ),
         applied: count(({ applied }) => applied.status === 'True'),
-        available: count((standing) => currentCondition(standing.current, 'Available')?.status === 'True'),
+        available: count((cluster) => currentCondition(cluster.current, 'Available')?.status === 'True'),
         failed: count(({ applied }) => applied.status === 'False'),
         unreachable: count(({ applied }) => applied.reason === 'ClusterUnreachable'),
       },

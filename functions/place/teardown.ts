@@ -4,17 +4,23 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { hasCode } from '../../lib/kube/errors.ts';
 import { CRDS, type Location, NAMESPACES } from '../../lib/kube/paths.ts';
 
-/** Rule 7: when our CRDs or the Bundle's namespace are going, nobody asked for the Bundle's objects to go. */
+/**
+ * Whether the Bundle's namespace or one of our CRDs is deleted or being deleted. Kubernetes then deletes the Bundle
+ * too, but nobody asked for its objects to be removed from the targets (rule 7).
+ */
 export async function isBeingTornDown(hub: KubeClient, namespace: string): Promise<boolean> {
-  const grounds: Location[] = [
+  const required: Location[] = [
     { ...NAMESPACES, name: namespace },
     ...[BUNDLES, DELIVERIES, TARGET_CLUSTERS].map(({ plural }) => ({ ...CRDS, name: `${plural}.${GROUP}` })),
   ];
-  const found = await Promise.all(grounds.map((at) => hub.get(at, { metadataOnly: true })));
+  const found = await Promise.all(required.map((at) => hub.get(at, { metadataOnly: true })));
   return found.some((object) => !object || object.metadata.deletionTimestamp);
 }
 
-/** For `.catch`. A 404 that names no object means that our kinds have gone only if they have: a proxy may send one too. */
+/**
+ * For `.catch`: turns a 404 for a whole resource into undefined, but only after checking that a teardown explains it.
+ * A proxy may send such a 404 too, and it must not pass for an empty list.
+ */
 export function ifTornDown(hub: KubeClient, { namespace }: BundleKey): (error: unknown) => Promise<undefined> {
   return async (error) => {
     if (hasCode(error, 404) && (await isBeingTornDown(hub, namespace))) return undefined;

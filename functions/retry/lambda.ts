@@ -1,4 +1,4 @@
 import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
-export const handler = lambdaHandler((deps, consume) => consume('retry', createHandler(deps)));
+export const handler = lambdaHandler((services, consume) => consume('retry', createHandler(services)));

@@ -1,14 +1,14 @@
 type Task = () => Promise<void>;
 
-/** A fixed time in milliseconds, or one that lasts until nothing has come for a while. */
-export type Window = number | { readonly quietMs: number; readonly longestMs: number };
+/** A fixed time in milliseconds, or a wait that ends after `quietMs` without a call, and at the latest after `longestMs`. */
+export type DebounceWindow = number | { readonly quietMs: number; readonly longestMs: number };
 
-interface Turn {
-  readonly onCall: (window: Window) => void;
-  next?: { readonly task: Task; readonly window: Window };
+interface Debounce {
+  readonly onCall: (window: DebounceWindow) => void;
+  next?: { readonly task: Task; readonly window: DebounceWindow };
 }
 
-function open(window: Window): Turn & { readonly closed: Promise<void> } {
+function openWindow(window: DebounceWindow): Debounce & { readonly closed: Promise<void> } {
   const { promise, resolve } = Promise.withResolvers<void>();
   const longest = setTimeout(resolve, typeof window === 'number' ? window : window.longestMs);
   const quiet = typeof window === 'number' ? undefined : setTimeout(resolve, window.quietMs);
@@ -18,9 +18,12 @@ function open(window: Window): Turn & { readonly closed: Promise<void> } {
   };
 }
 
-/** Runs a task for a key at once, and what comes for that key while it runs or within its window, once, afterwards. */
+/**
+ * Debounces tasks by key. The first task runs at once. Of those that arrive while it runs or while its window is open,
+ * only the last runs, afterwards.
+ */
 export class Coalescer {
-  readonly #turns = new Map<string, Turn>();
+  readonly #debounces = new Map<string, Debounce>();
   readonly #onError: (error: unknown) => void;
   readonly #running = new Set<Promise<void>>();
 
@@ -28,20 +31,20 @@ export class Coalescer {
     this.#onError = onError;
   }
 
-  /** A task that has no window waits for none either. */
-  run(key: string, window: Window, task: Task): void {
-    const current = this.#turns.get(key);
+  /** A `window` of 0 also closes the window that is open for the key. */
+  run(key: string, window: DebounceWindow, task: Task): void {
+    const current = this.#debounces.get(key);
     if (current) {
       current.next = { task, window };
       current.onCall(window);
       return;
     }
-    const turn = open(window);
-    this.#turns.set(key, turn);
-    const running = Promise.all([task().catch(this.#onError), turn.closed]).then(() => {
-      this.#turns.delete(key);
+    const debounce = openWindow(window);
+    this.#debounces.set(key, debounce);
+    const running = Promise.all([task().catch(this.#onError), debounce.closed]).then(() => {
+      this.#debounces.delete(key);
       this.#running.delete(running);
-      if (turn.next) this.run(key, turn.next.window, turn.next.task);
+      if (debounce.next) this.run(key, debounce.next.window, debounce.next.task);
     });
     this.#running.add(running);
   }

@@ -3,20 +3,20 @@ import { DELIVERIES, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import type { Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { type ObjectVersion, objectVersion } from '../../lib/kube/object-version.ts';
-import type { Watching } from './context.ts';
+import type { WatchContext } from './context.ts';
 import { type ClusterSummary, type DeliverySummary, summarizeCluster, summarizeDelivery } from './summaries.ts';
 import { WatchSet } from './watch-set.ts';
 
 export interface HubListener {
   onCluster(now: ClusterSummary | undefined, before: ClusterSummary | undefined): void;
   onDelivery(now: DeliverySummary | undefined, before: DeliverySummary | undefined): void;
-  /** Something that these users of `objects` want has changed, or without a name, has been listed. */
+  /** An object in a watch of `HubView.objects` has changed. Without `name`, the watch has been listed anew. */
   onObject(users: ReadonlySet<string>, name?: string): void;
 }
 
-type Index = Map<string, Map<string, DeliverySummary>>;
+type DeliveryIndex = Map<string, Map<string, DeliverySummary>>;
 
-function put(index: Index, outer: string, inner: string, delivery: DeliverySummary | undefined): void {
+function setInIndex(index: DeliveryIndex, outer: string, inner: string, delivery: DeliverySummary | undefined): void {
   const group = index.get(outer) ?? new Map<string, DeliverySummary>();
   if (delivery) group.set(inner, delivery);
   else group.delete(inner);
@@ -24,30 +24,30 @@ function put(index: Index, outer: string, inner: string, delivery: DeliverySumma
   else index.delete(outer);
 }
 
-/** The clusters and Deliveries on the hub. Shard 0 sees every Delivery, since it speaks for the Bundles; the others see their own. */
+/** The clusters and Deliveries on the hub. Shard 0 sees every Delivery, since it watches the Bundles; the others see their own. */
 export class HubView {
   readonly synced: Promise<unknown>;
-  /** What else is watched on the hub: sources for Bundles, by id, and kubeconfigs for clusters, by name. */
+  /** The other watches on the hub: on sources, with a Bundle's id as user, and on kubeconfigs, with a cluster's name. */
   readonly objects: WatchSet<ObjectVersion>;
-  readonly listeners: HubListener[] = [];
-  readonly #watching: Watching;
+  readonly #listeners: HubListener[] = [];
+  readonly #context: WatchContext;
   readonly #clusters: Informer<TargetCluster, ClusterSummary>;
-  readonly #byCluster: Index = new Map();
-  readonly #byBundle: Index = new Map();
+  readonly #byCluster: DeliveryIndex = new Map();
+  readonly #byBundle: DeliveryIndex = new Map();
 
-  constructor(watching: Watching) {
-    this.#watching = watching;
-    const { deps, signal, silenceMs, shard, shards } = watching;
-    const common = { signal, silenceMs, onError: (error: unknown): void => watching.complain('the hub', error) };
-    this.#clusters = new Informer(deps.clusters.hub.client, TARGET_CLUSTERS, {
+  constructor(context: WatchContext) {
+    this.#context = context;
+    const { services, signal, silenceMs, shard, shards } = context;
+    const common = { signal, silenceMs, onError: (error: unknown): void => context.logError('the hub', error) };
+    this.#clusters = new Informer(services.clusters.hub.client, TARGET_CLUSTERS, {
       ...common,
       summarize: summarizeCluster,
       onChange: (now, before) => {
-        for (const listener of this.listeners) listener.onCluster(now, before);
+        for (const listener of this.#listeners) listener.onCluster(now, before);
       },
     });
     const deliveries: Informer<Delivery, DeliverySummary | undefined> = new Informer(
-      deps.clusters.hub.client,
+      services.clusters.hub.client,
       DELIVERIES,
       {
         ...common,
@@ -59,24 +59,29 @@ export class HubView {
         onChange: (now, before) => {
           if (before) this.#index(before.key, undefined);
           if (now) this.#index(now.key, now);
-          for (const listener of now || before ? this.listeners : []) listener.onDelivery(now, before);
+          for (const listener of now || before ? this.#listeners : []) listener.onDelivery(now, before);
         },
       },
     );
-    const tell = (users: ReadonlySet<string>, name?: string): void => {
-      for (const listener of this.listeners) listener.onObject(users, name);
+    const notify = (users: ReadonlySet<string>, name?: string): void => {
+      for (const listener of this.#listeners) listener.onObject(users, name);
     };
-    this.objects = new WatchSet(deps.clusters.hub.client, watching, {
+    this.objects = new WatchSet(services.clusters.hub.client, context, {
       summarize: objectVersion,
-      onChange: (_, users, now, before) => tell(users, (now ?? before)?.name),
-      onSync: tell,
-      onError: ({ plural }, _, error) => watching.complain(`${plural} on the hub`, error),
+      onChange: (_, users, now, before) => notify(users, (now ?? before)?.name),
+      onSync: notify,
+      onError: ({ plural }, _, error) => context.logError(`${plural} on the hub`, error),
     });
     this.synced = Promise.all([this.#clusters.synced, deliveries.synced]);
   }
 
-  isMine(cluster: string): boolean {
-    return bucketOf(cluster) % this.#watching.shards === this.#watching.shard;
+  /** Reports later changes to `listener`. What was listed before is not replayed: the first sweep covers that. */
+  subscribe(listener: HubListener): void {
+    this.#listeners.push(listener);
+  }
+
+  isInShard(cluster: string): boolean {
+    return bucketOf(cluster) % this.#context.shards === this.#context.shard;
   }
 
   clusters(): ClusterSummary[] {
@@ -101,7 +106,7 @@ export class HubView {
   }
 
   #index(key: DeliveryKey, delivery: DeliverySummary | undefined): void {
-    put(this.#byCluster, key.cluster, bundleId(key), delivery);
-    put(this.#byBundle, bundleId(key), key.cluster, delivery);
+    setInIndex(this.#byCluster, key.cluster, bundleId(key), delivery);
+    setInIndex(this.#byBundle, bundleId(key), key.cluster, delivery);
   }
 }

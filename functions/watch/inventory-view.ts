@@ -4,30 +4,34 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { SECRETS } from '../../lib/kube/paths.ts';
 import type { Secret } from '../../lib/kube/secrets.ts';
-import type { Watching } from './context.ts';
+import type { WatchContext } from './context.ts';
 
-interface Options {
-  readonly holds: SecretRole;
+interface InventoryViewOptions {
+  readonly role: SecretRole;
   readonly namespace: string;
-  /** Only this cluster's. */
+  /** Watch only the inventories of this cluster. */
   readonly cluster?: string;
   readonly onChange: (cluster: string, bundle: string) => void;
   readonly onSync?: () => void;
   readonly onError: (error: unknown) => void;
 }
 
-interface Packed {
+interface LazyInventory {
   readonly labels: Readonly<Record<string, string>>;
-  /** Unpacks it the first time, which an inventory that is soon replaced never has. */
+  /** Decompresses on first use, since many inventories are replaced before anything reads them. */
   readonly open: () => Promise<StoredInventory>;
 }
 
-function packed(client: KubeClient, holds: SecretRole, { kind, apiVersion, data, metadata }: Secret): Packed {
+function lazyInventory(
+  client: KubeClient,
+  role: SecretRole,
+  { kind, apiVersion, data, metadata }: Secret,
+): LazyInventory {
   const { name, namespace = '', uid, resourceVersion, labels = {} } = metadata;
   const secret = { kind, apiVersion, data, metadata: { name, uid, resourceVersion } };
   let opened: Promise<StoredInventory> | undefined;
   const open = (): Promise<StoredInventory> => {
-    opened ??= new InventoryStore(client, namespace, holds).open(secret);
+    opened ??= new InventoryStore(client, namespace, role).open(secret);
     opened.catch(() => {
       opened = undefined;
     });
@@ -38,35 +42,39 @@ function packed(client: KubeClient, holds: SecretRole, { kind, apiVersion, data,
 
 /** Stored inventories, kept current by a watch. */
 export class InventoryView {
-  readonly #mirror: Informer<Secret, Packed>;
-  readonly #options: Options;
+  readonly #informer: Informer<Secret, LazyInventory>;
+  readonly #options: InventoryViewOptions;
 
-  constructor(client: KubeClient, { signal, silenceMs }: Pick<Watching, 'signal' | 'silenceMs'>, options: Options) {
-    const { holds, namespace, cluster, onChange, onSync, onError } = options;
-    const changed = (one: Packed | undefined): void =>
-      one && onChange(one.labels[LABEL.cluster] ?? '', one.labels[LABEL.bundle] ?? '');
+  constructor(
+    client: KubeClient,
+    { signal, silenceMs }: Pick<WatchContext, 'signal' | 'silenceMs'>,
+    options: InventoryViewOptions,
+  ) {
+    const { role, namespace, cluster, onChange, onSync, onError } = options;
+    const changed = (lazy: LazyInventory | undefined): void =>
+      lazy && onChange(lazy.labels[LABEL.cluster] ?? '', lazy.labels[LABEL.bundle] ?? '');
     this.#options = options;
-    this.#mirror = new Informer(
+    this.#informer = new Informer(
       client,
       { ...SECRETS, namespace },
       {
         signal,
         silenceMs,
-        labelSelector: `${LABEL.holds}=${holds}${cluster ? `,${LABEL.cluster}=${cluster}` : ''}`,
-        summarize: (secret) => packed(client, holds, secret),
+        labelSelector: `${LABEL.holds}=${role}${cluster ? `,${LABEL.cluster}=${cluster}` : ''}`,
+        summarize: (secret) => lazyInventory(client, role, secret),
         onChange: (now, before) => changed(now ?? before),
-        onSync: () => (onSync ? onSync() : this.#mirror.values().forEach(changed)),
+        onSync: () => (onSync ? onSync() : this.#informer.values().forEach(changed)),
         onError,
       },
     );
   }
 
   get hasListed(): boolean {
-    return this.#mirror.hasListed;
+    return this.#informer.hasListed;
   }
 
   get(key: DeliveryKey): Promise<StoredInventory> | undefined {
-    const { holds, namespace } = this.#options;
-    return this.#mirror.get(namespacedName({ namespace, name: inventoryName(holds, key) }))?.open();
+    const { role, namespace } = this.#options;
+    return this.#informer.get(namespacedName({ namespace, name: inventoryName(role, key) }))?.open();
   }
 }

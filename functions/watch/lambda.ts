@@ -2,4 +2,4 @@ import { clustersFromEnvironment } from '../../lib/aws/fleet.ts';
 import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
-export const handler = lambdaHandler((deps) => createHandler({ ...deps, clusters: clustersFromEnvironment() }));
+export const handler = lambdaHandler((services) => createHandler({ ...services, clusters: clustersFromEnvironment() }));

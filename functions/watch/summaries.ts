@@ -1,4 +1,4 @@
-import { currentCondition, isConditionTrue } from '../../lib/api/conditions.ts';
+import { currentCondition } from '../../lib/api/conditions.ts';
 import { type BundleKey, bundleId, type DeliveryKey, deliveryId } from '../../lib/api/names.ts';
 import { hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../lib/api/resources.ts';
 import type {
@@ -10,17 +10,19 @@ import type {
   SourceRead,
   TargetCluster,
 } from '../../lib/api/types.ts';
+import { isCandidate } from '../../lib/placement/select.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
 import { bundleHash, clusterHash, deliveryHash, hasFinalizer } from '../../lib/status/observed.ts';
+import { type Readiness, readinessOf } from '../../lib/status/readiness.ts';
 
-/** The watcher keeps these in place of the hub's objects. */
+/** What the informers keep of the hub's objects, to save memory. */
 export interface BundleSummary {
   readonly id: string;
   readonly key: BundleKey;
   readonly version: string;
-  readonly stamp: string;
-  /** Place has nothing left to do for it, and waits for others' finalizers. */
-  readonly isReleased: boolean;
+  readonly hash: string;
+  /** It is deleted and our finalizer is gone, so only others' finalizers keep it. */
+  readonly isFinalized: boolean;
   readonly lacksFinalizer: boolean;
   readonly targets: BundleSpec['targets'];
   /** Its status, and so its `reads`, are about its present spec. */
@@ -28,25 +30,26 @@ export interface BundleSummary {
   readonly reads: readonly SourceRead[];
   readonly observed?: string;
   readonly retry?: Retry;
-  readonly state: 'ready' | 'failed' | 'stalled' | 'progressing';
+  readonly state: Readiness;
 }
 
 export interface DeliverySummary {
   readonly id: string;
   readonly key: DeliveryKey;
   readonly version: string;
-  /** Names its generation. */
+  /** Its uid and generation. */
   readonly spec: string;
+  /** A digest of the parts of its status that the roll-up reads. */
   readonly status: string;
-  readonly stamp: string;
+  readonly hash: string;
   readonly createdAt?: string;
   readonly isObserved: boolean;
   readonly isTracked: boolean;
   readonly isReport: boolean;
   readonly hasInventory: boolean;
   readonly outcome?: string;
-  /** What its last pass made of the cluster. Undefined if that pass did not try. */
-  readonly reached?: boolean;
+  /** Whether its last pass reached the cluster. Undefined if that pass did not try. */
+  readonly wasReachable?: boolean;
   readonly state: BundleDependency['state'];
   readonly dependencies?: readonly BundleDependency[];
   readonly retry?: Retry;
@@ -54,13 +57,11 @@ export interface DeliverySummary {
 
 export interface ClusterSummary {
   readonly cluster: TargetCluster;
-  readonly stamp: string;
+  readonly hash: string;
 }
 
-function stateOf(bundle: Bundle): BundleSummary['state'] {
-  if (isConditionTrue(bundle, 'Ready')) return 'ready';
-  if (currentCondition(bundle, 'Applied')?.status === 'False') return 'failed';
-  return isConditionTrue(bundle, 'Stalled') ? 'stalled' : 'progressing';
+export function isCandidateFor({ key, targets }: BundleSummary, cluster: TargetCluster | undefined): boolean {
+  return cluster !== undefined && isCandidate(key.namespace, targets, cluster);
 }
 
 export function summarizeBundle(bundle: Bundle): BundleSummary {
@@ -70,15 +71,15 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     id: bundleId(key),
     key,
     version: `${metadata.uid} ${metadata.resourceVersion}`,
-    stamp: bundleHash(bundle),
-    isReleased: !hasFinalizer(bundle) && metadata.deletionTimestamp !== undefined,
+    hash: bundleHash(bundle),
+    isFinalized: !hasFinalizer(bundle) && metadata.deletionTimestamp !== undefined,
     lacksFinalizer: !hasFinalizer(bundle),
     targets: spec.targets,
     isObserved: isObserved(bundle),
     reads: status?.reads ?? [],
     observed: status?.observed,
     retry: status?.retry,
-    state: stateOf(bundle),
+    state: readinessOf(bundle),
   };
 }
 
@@ -94,21 +95,21 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
     version: `${metadata.uid} ${metadata.resourceVersion}`,
     spec: `${metadata.uid} ${metadata.generation}`,
     status: statusDigestOf(delivery),
-    stamp: deliveryHash(delivery),
+    hash: deliveryHash(delivery),
     createdAt: metadata.creationTimestamp,
     isObserved: isObserved(delivery),
     isTracked: tracked,
     isReport: spec.report !== undefined,
     hasInventory: status?.hasInventory ?? false,
     outcome: status?.outcome,
-    reached: reason === 'ClusterUnreachable' ? false : tracked || undefined,
+    wasReachable: reason === 'ClusterUnreachable' ? false : tracked || undefined,
     state: dependencyStateOf(delivery),
     dependencies: status?.dependencies,
     retry: status?.retry,
   };
 }
 
-export function summarizeCluster(whole: TargetCluster): ClusterSummary {
-  const cluster = { ...whole, metadata: { ...whole.metadata, managedFields: undefined } };
-  return { cluster, stamp: clusterHash(cluster) };
+export function summarizeCluster(full: TargetCluster): ClusterSummary {
+  const cluster = { ...full, metadata: { ...full.metadata, managedFields: undefined } };
+  return { cluster, hash: clusterHash(cluster) };
 }

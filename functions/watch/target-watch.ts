@@ -12,7 +12,7 @@ import { namespacedName } from '../../lib/kube/informer.ts';
 import type { HasMetadata, Metadata } from '../../lib/kube/objects.ts';
 import { ABSENT, type Observed, observe } from '../../lib/kube/observe.ts';
 import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
-import type { Watching } from './context.ts';
+import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import type { InventoryView } from './inventory-view.ts';
 import { type WatchedObject, type WatchGroup, watchGroupsFor } from './watch-groups.ts';
@@ -28,23 +28,23 @@ interface CachedMetadata extends Pick<Metadata, 'name' | 'labels' | 'deletionTim
   readonly owner?: DeliveryKey;
 }
 
-/** What has been worked out from one version of one Delivery's inventory. */
+/** The watches that one version of one Delivery's inventory needs, and what has been checked against it. */
 interface WatchedInventory {
   readonly inventory: Inventory;
   readonly version?: string;
-  readonly lookouts: readonly WatchGroup[];
-  /** The versions at which objects were read and found in order. */
-  readonly cleared: Map<WatchedObject, string | undefined>;
+  readonly groups: readonly WatchGroup[];
+  /** The versions at which objects were read and found not to have drifted. */
+  readonly verified: Map<WatchedObject, string | undefined>;
 }
 
-interface Place {
+interface WatchedCluster {
   readonly name: string;
   readonly client: KubeClient;
   readonly inventories: InventoryView;
   readonly reports: InventoryView;
 }
 
-function sight({ metadata }: HasMetadata, { plural }: WatchSpec): CachedMetadata {
+function cacheMetadata({ metadata }: HasMetadata, { plural }: WatchSpec): CachedMetadata {
   const { name, resourceVersion, deletionTimestamp, labels } = metadata;
   return {
     name,
@@ -55,16 +55,16 @@ function sight({ metadata }: HasMetadata, { plural }: WatchSpec): CachedMetadata
   };
 }
 
-function differs(
-  interest: WatchedObject,
+function hasDrifted(
+  watchedObject: WatchedObject,
   live: Observed,
   { healthChecks }: Inventory,
   controllers: FieldControllers,
 ): Promise<boolean> | boolean {
-  if ('entry' in interest) return isOutdated(interest.entry, live, healthChecks, controllers);
+  if ('entry' in watchedObject) return isOutdated(watchedObject.entry, live, healthChecks, controllers);
   if (live.state === 'unreadable') return false;
-  const why = whyUnmet(interest.awaited, live.state === 'present' ? live.object : undefined, healthChecks);
-  return interest.awaited.met !== !why || interest.awaited.isUncertain !== why?.isUncertain;
+  const why = whyUnmet(watchedObject.awaited, live.state === 'present' ? live.object : undefined, healthChecks);
+  return watchedObject.awaited.met !== !why || watchedObject.awaited.isUncertain !== why?.isUncertain;
 }
 
 /**
@@ -72,48 +72,49 @@ function differs(
  * in its entry is read, and only a change that matters to a Delivery becomes a message.
  */
 export class TargetWatch {
-  readonly #watching: Watching;
+  readonly #context: WatchContext;
   readonly #hub: HubView;
-  readonly #place: Place;
+  readonly #cluster: WatchedCluster;
   readonly #watches: WatchSet<CachedMetadata>;
-  readonly #vigils = new Map<string, WatchedInventory>();
-  readonly #confined = new Set<string>();
-  /** Deliveries whose status is to be compared with their inventory. Between sweeps the two differ during each pass. */
-  readonly #audits = new Set<string>();
+  readonly #inventories = new Map<string, WatchedInventory>();
+  /** Resources that we may not watch across the cluster, and so watch by namespace. */
+  readonly #namespacedOnly = new Set<string>();
+  /** Deliveries whose status is to be compared with their inventory. Only a sweep asks, since the two differ during any pass. */
+  readonly #statusChecks = new Set<string>();
   #sweep = '';
 
-  constructor(watching: Watching, hub: HubView, place: Place) {
-    this.#watching = watching;
+  constructor(context: WatchContext, hub: HubView, cluster: WatchedCluster) {
+    this.#context = context;
     this.#hub = hub;
-    this.#place = place;
-    this.#watches = new WatchSet(place.client, watching, {
-      summarize: sight,
+    this.#cluster = cluster;
+    this.#watches = new WatchSet(cluster.client, context, {
+      summarize: cacheMetadata,
       onChange: (spec, users, now, before) => this.#onChange(spec, users, now, before),
-      onSync: (users) => this.#pokeAll(users),
+      onSync: (users) => this.#scheduleChecks(users),
       onError: (spec, users, error) => this.#onError(spec, users, error),
     });
   }
 
   onDelivery(key: DeliveryKey): void {
-    this.#poke(key, CATCH_UP_MS);
+    this.#scheduleCheck(key, CATCH_UP_MS);
     if (this.#hub.delivery(key)) return;
-    this.#vigils.delete(deliveryId(key));
-    this.#audits.delete(deliveryId(key));
-    this.#watches.want(deliveryId(key), []);
+    this.#inventories.delete(deliveryId(key));
+    this.#statusChecks.delete(deliveryId(key));
+    this.#watches.setWatches(deliveryId(key), []);
   }
 
-  pokeBundle(name: string): void {
-    for (const { key } of this.#hub.deliveriesOn(this.#place.name)) if (key.bundle === name) this.#poke(key);
+  checkBundle(name: string): void {
+    for (const { key } of this.#hub.deliveriesOn(this.#cluster.name)) if (key.bundle === name) this.#scheduleCheck(key);
   }
 
-  /** `event` tells one sweep from the next, so that a message that was lost is not taken for a duplicate. */
+  /** Checks every Delivery. `event` differs between sweeps, so that SQS does not drop the repeat of a lost message. */
   sweep(event: string): void {
     this.#sweep = event || this.#sweep;
-    for (const { key, id } of this.#hub.deliveriesOn(this.#place.name)) {
-      this.#audits.add(id);
-      this.#poke(key);
+    for (const { key, id } of this.#hub.deliveriesOn(this.#cluster.name)) {
+      this.#statusChecks.add(id);
+      this.#scheduleCheck(key);
     }
-    this.#watches.dropIdle(this.#watching.deps.now());
+    this.#watches.stopIdle(this.#context.services.now());
   }
 
   #onChange(
@@ -123,111 +124,120 @@ export class TargetWatch {
     before: CachedMetadata | undefined,
   ): void {
     const owners = [now?.owner, before?.owner].flatMap((owner) => (owner ? deliveryId(owner) : []));
-    this.#pokeAll(spec.cluster && owners.length > 0 ? new Set(owners) : users);
+    this.#scheduleChecks(spec.cluster && owners.length > 0 ? new Set(owners) : users);
     for (const id of specId(spec) === specId(CRDS) ? users : []) {
-      const { key, awaitsKinds } = this.#vigils.get(id)?.inventory ?? {};
+      const { key, awaitsKinds } = this.#inventories.get(id)?.inventory ?? {};
       if (key && awaitsKinds)
-        this.#watching.send('apply', { ...key, reason: 'dependency' }, `${now?.name} ${now?.resourceVersion}`, 250);
+        this.#context.send('apply', { ...key, reason: 'dependency' }, `${now?.name} ${now?.resourceVersion}`, 250);
     }
   }
 
   #onError(spec: WatchSpec, users: ReadonlySet<string>, error: unknown): void {
-    if (hasCode(error, 403) && !spec.namespace && !this.#confined.has(spec.plural)) {
-      this.#confined.add(spec.plural);
-      this.#vigils.clear();
-      this.#pokeAll(users);
+    if (hasCode(error, 403) && !spec.namespace && !this.#namespacedOnly.has(spec.plural)) {
+      this.#namespacedOnly.add(spec.plural);
+      this.#inventories.clear();
+      this.#scheduleChecks(users);
     } else if (hasCode(error, 404)) {
       // The kind or its version has gone. A pass finds out which, and its inventory then names what to watch.
       for (const id of users) {
-        const key = this.#vigils.get(id)?.inventory.key;
+        const key = this.#inventories.get(id)?.inventory.key;
         if (key)
-          this.#watching.send('apply', { ...key, reason: 'drift' }, `${specId(spec)} ${this.#hub.delivery(key)?.spec}`);
+          this.#context.send('apply', { ...key, reason: 'drift' }, `${specId(spec)} ${this.#hub.delivery(key)?.spec}`);
       }
     } else if (!(error instanceof Unreachable) && users.size > 0)
-      this.#watching.complain(`${spec.plural} on ${this.#place.name}`, error);
+      this.#context.logError(`${spec.plural} on ${this.#cluster.name}`, error);
   }
 
-  #pokeAll(ids: ReadonlySet<string>): void {
+  #scheduleChecks(ids: ReadonlySet<string>): void {
     for (const id of ids) {
       const [namespace = '', bundle = ''] = id.split('/');
-      this.#poke({ namespace, bundle, cluster: this.#place.name });
+      this.#scheduleCheck({ namespace, bundle, cluster: this.#cluster.name });
     }
   }
 
-  /** A Delivery that has a pass coming is looked at when that pass has ended. */
-  #poke(key: DeliveryKey, delayMs = 0): void {
+  /** Debounces a drift check of one Delivery. One with a pass pending is skipped, and checked when that pass has ended. */
+  #scheduleCheck(key: DeliveryKey, delayMs = 0): void {
     const delivery = this.#hub.delivery(key);
     if (!delivery?.isTracked) return;
-    this.#watching.coalescer.run(`check ${delivery.id}`, delivery.isReport ? REPORT_WINDOW_MS : WINDOW_MS, async () => {
+    this.#context.coalescer.run(`check ${delivery.id}`, delivery.isReport ? REPORT_WINDOW_MS : WINDOW_MS, async () => {
       if (delayMs > 0) await sleep(delayMs);
       const change = await this.#findChange(key).catch((error: unknown) => {
         if (!(error instanceof Unreachable)) throw error;
       });
-      if (change) this.#watching.send('apply', { ...key, reason: 'drift' }, `${change} ${this.#sweep}`);
+      if (change) this.#context.send('apply', { ...key, reason: 'drift' }, `${change} ${this.#sweep}`);
     });
   }
 
-  /** Names what has changed for the Delivery, if anything. */
+  /** A string that identifies the change, for SQS to deduplicate by. Undefined if the Delivery needs no pass. */
   async #findChange(key: DeliveryKey): Promise<string | undefined> {
     const delivery = this.#hub.delivery(key);
-    const view = delivery?.isReport ? this.#place.reports : this.#place.inventories;
-    if (!delivery?.isTracked || !view.hasListed || this.#watching.signal.aborted) return undefined;
+    const view = delivery?.isReport ? this.#cluster.reports : this.#cluster.inventories;
+    if (!delivery?.isTracked || !view.hasListed || this.#context.signal.aborted) return undefined;
     const stored = await view.get(key);
     if (!stored?.inventory)
       return delivery.hasInventory || delivery.isReport
-        ? `lost ${delivery.version} ${this.#vigils.get(delivery.id)?.version}`
+        ? `lost ${delivery.version} ${this.#inventories.get(delivery.id)?.version}`
         : undefined;
-    const vigil = this.#vigilFor(delivery.id, stored.inventory, stored.metadata.resourceVersion);
-    const isUntold = this.#audits.delete(delivery.id) && delivery.outcome !== stored.inventory.outcome;
-    const change = isUntold ? delivery.version : (this.#changedNamespaces(vigil) ?? (await this.#changedObject(vigil)));
+    const watched = this.#watchInventory(delivery.id, stored.inventory, stored.metadata.resourceVersion);
+    const isStatusStale = this.#statusChecks.delete(delivery.id) && delivery.outcome !== stored.inventory.outcome;
+    const change = isStatusStale
+      ? delivery.version
+      : (this.#changedNamespaces(watched) ?? (await this.#changedObject(watched)));
     return change && `${stored.metadata.uid} ${stored.metadata.resourceVersion} ${change}`;
   }
 
-  #vigilFor(id: string, inventory: Inventory, version: string | undefined): WatchedInventory {
-    const known = this.#vigils.get(id);
+  #watchInventory(id: string, inventory: Inventory, version: string | undefined): WatchedInventory {
+    const known = this.#inventories.get(id);
     if (known?.inventory === inventory) return known;
-    const vigil = { inventory, version, lookouts: watchGroupsFor(inventory, this.#confined), cleared: new Map() };
-    this.#vigils.set(id, vigil);
-    this.#watches.want(
+    const watched = {
+      inventory,
+      version,
+      groups: watchGroupsFor(inventory, this.#namespacedOnly),
+      verified: new Map(),
+    };
+    this.#inventories.set(id, watched);
+    this.#watches.setWatches(
       id,
-      vigil.lookouts.map(({ spec }) => spec),
+      watched.groups.map(({ spec }) => spec),
     );
-    return vigil;
+    return watched;
   }
 
   #changedNamespaces({ inventory: { namespaces } }: WatchedInventory): string | undefined {
-    const listed = namespaces && this.#watches.mirror(NAMESPACES)?.values();
+    const listed = namespaces && this.#watches.informer(NAMESPACES)?.values();
     const digest = namespaces && listed && matchingNamespaces(namespaces.selector, listed).digest;
     return digest === namespaces?.digest ? undefined : digest;
   }
 
-  async #changedObject({ inventory, lookouts, cleared }: WatchedInventory): Promise<string | undefined> {
-    const suspects = lookouts.flatMap(({ spec, interests }) => {
-      const mirror = this.#watches.mirror(spec);
-      return (mirror ? interests : []).flatMap((interest) => {
-        const version = mirror?.get(namespacedName(interest.at))?.resourceVersion;
-        const isKnown = cleared.has(interest)
-          ? cleared.get(interest) === version
-          : 'entry' in interest && isAsRecorded(interest.entry, version);
-        return isKnown ? [] : { interest, version };
+  async #changedObject({ inventory, groups, verified }: WatchedInventory): Promise<string | undefined> {
+    const toRead = groups.flatMap(({ spec, objects }) => {
+      const informer = this.#watches.informer(spec);
+      return (informer ? objects : []).flatMap((watchedObject) => {
+        const version = informer?.get(namespacedName(watchedObject.at))?.resourceVersion;
+        const isKnown = verified.has(watchedObject)
+          ? verified.get(watchedObject) === version
+          : 'entry' in watchedObject && isAsRecorded(watchedObject.entry, version);
+        return isKnown ? [] : { watchedObject, version };
       });
     });
-    if (suspects.length === 0) return undefined;
-    const controllers = new FieldControllers(this.#place.client);
+    if (toRead.length === 0) return undefined;
+    const controllers = new FieldControllers(this.#cluster.client);
     const observed = await observe(
-      this.#place.client,
-      suspects.map(({ interest }) => interest),
+      this.#cluster.client,
+      toRead.map(({ watchedObject }) => watchedObject),
     );
     const changed: string[] = [];
-    for (const { interest, version } of suspects) {
-      const live = observed.get(interest.key) ?? ABSENT;
-      if (await differs(interest, live, inventory, controllers)) changed.push(`${interest.key} ${version}`);
-      else if (live.state !== 'unreadable') cleared.set(interest, version);
+    for (const { watchedObject, version } of toRead) {
+      const live = observed.get(watchedObject.key) ?? ABSENT;
+      if (await hasDrifted(watchedObject, live, inventory, controllers))
+        changed.push(`${watchedObject.key} ${version}`);
+      else if (live.state !== 'unreadable') verified.set(watchedObject, version);
     }
     return changed.join() || undefined;
   }
 }
 
+/** Whether the watched resourceVersion agrees with the inventory's entry, so that the object need not be read. */
 function isAsRecorded({ state, version: recorded }: Entry, version: string | undefined): boolean {
   if (state === 'absent') return version === undefined;
   if (state === 'left' || state === 'leaving') return version !== undefined;

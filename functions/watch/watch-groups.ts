@@ -5,53 +5,55 @@ import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
 import { locationOf } from '../../lib/render/kinds.ts';
 import { specId, type WatchSpec } from './watch-set.ts';
 
-/** Up to this many unmarked objects of a kind get a watch each. More share one on the whole kind. */
-const FEW = 3;
+/** Up to this many objects of a kind that lack our label get a watch each. More share one on the whole kind. */
+const MOST_SINGLE_WATCHES = 3;
 
-/** One object that a Delivery's status rests on. */
+/** One object that a Delivery's status depends on. */
 export type WatchedObject = ObjectRequest & ({ readonly entry: Entry } | { readonly awaited: AwaitedObject });
 
 export interface WatchGroup {
   readonly spec: WatchSpec;
-  readonly interests: readonly WatchedObject[];
+  readonly objects: readonly WatchedObject[];
 }
 
-function isMarked(interest: WatchedObject): boolean {
-  return 'entry' in interest && (interest.entry.uid !== undefined || interest.entry.state === 'intent');
+function hasOurLabel(watchedObject: WatchedObject): boolean {
+  return 'entry' in watchedObject && (watchedObject.entry.uid !== undefined || watchedObject.entry.state === 'intent');
 }
 
 /** The watch for each of a group of objects of one kind, which either all carry our label or all do not. */
-function specsOf(
+function assignWatches(
   group: readonly WatchedObject[],
   cluster: string,
-  confined: ReadonlySet<string>,
+  namespacedOnly: ReadonlySet<string>,
 ): [WatchSpec, WatchedObject][] {
   const isSpread = group.some(({ at }) => at.namespace !== group[0]?.at.namespace);
-  return group.map((interest) => {
-    const { apiVersion, plural, namespace } = interest.at;
-    const narrowed = confined.has(plural) ? namespace : undefined;
-    if (isMarked(interest)) return [{ apiVersion, plural, namespace: narrowed, cluster }, interest];
+  return group.map((watchedObject) => {
+    const { apiVersion, plural, namespace } = watchedObject.at;
+    const narrowed = namespacedOnly.has(plural) ? namespace : undefined;
+    if (hasOurLabel(watchedObject)) return [{ apiVersion, plural, namespace: narrowed, cluster }, watchedObject];
     return [
-      group.length <= FEW ? interest.at : { apiVersion, plural, namespace: isSpread ? narrowed : namespace },
-      interest,
+      group.length <= MOST_SINGLE_WATCHES
+        ? watchedObject.at
+        : { apiVersion, plural, namespace: isSpread ? narrowed : namespace },
+      watchedObject,
     ];
   });
 }
 
-/** Which watch shows each of an inventory's objects. `confined` names the resources that may only be watched by namespace. */
-export function watchGroupsFor(inventory: Inventory, confined: ReadonlySet<string>): WatchGroup[] {
+/** Which watch shows each of an inventory's objects. `namespacedOnly` names the resources that may only be watched by namespace. */
+export function watchGroupsFor(inventory: Inventory, namespacedOnly: ReadonlySet<string>): WatchGroup[] {
   const { entries, awaited = [], namespaces, awaitsKinds, key } = inventory;
-  const interests: WatchedObject[] = [
+  const objects: WatchedObject[] = [
     ...entries
       .filter(({ state, stamp, unansweredUntil }) => state !== 'held' || stamp || unansweredUntil)
       .map((entry) => ({ key: keyOf(entry), at: locationOf(entry, entry), entry })),
-    ...awaited.map((one) => ({ key: keyOf(one), at: locationOf(one, one), awaited: one })),
+    ...awaited.map((object) => ({ key: keyOf(object), at: locationOf(object, object), awaited: object })),
   ];
-  const groups = Map.groupBy(interests, (one) => `${one.at.apiVersion}/${one.at.plural} ${isMarked(one)}`);
-  const pairs = [...groups.values()].flatMap((group) => specsOf(group, key.cluster, confined));
-  const lookouts = [...Map.groupBy(pairs, ([spec]) => specId(spec)).values()].flatMap((same) =>
-    same[0] ? { spec: same[0][0], interests: same.map(([, interest]) => interest) } : [],
+  const byKind = Map.groupBy(objects, (object) => `${object.at.apiVersion}/${object.at.plural} ${hasOurLabel(object)}`);
+  const pairs = [...byKind.values()].flatMap((group) => assignWatches(group, key.cluster, namespacedOnly));
+  const groups = [...Map.groupBy(pairs, ([spec]) => specId(spec)).values()].flatMap((same) =>
+    same[0] ? { spec: same[0][0], objects: same.map(([, watchedObject]) => watchedObject) } : [],
   );
-  const whole = [...(namespaces ? [NAMESPACES] : []), ...(awaitsKinds ? [CRDS] : [])];
-  return [...lookouts, ...whole.map((spec) => ({ spec, interests: [] }))];
+  const collections = [...(namespaces ? [NAMESPACES] : []), ...(awaitsKinds ? [CRDS] : [])];
+  return [...groups, ...collections.map((spec) => ({ spec, objects: [] }))];
 }

@@ -3,26 +3,26 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { byName, type Collection } from '../../lib/kube/paths.ts';
-import type { Watching } from './context.ts';
+import type { WatchContext } from './context.ts';
 
 /** A watch outlives its last user by this long, since a Bundle that has just dropped a kind often takes it up again. */
 const LINGER_MS = 60_000;
 
 export interface WatchSpec extends Collection {
   readonly name?: string;
-  /** Only objects that are marked as delivered to this cluster. */
+  /** Only objects that are labelled as delivered to this cluster. */
   readonly cluster?: string;
 }
 
-export interface Handlers<V> {
+export interface WatchSetHandlers<V> {
   readonly summarize: (object: HasMetadata, spec: WatchSpec) => V;
   readonly onChange: (spec: WatchSpec, users: ReadonlySet<string>, now: V | undefined, before: V | undefined) => void;
   readonly onSync: (users: ReadonlySet<string>) => void;
   readonly onError: (spec: WatchSpec, users: ReadonlySet<string>, error: unknown) => void;
 }
 
-interface Shared<V> {
-  readonly mirror: Informer<HasMetadata, V>;
+interface SharedWatch<V> {
+  readonly informer: Informer<HasMetadata, V>;
   readonly users: Set<string>;
   readonly stop: AbortController;
   idleSince?: number;
@@ -32,22 +32,22 @@ export function specId({ apiVersion, plural, namespace = '', name = '', cluster 
   return `${apiVersion}/${plural}/${namespace}/${name}/${cluster}`;
 }
 
-/** Metadata watches on one API server, each kept for as long as something wants it. */
+/** Shared metadata informers on one API server. Each runs for as long as it has a user: a Bundle, a Delivery or a cluster. */
 export class WatchSet<V> {
   readonly #client: KubeClient;
-  readonly #watching: Pick<Watching, 'signal' | 'silenceMs'>;
-  readonly #handlers: Handlers<V>;
-  readonly #watches = new Map<string, Shared<V>>();
+  readonly #context: Pick<WatchContext, 'signal' | 'silenceMs'>;
+  readonly #handlers: WatchSetHandlers<V>;
+  readonly #watches = new Map<string, SharedWatch<V>>();
   readonly #wanted = new Map<string, ReadonlySet<string>>();
 
-  constructor(client: KubeClient, watching: Pick<Watching, 'signal' | 'silenceMs'>, handlers: Handlers<V>) {
+  constructor(client: KubeClient, context: Pick<WatchContext, 'signal' | 'silenceMs'>, handlers: WatchSetHandlers<V>) {
     this.#client = client;
-    this.#watching = watching;
+    this.#context = context;
     this.#handlers = handlers;
   }
 
-  /** Replaces all that `user` wants. */
-  want(user: string, specs: readonly WatchSpec[]): void {
+  /** Sets the watches that `user` needs, in place of those that it needed before, and starts any that are new. */
+  setWatches(user: string, specs: readonly WatchSpec[]): void {
     const byId = new Map(specs.map((spec) => [specId(spec), spec]));
     for (const id of this.#wanted.get(user)?.difference(byId) ?? []) this.#watches.get(id)?.users.delete(user);
     for (const [id, spec] of byId) (this.#watches.get(id) ?? this.#start(id, spec)).users.add(user);
@@ -55,13 +55,13 @@ export class WatchSet<V> {
     else this.#wanted.delete(user);
   }
 
-  /** Undefined until it has listed. */
-  mirror(spec: WatchSpec): Informer<HasMetadata, V> | undefined {
-    const mirror = this.#watches.get(specId(spec))?.mirror;
-    return mirror?.hasListed ? mirror : undefined;
+  /** Undefined until the informer's first list has come. */
+  informer(spec: WatchSpec): Informer<HasMetadata, V> | undefined {
+    const informer = this.#watches.get(specId(spec))?.informer;
+    return informer?.hasListed ? informer : undefined;
   }
 
-  dropIdle(now: number): void {
+  stopIdle(now: number): void {
     for (const [id, watch] of this.#watches) {
       watch.idleSince = watch.users.size > 0 ? undefined : (watch.idleSince ?? now);
       if (now - (watch.idleSince ?? now) < LINGER_MS) continue;
@@ -70,13 +70,13 @@ export class WatchSet<V> {
     }
   }
 
-  #start(id: string, spec: WatchSpec): Shared<V> {
+  #start(id: string, spec: WatchSpec): SharedWatch<V> {
     const { summarize, onChange, onSync, onError } = this.#handlers;
     const users = new Set<string>();
     const stop = new AbortController();
-    const mirror = new Informer<HasMetadata, V>(this.#client, spec, {
-      signal: AbortSignal.any([this.#watching.signal, stop.signal]),
-      silenceMs: this.#watching.silenceMs,
+    const informer = new Informer<HasMetadata, V>(this.#client, spec, {
+      signal: AbortSignal.any([this.#context.signal, stop.signal]),
+      silenceMs: this.#context.silenceMs,
       metadataOnly: true,
       labelSelector: spec.cluster && `${LABEL.cluster}=${spec.cluster}`,
       // Older etcd would read every object of the kind to find ours. The watch makes up for any lag.
@@ -87,7 +87,7 @@ export class WatchSet<V> {
       onSync: () => onSync(users),
       onError: (error) => onError(spec, users, error),
     });
-    const watch = { mirror, users, stop };
+    const watch = { informer, users, stop };
     this.#watches.set(id, watch);
     return watch;
   }

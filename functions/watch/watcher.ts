@@ -7,13 +7,13 @@ import { idOf } from '../../lib/queue/message.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { BundleWatch } from './bundle-watch.ts';
 import { Coalescer } from './coalescer.ts';
-import { pause, type Shard, type Watching } from './context.ts';
+import { pause, type Shard, type WatchContext } from './context.ts';
 import { DeliveryWatch } from './delivery-watch.ts';
 import { ShardLease } from './heartbeat.ts';
 import { HubView } from './hub-view.ts';
 
-/** How long the first heartbeat, which stops the run before this one, waits for slow clusters. */
-const LINKING_MS = 20_000;
+/** The first heartbeat stops the previous run, so it waits this long for slow clusters to be watched. */
+const FIRST_HEARTBEAT_WAIT_MS = 20_000;
 const DRAIN_MS = 5000;
 
 export interface WatchOptions {
@@ -22,23 +22,28 @@ export interface WatchOptions {
   /** Keep going when a later run of the shard appears. */
   readonly outlivesSuccessor?: boolean;
   readonly sweepMs?: number;
-  /** A watch that is silent for this long is taken for dead. */
+  /** A watch that sends nothing for this long is restarted. */
   readonly silenceMs?: number;
 }
 
-function contextFor(deps: Services, shard: Shard, signal: AbortSignal, silenceMs: number | undefined): Watching {
-  const said = new LRUCache<string, true>({ max: 1000, ttl: 5 * 60_000 });
-  const complain = (about: string, error: unknown): void => {
+function newContext(
+  services: Services,
+  shard: Shard,
+  signal: AbortSignal,
+  silenceMs: number | undefined,
+): WatchContext {
+  const logged = new LRUCache<string, true>({ max: 1000, ttl: 5 * 60_000 });
+  const logError = (about: string, error: unknown): void => {
     const message = `watch: ${about}: ${messageOf(error)}`;
-    if (!said.has(message) && !signal.aborted) deps.telemetry({ type: 'error', message });
-    said.set(message, true, { noUpdateTTL: true });
+    if (!logged.has(message) && !signal.aborted) services.telemetry({ type: 'error', message });
+    logged.set(message, true, { noUpdateTTL: true });
   };
-  const coalescer = new Coalescer((error) => complain('a step failed, and the next sweep repeats it', error));
-  const send: Watching['send'] = (queue, message, event, window = 0) =>
+  const coalescer = new Coalescer((error) => logError('a step failed, and the next sweep repeats it', error));
+  const send: WatchContext['send'] = (queue, message, event, window = 0) =>
     coalescer.run(`send ${queue} ${idOf(message)} ${message.reason}`, window, () =>
-      deps.queues.send(queue, message, event),
+      services.queues.send(queue, message, event),
     );
-  return { ...shard, deps, signal, silenceMs, coalescer, send, complain };
+  return { ...shard, services, signal, silenceMs, coalescer, send, logError };
 }
 
 async function every(ms: number, signal: AbortSignal, task: () => Promise<void> | void): Promise<void> {
@@ -47,43 +52,44 @@ async function every(ms: number, signal: AbortSignal, task: () => Promise<void> 
 
 /** One run of one shard. It begins by comparing what it lists with what was last recorded, so it needs no checkpoint. */
 export async function watch(
-  deps: Services,
+  services: Services,
   shard: Shard,
   options: WatchOptions & { readonly signal: AbortSignal },
 ): Promise<void> {
   const stop = new AbortController();
   const signal = AbortSignal.any([options.signal, stop.signal]);
   setMaxListeners(0, signal);
-  const watching = contextFor(deps, shard, signal, options.silenceMs);
+  const context = newContext(services, shard, signal, options.silenceMs);
   try {
-    const hub = new HubView(watching);
-    const bundles = shard.shard === 0 ? new BundleWatch(watching, hub) : undefined;
-    const deliveries = new DeliveryWatch(watching, hub);
-    const lease = new ShardLease(watching);
+    const hub = new HubView(context);
+    const bundles = shard.shard === 0 ? new BundleWatch(context, hub) : undefined;
+    const deliveries = new DeliveryWatch(context, hub);
+    const lease = new ShardLease(context);
     if (!options.outlivesSuccessor) lease.onSuccessor(() => stop.abort());
     await Promise.all([hub.synced, bundles?.synced]);
     if (signal.aborted) return;
-    hub.listeners.push(deliveries, ...(bundles ? [bundles] : []));
+    hub.subscribe(deliveries);
+    if (bundles) hub.subscribe(bundles);
 
     const sweep = (): void => {
-      const event = `sweep ${deps.now()}`;
+      const event = `sweep ${services.now()}`;
       bundles?.sweep(event);
       deliveries.sweep(event);
-      hub.objects.dropIdle(deps.now());
+      hub.objects.stopIdle(services.now());
     };
-    const beat = (): Promise<void> =>
+    const sendHeartbeat = (): Promise<void> =>
       lease.renew().then(
-        () => deps.telemetry({ type: 'heartbeat', shard: shard.shard, fleet: bundles?.counts() }),
-        (error: unknown) => watching.complain('the heartbeat', error),
+        () => services.telemetry({ type: 'heartbeat', shard: shard.shard, fleet: bundles?.counts() }),
+        (error: unknown) => context.logError('the heartbeat', error),
       );
     sweep();
-    deps.telemetry({ type: 'ready', shard: shard.shard });
+    services.telemetry({ type: 'ready', shard: shard.shard });
     const sweeping = every(options.sweepMs ?? 60_000, signal, sweep);
-    await Promise.race([deliveries.linked(), pause(options.outlivesSuccessor ? 0 : LINKING_MS, signal)]);
-    if (!signal.aborted) await beat();
-    await Promise.all([sweeping, every(HEARTBEAT_SECONDS * 1000, signal, beat)]);
+    await Promise.race([deliveries.probed(), pause(options.outlivesSuccessor ? 0 : FIRST_HEARTBEAT_WAIT_MS, signal)]);
+    if (!signal.aborted) await sendHeartbeat();
+    await Promise.all([sweeping, every(HEARTBEAT_SECONDS * 1000, signal, sendHeartbeat)]);
   } finally {
     stop.abort();
-    await Promise.race([watching.coalescer.drained(), sleep(DRAIN_MS, undefined, { ref: false })]);
+    await Promise.race([context.coalescer.drained(), sleep(DRAIN_MS, undefined, { ref: false })]);
   }
 }

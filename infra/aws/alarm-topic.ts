@@ -3,7 +3,10 @@ import { PolicyStatement, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { type ITopic, TopicPolicy } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
 
-/** CDK's alarm action grants nothing, and an alarm that may not publish deploys without complaint and pages nobody. */
+/**
+ * Lets alarms publish to the topic. CDK's alarm action grants nothing, and an alarm that may not publish deploys
+ * without an error and notifies nobody.
+ */
 export function admitAlarms(scope: Construct, topic: ITopic): void {
   const allowing = (actions: string[], resource: string): PolicyStatement =>
     new PolicyStatement({

@@ -18,7 +18,7 @@ import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';
 import { PASS_TIMEOUT, RETRY_TIMEOUT, WATCH_INTERVAL, WATCH_TIMEOUT } from './timing.ts';
 
-/** The same from infra/aws and from dist/aws. */
+/** This relative path holds both from infra/aws and from dist/aws. */
 const ASSETS = join(import.meta.dirname, '../../dist/functions');
 const DEFAULT_CONCURRENCY = 20;
 /** The most that a new account may ask for. A batch may hold several Bundles at the limits, each near 620 MB to read. */

@@ -64,7 +64,7 @@ function checkTargetRole(arn: string): void {
   throw new Error(`targetRoleArns: ${arn} covers every role of an account; narrow it, as in role/kubeferry/*`);
 }
 
-/** An access entry names its cluster by name alone, so one from elsewhere would land on a namesake or fail to deploy. */
+/** An access entry names its cluster by name alone, so a cluster of another account or region is refused. */
 export function checkCluster(scope: Construct, name: string, cluster: EksClusterName | undefined): void {
   const clusterName = cluster?.clusterName;
   if (!clusterName || !(Token.isUnresolved(clusterName) || /^[0-9A-Za-z][-\w]{0,99}$/.test(clusterName))) {

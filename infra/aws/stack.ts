@@ -40,7 +40,7 @@ function subnetOf(stack: Stack, id: string): ISubnet {
   return subnet;
 }
 
-/** From ids alone, so that synthesis needs no account to look them up in. */
+/** Builds the VPC settings from ids alone, so that synthesis needs no account to look them up in. */
 function networkOf(stack: Stack): Pick<KubeferryProps, 'vpc' | 'subnets' | 'securityGroups'> {
   const [vpcId, subnetIds] = [text(stack, 'vpc'), list(stack, 'subnets')];
   if (vpcId && !subnetIds) throw new Error('vpc needs subnets: pass -c subnets=ID,ID');

@@ -8,7 +8,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { apiServerFlags, CONTROLLER_MANAGER_FLAGS, ETCD_FLAGS, FILES } from './control-plane-flags.ts';
-import { type Access, kubeconfigFor } from './kubeconfig.ts';
+import { kubeconfigFor, type TokenAccess } from './kubeconfig.ts';
 import { kill, type Reaper, startReaper } from './reaper.ts';
 import { type Tool, toolPath } from './toolchain.ts';
 
@@ -17,7 +17,7 @@ export interface ControlPlaneOptions {
   controllers?: boolean;
 }
 
-export interface ControlPlane extends Access {
+export interface ControlPlane extends TokenAccess {
   kubeconfig: string;
   kubeconfigPath: string;
   /** Holds the serving certificate, the data and each program's log. Removed by `stop`. */
@@ -30,7 +30,7 @@ export interface ControlPlane extends Access {
   stop(): Promise<void>;
 }
 
-interface Site {
+interface Workspace {
   directory: string;
   reaper: Reaper;
   token: string;
@@ -48,33 +48,33 @@ const PORT_ATTEMPTS = 3;
 /** Starts etcd and kube-apiserver on loopback. They and their files do not outlive this process. */
 export async function startControlPlane({ controllers = false }: ControlPlaneOptions = {}): Promise<ControlPlane> {
   const directory = mkdtempSync(join(tmpdir(), 'kubeferry-plane-'));
-  const site = { directory, reaper: startReaper(directory), token: randomUUID() };
+  const workspace = { directory, reaper: startReaper(directory), token: randomUUID() };
   try {
-    return await boot(site, controllers);
+    return await boot(workspace, controllers);
   } catch (error) {
-    await site.reaper.reap();
+    await workspace.reaper.reap();
     throw error;
   }
 }
 
-async function boot(site: Site, controllers: boolean): Promise<ControlPlane> {
-  const { directory, token } = site;
+async function boot(workspace: Workspace, controllers: boolean): Promise<ControlPlane> {
+  const { directory, token } = workspace;
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   writeFileSync(join(directory, FILES.serviceAccountKey), privateKey.export({ type: 'sec1', format: 'pem' }));
   writeFileSync(join(directory, FILES.tokens), `${token},admin,admin,system:masters\n`);
 
-  const etcd = await run(site, 'etcd', ETCD_FLAGS);
+  const etcd = await run(workspace, 'etcd', ETCD_FLAGS);
   await etcd.until(() => existsSync(join(directory, FILES.etcdSocket)));
 
-  let { server, port } = await serveOnFreePort(site);
-  const access = accessTo(site, port);
+  let { server, port } = await serveOnFreePort(workspace);
+  const access = accessTo(workspace, port);
   const kubeconfig = kubeconfigFor(access);
   const kubeconfigPath = join(directory, FILES.kubeconfig);
   writeFileSync(kubeconfigPath, kubeconfig, { mode: 0o600 });
 
   if (controllers) {
-    const manager = await run(site, 'kube-controller-manager', CONTROLLER_MANAGER_FLAGS);
-    await manager.until(() => answers(access, '/api/v1/namespaces/default/serviceaccounts/default'));
+    const manager = await run(workspace, 'kube-controller-manager', CONTROLLER_MANAGER_FLAGS);
+    await manager.until(() => isServing(access, '/api/v1/namespaces/default/serviceaccounts/default'));
   }
 
   return {
@@ -84,45 +84,45 @@ async function boot(site: Site, controllers: boolean): Promise<ControlPlane> {
     directory,
     async restart() {
       await kill(server);
-      server = await serve(site, port);
+      server = await serve(workspace, port);
     },
     pause: () => void server.kill('SIGSTOP'),
     resume: () => void server.kill('SIGCONT'),
-    stop: site.reaper.reap,
+    stop: workspace.reaper.reap,
   };
 }
 
 /** The API server cannot pick its own port, and another process may take ours before it binds. */
-async function serveOnFreePort(site: Site, attempt = 1): Promise<{ server: ChildProcess; port: number }> {
+async function serveOnFreePort(workspace: Workspace, attempt = 1): Promise<{ server: ChildProcess; port: number }> {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const { port } = probe.address() as AddressInfo;
   await once(probe.close(), 'close');
   try {
-    return { server: await serve(site, port), port };
+    return { server: await serve(workspace, port), port };
   } catch (error) {
     if (attempt === PORT_ATTEMPTS || !String(error).includes('address already in use')) throw error;
-    return serveOnFreePort(site, attempt + 1);
+    return serveOnFreePort(workspace, attempt + 1);
   }
 }
 
-async function serve(site: Site, port: number): Promise<ChildProcess> {
-  const server = await run(site, 'kube-apiserver', apiServerFlags(port));
+async function serve(workspace: Workspace, port: number): Promise<ChildProcess> {
+  const server = await run(workspace, 'kube-apiserver', apiServerFlags(port));
   // The key is written after the certificate.
-  await server.until(() => existsSync(join(site.directory, FILES.key)));
-  const access = accessTo(site, port);
-  await server.until(() => answers(access, '/readyz'));
-  await server.until(() => answers(access, '/api/v1/namespaces/default'));
+  await server.until(() => existsSync(join(workspace.directory, FILES.key)));
+  const access = accessTo(workspace, port);
+  await server.until(() => isServing(access, '/readyz'));
+  await server.until(() => isServing(access, '/api/v1/namespaces/default'));
   return server.child;
 }
 
-function accessTo({ directory, token }: Site, port: number): Access {
+function accessTo({ directory, token }: Workspace, port: number): TokenAccess {
   // The API server signs its own certificate, and writes the authority after it.
   const chain = readFileSync(join(directory, FILES.certificate), 'utf8');
   return { url: `https://127.0.0.1:${port}`, ca: chain.slice(chain.lastIndexOf('-----BEGIN')), token };
 }
 
-function answers({ url, ca, token }: Access, path: string): Promise<boolean> {
+function isServing({ url, ca, token }: TokenAccess, path: string): Promise<boolean> {
   const options = {
     ca,
     headers: { authorization: `Bearer ${token}` },
@@ -136,7 +136,7 @@ function answers({ url, ca, token }: Access, path: string): Promise<boolean> {
   });
 }
 
-async function run({ directory, reaper }: Site, tool: Tool, flags: readonly string[]): Promise<Program> {
+async function run({ directory, reaper }: Workspace, tool: Tool, flags: readonly string[]): Promise<Program> {
   const path = await toolPath(tool);
   const logPath = join(directory, `${tool}.log`);
   const log = openSync(logPath, 'w');

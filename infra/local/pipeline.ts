@@ -39,7 +39,7 @@ export interface Pipeline {
 export function startPipeline(options: PipelineOptions): Pipeline {
   const { queues, sweepMs, silenceMs, passSeconds = PASS_SECONDS, now = Date.now } = options;
   const ready = Promise.withResolvers<void>();
-  const deps: Services = {
+  const services: Services = {
     clusters: new Clusters(new KubeClient(options.hub), options.eks, LIMITS.clusters),
     queues: new Queues(queues.client, queues.urls),
     now,
@@ -48,8 +48,8 @@ export function startPipeline(options: PipelineOptions): Pipeline {
       if (event.type === 'ready') ready.resolve();
     },
   };
-  const onError = (error: unknown): void => deps.telemetry({ type: 'error', message: messageOf(error) });
-  const handlers = { place: createPlace(deps), apply: createApply(deps), retry: createRetry(deps) };
+  const onError = (error: unknown): void => services.telemetry({ type: 'error', message: messageOf(error) });
+  const handlers = { place: createPlace(services), apply: createApply(services), retry: createRetry(services) };
   const pollers = QUEUE_NAMES.map((name) =>
     startPoller({
       client: queues.client,
@@ -62,7 +62,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
   );
 
   const stopping = new AbortController();
-  const watch = createWatch(deps, { signal: stopping.signal, outlivesSuccessor: true, sweepMs, silenceMs });
+  const watch = createWatch(services, { signal: stopping.signal, outlivesSuccessor: true, sweepMs, silenceMs });
   const watching = (async () => {
     while (!stopping.signal.aborted) await watch({}, lambdaContext('watch', WATCH_SECONDS)).catch(onError);
   })();
@@ -71,7 +71,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
     async stop() {
       stopping.abort();
       await Promise.all([watching, ...pollers.map((poller) => poller.stop())]);
-      deps.clusters.close();
+      services.clusters.close();
     },
   };
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { Message, MessageAttributeValue } from '@aws-sdk/client-sqs';
-import type { Context, SQSEvent, SQSMessageAttribute, SQSRecordAttributes } from 'aws-lambda';
+import type { Message } from '@aws-sdk/client-sqs';
+import type { Context, SQSEvent, SQSRecordAttributes } from 'aws-lambda';
 
 const REGION = 'us-east-1';
 const ACCOUNT = '000000000000';
@@ -14,19 +14,12 @@ export function sqsEvent(queueName: string, messages: readonly Message[]): SQSEv
       body: message.Body as string,
       md5OfBody: message.MD5OfBody as string,
       attributes: message.Attributes as SQSRecordAttributes,
-      messageAttributes: Object.fromEntries(
-        Object.entries(message.MessageAttributes ?? {}).map(([name, value]) => [name, messageAttribute(value)]),
-      ),
+      messageAttributes: {},
       eventSource: 'aws:sqs',
       eventSourceARN: `arn:aws:sqs:${REGION}:${ACCOUNT}:${queueName}`,
       awsRegion: REGION,
     })),
   };
-}
-
-function messageAttribute({ DataType, StringValue, BinaryValue }: MessageAttributeValue): SQSMessageAttribute {
-  const binaryValue = BinaryValue && Buffer.from(BinaryValue).toString('base64');
-  return { dataType: DataType as string, stringValue: StringValue, binaryValue };
 }
 
 /** The context of an invocation that starts now. */

@@ -44,7 +44,6 @@ export function startPoller(options: PollerOptions): Poller {
       MaxNumberOfMessages: 10,
       WaitTimeSeconds: 20,
       MessageSystemAttributeNames: ['All'],
-      MessageAttributeNames: ['All'],
     });
     try {
       return (await client.send(command, { abortSignal: signal })).Messages ?? [];

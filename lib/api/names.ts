@@ -37,9 +37,6 @@ export const CONTROL_ANNOTATIONS = {
   note: 'kubeferry.dev/note',
 } as const;
 
-/** Up to this many Deliveries, a GET each is cheaper than a current list, for which older etcd reads the whole namespace. */
-export const FEW_DELIVERIES = 8;
-
 export const LIMITS = {
   objects: 10_000,
   manifestBytes: 64 * 1024 * 1024,
@@ -88,6 +85,12 @@ export function bucketOf(cluster: string): number {
 export function bucketsOfShard(shard: number, shards: number): number[] {
   return Array.from({ length: BUCKETS }, (_, bucket) => bucket).filter((bucket) => bucket % shards === shard);
 }
+
+/** On a manifest: how an object that exists is updated. */
+export const UPDATE_ANNOTATION = 'kubeferry.dev/update';
+
+/** On a ClusterRole of the hub, with the value `true`: its rules let `hubObjects` sources read more kinds. */
+export const HUB_OBJECTS_LABEL = 'kubeferry.dev/hub-objects';
 
 export const OWNER_ANNOTATION = 'kubeferry.dev/owner';
 

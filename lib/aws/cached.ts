@@ -8,7 +8,7 @@ const AFTER_FAILURE_MS = 30_000;
 
 /**
  * Keeps what `fetch` gives until it is stale or the caller asks to renew it. Callers share a fetch that is under way.
- * An outage at AWS need not cut off a cluster, so a stale value serves for as long as nobody finds fault with it.
+ * If a fetch fails, the stale value is used until a caller asks to renew it, so an outage at AWS cuts off no cluster.
  */
 export function cached<T>(
   fetch: (renew: boolean) => Promise<Fetched<T>>,

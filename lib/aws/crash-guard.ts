@@ -6,9 +6,9 @@ const QUICK_MS = 1000;
 const AFTER_DEADLINE_SECONDS = 10;
 
 /**
- * A function that runs out of time or memory reports nothing, and its messages would hold up their groups for the
- * queue's whole visibility timeout, which has to allow for throttling. So a batch that is slow, or has come before,
- * cuts that down to its own deadline.
+ * Shortens the visibility timeout of a slow or redelivered batch to the invocation's deadline. A function that runs out
+ * of time or memory reports nothing, and its messages would block their groups for the queue's whole visibility
+ * timeout, which is long because it has to allow for throttling.
  */
 export function guardedAgainstCrashes(client: SQSClient, QueueUrl: string, handler: BatchHandler): BatchHandler {
   return async (event, context) => {

@@ -7,11 +7,11 @@ import type { Endpoint } from '../kube/transport.ts';
 import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
 import { eksToken, type Identity } from './eks-token.ts';
-import { unreachableFrom } from './faults.ts';
+import { unreachableFrom } from './errors.ts';
 
-/** Of a token's 15 minutes. It is reused, since the cluster checks each new one with STS. */
-const TOKEN_KEPT_MS = 10 * 60_000;
-/** A token dies with the credentials that signed it. */
+/** A token is valid for 15 minutes. It is reused for most of them, since the cluster checks each new one with STS. */
+const TOKEN_REUSE_MS = 10 * 60_000;
+/** A token expires with the credentials that signed it. */
 const EXPIRY_MARGIN_MS = 2 * 60_000;
 const REGION_CLOSED = /^(InvalidClientTokenId|RegionDisabled)/;
 
@@ -23,11 +23,11 @@ function usableUntil({ expiration }: Identity): number {
  * STS in an opt-in region does not know callers whose own account has not enabled it. A session from our own region is
  * good in every region, so that is asked next.
  */
-async function assume(near: STSClient, home: STSClient, RoleArn: string): Promise<Identity> {
+async function assumeRole(regional: STSClient, home: STSClient, RoleArn: string): Promise<Identity> {
   const ask = (sts: STSClient): Promise<AssumeRoleCommandOutput> =>
     sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'kubeferry' }));
-  const { Credentials: given } = await ask(near)
-    .catch((error: Error) => (home !== near && REGION_CLOSED.test(error.name) ? ask(home) : Promise.reject(error)))
+  const { Credentials: given } = await ask(regional)
+    .catch((error: Error) => (home !== regional && REGION_CLOSED.test(error.name) ? ask(home) : Promise.reject(error)))
     .catch(unreachableFrom(`sts:AssumeRole on ${RoleArn}`));
   return {
     accessKeyId: given?.AccessKeyId ?? '',
@@ -37,7 +37,10 @@ async function assume(near: STSClient, home: STSClient, RoleArn: string): Promis
   };
 }
 
-async function describe({ name, region }: EksCluster, credentials: Identity): Promise<Omit<Endpoint, 'headers'>> {
+async function describeCluster(
+  { name, region }: EksCluster,
+  credentials: Identity,
+): Promise<Omit<Endpoint, 'headers'>> {
   const { cluster } = await new EKSClient({ ...CLIENT_OPTIONS, region, credentials })
     .send(new DescribeClusterCommand({ name }))
     .catch(unreachableFrom(`eks:DescribeCluster on ${name} in ${region}`));
@@ -61,24 +64,24 @@ export function eksAccess(now: () => number = Date.now): EksAccess {
     const [sts, home] = [stsIn(region), stsIn(process.env.AWS_REGION || region)];
     const { hostname } = sts.config.endpointProvider({ Region: region }).url;
     let session: Identity | undefined;
-    let place: Omit<Endpoint, 'headers'> | undefined;
+    let endpoint: Omit<Endpoint, 'headers'> | undefined;
 
     async function identify(): Promise<Identity> {
       if (!roleArn) return sts.config.credentials().catch(unreachableFrom('finding AWS credentials'));
-      if (!session || usableUntil(session) < now() + TOKEN_KEPT_MS) session = await assume(sts, home, roleArn);
+      if (!session || usableUntil(session) < now() + TOKEN_REUSE_MS) session = await assumeRole(sts, home, roleArn);
       return session;
     }
 
     return cached(async (renew) => {
       // The role or the cluster may have been made anew under the same name.
-      if (renew) session = place = undefined;
+      if (renew) session = endpoint = undefined;
       const identity = await identify();
-      place ??= await describe(cluster, identity);
+      endpoint ??= await describeCluster(cluster, identity);
       const time = now();
       const token = await eksToken({ cluster: name, region, hostname, identity, time });
       return {
-        value: { ...place, headers: { authorization: `Bearer ${token}` } },
-        staleAt: Math.min(time + TOKEN_KEPT_MS, usableUntil(identity)),
+        value: { ...endpoint, headers: { authorization: `Bearer ${token}` } },
+        staleAt: Math.min(time + TOKEN_REUSE_MS, usableUntil(identity)),
       };
     }, now);
   };

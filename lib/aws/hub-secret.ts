@@ -3,7 +3,7 @@ import { storedCredentials } from '../clusters/kubeconfig.ts';
 import type { Credentials } from '../kube/transport.ts';
 import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
-import { unreachableFrom } from './faults.ts';
+import { unreachableFrom } from './errors.ts';
 
 const KEPT_MS = 5 * 60_000;
 

@@ -9,11 +9,14 @@ import { guardedAgainstCrashes } from './crash-guard.ts';
 import { required, VARIABLE } from './settings.ts';
 
 type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
-type Wired = Omit<Services, 'clusters'>;
+type BaseServices = Omit<Services, 'clusters'>;
 
-/** Builds a function's handler from its environment. Clusters come apart, so that `retry` does not load their code. */
+/** Builds a function's handler from its environment. `clusters` is left to the caller, so that `retry` does not bundle its code. */
 export function lambdaHandler<Event, Result>(
-  create: (deps: Wired, consume: (queue: QueueName, handler: BatchHandler) => BatchHandler) => Handler<Event, Result>,
+  create: (
+    services: BaseServices,
+    consume: (queue: QueueName, handler: BatchHandler) => BatchHandler,
+  ) => Handler<Event, Result>,
 ): Handler<Event, Result> {
   const client = sqsClient();
   const urls = perQueue((queue) => required(VARIABLE[queue]));

@@ -30,7 +30,7 @@ export function kubeconfigSecretOf({ spec }: Pick<TargetCluster, 'spec'>): Locat
   return ref && { ...SECRETS, namespace: ref.namespace ?? ADMIN_NAMESPACE, name: ref.name };
 }
 
-/** Connections to the hub and the targets, kept warm by their credentials, so that a rotated one gets a new connection. */
+/** Connections to the hub and the targets, cached by their credentials, so that rotated credentials get a new connection. */
 export class Clusters {
   readonly hub: Connection;
   readonly #eks: EksAccess;
@@ -44,22 +44,16 @@ export class Clusters {
 
   /** Sends nothing to the target. Faulty credentials give an Unreachable; a fault of the hub is thrown. */
   async connect(cluster: Pick<TargetCluster, 'spec'>): Promise<Connection | Unreachable> {
-    const { eks, kubeconfigSecretRef } = cluster.spec;
-    if (eks) return this.#warm(digestOf(eks), () => this.#eks(eks));
-    const at = kubeconfigSecretOf(cluster);
-    if (!at) return this.hub;
-    const origin = `Secret ${at.namespace}/${at.name}`;
-    const key = kubeconfigSecretRef?.key ?? 'value';
-    const secret = await this.hub.client.get(at);
-    const text = secret && dataOf(secret).get(key)?.toString();
-    if (!text) return new Unreachable('Credentials', `${origin} ${secret ? `has no key ${key}` : 'does not exist'}`);
-    try {
-      return this.#warm(digest(text), () => storedCredentials(text, origin));
-    } catch (error) {
-      if (error instanceof SourceError || error instanceof Unreachable)
-        return new Unreachable('Credentials', error.message);
-      throw error;
-    }
+    const { eks, hub, kubeconfigSecretRef } = cluster.spec;
+    const secret = kubeconfigSecretOf(cluster);
+    if (eks) return this.#reuse(digestOf(eks), () => this.#eks(eks));
+    if (secret) return this.#connectWithKubeconfig(secret, kubeconfigSecretRef?.key ?? 'value');
+    if (hub) return this.hub;
+    // CRDs are upgraded before functions, so a later kind of access can get here. Its objects must not go to the hub.
+    return new Unreachable(
+      'Credentials',
+      'its spec sets none of eks, hub and kubeconfigSecretRef; upgrade the functions',
+    );
   }
 
   close(): void {
@@ -67,7 +61,21 @@ export class Clusters {
     this.hub.client.close();
   }
 
-  #warm(key: string, credentials: () => Credentials): Connection {
+  async #connectWithKubeconfig(at: Location, key: string): Promise<Connection | Unreachable> {
+    const origin = `Secret ${at.namespace}/${at.name}`;
+    const secret = await this.hub.client.get(at);
+    const text = secret && dataOf(secret).get(key)?.toString();
+    if (!text) return new Unreachable('Credentials', `${origin} ${secret ? `has no key ${key}` : 'does not exist'}`);
+    try {
+      return this.#reuse(digest(text), () => storedCredentials(text, origin));
+    } catch (error) {
+      if (error instanceof SourceError || error instanceof Unreachable)
+        return new Unreachable('Credentials', error.message);
+      throw error;
+    }
+  }
+
+  #reuse(key: string, credentials: () => Credentials): Connection {
     const connection = this.#open.get(key) ?? connectionTo(new KubeClient(credentials()));
     this.#open.set(key, connection);
     return connection;

@@ -2,14 +2,14 @@ import { isRecord } from '../base/json.ts';
 import { Unreachable } from '../kube/errors.ts';
 import type { Credentials, Endpoint } from '../kube/transport.ts';
 import { parseYaml } from '../manifests/read.ts';
-import type { Resolve } from './local-credentials.ts';
+import type { ResolveCredentials } from './local-credentials.ts';
 
-type Fields = Record<string, unknown>;
+type KubeconfigFields = Record<string, unknown>;
 
 /** One context of a kubeconfig: its cluster and its user, with the file's own field names. */
 export interface Access {
-  readonly cluster: Fields;
-  readonly user: Fields;
+  readonly cluster: KubeconfigFields;
+  readonly user: KubeconfigFields;
 }
 
 /** All that a stored kubeconfig may set. The rest would run a program, read a file or change who we act as. */
@@ -26,19 +26,19 @@ const STORED_FIELDS: Readonly<Record<keyof Access, readonly string[]>> = {
   user: ['token', 'client-certificate-data', 'client-key-data', 'username', 'password', 'extensions'],
 };
 
-export function parseKubeconfig(text: string, origin: string): Fields {
+export function parseKubeconfig(text: string, origin: string): KubeconfigFields {
   const [config = {}] = parseYaml(text, origin);
   if (!isRecord(config)) throw new Unreachable('Credentials', `${origin} is not a kubeconfig`);
   return config;
 }
 
-function entriesOf(configs: readonly Fields[], section: string): Fields[] {
+function entriesOf(configs: readonly KubeconfigFields[], section: string): KubeconfigFields[] {
   return configs.flatMap((config) => config[`${section}s`] ?? []).filter(isRecord);
 }
 
 /** Picks a context as kubectl does: of several files, the first to define a name wins. */
-export function selectAccess(configs: readonly Fields[], origin: string, context?: string): Access {
-  const find = (section: string, name: unknown): Fields => {
+export function selectAccess(configs: readonly KubeconfigFields[], origin: string, context?: string): Access {
+  const find = (section: string, name: unknown): KubeconfigFields => {
     const found = entriesOf(configs, section).find((entry) => entry.name === name);
     if (!found) throw new Unreachable('Credentials', `${origin} has no ${section} named ${JSON.stringify(name)}`);
     return isRecord(found[section]) ? found[section] : {};
@@ -51,47 +51,55 @@ export function selectAccess(configs: readonly Fields[], origin: string, context
   return { cluster: find('cluster', cluster), user: user ? find('user', user) : {} };
 }
 
-export function toKubeconfig({ cluster, user }: Access): string {
-  return JSON.stringify({
+/** A kubeconfig with a context, a cluster and a user for each name. The first is the current context. */
+export function buildKubeconfig(contexts: Readonly<Record<string, Access>>): KubeconfigFields {
+  const entries = Object.entries(contexts);
+  return {
     apiVersion: 'v1',
     kind: 'Config',
-    clusters: [{ name: 'target', cluster }],
-    users: [{ name: 'target', user }],
-    contexts: [{ name: 'target', context: { cluster: 'target', user: 'target' } }],
-    'current-context': 'target',
-  });
+    clusters: entries.map(([name, { cluster }]) => ({ name, cluster })),
+    users: entries.map(([name, { user }]) => ({ name, user })),
+    contexts: entries.map(([name]) => ({ name, context: { cluster: name, user: name } })),
+    'current-context': entries[0]?.[0],
+  };
 }
 
-/** The first field that is not plain data. */
-function activeField(access: Access): string | undefined {
-  const active = (['cluster', 'user'] as const).flatMap((section) =>
+/** The text of a kubeconfig with one context. JSON is also YAML. */
+export function toKubeconfig(access: Access): string {
+  return JSON.stringify(buildKubeconfig({ target: access }));
+}
+
+/** The first field that a stored kubeconfig may not set. */
+function firstUnsafeField(access: Access): string | undefined {
+  const unsafe = (['cluster', 'user'] as const).flatMap((section) =>
     Object.keys(access[section])
       .filter((field) => access[section][field] && !STORED_FIELDS[section].includes(field))
       .map((field) => `${section}.${field}`),
   );
-  return active[0];
+  return unsafe[0];
 }
 
-function textOf(value: unknown): string | undefined {
+function nonEmptyString(value: unknown): string | undefined {
   return typeof value === 'string' && value ? value : undefined;
 }
 
-function decoded(value: unknown): Buffer | undefined {
-  return textOf(value) ? Buffer.from(String(value), 'base64') : undefined;
+function fromBase64(value: unknown): Buffer | undefined {
+  return nonEmptyString(value) ? Buffer.from(String(value), 'base64') : undefined;
 }
 
-/** From the plain data alone. */
+/** Uses only the fields of `STORED_FIELDS`, so it reads no file and runs no program. */
 function endpointOf({ cluster, user }: Access): Endpoint {
-  const basic = textOf(user.username) && `Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`;
-  const authorization = textOf(user.token) ? `Bearer ${String(user.token).trim()}` : basic;
-  const servername = textOf(cluster['tls-server-name']);
+  const basic =
+    nonEmptyString(user.username) && `Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`;
+  const authorization = nonEmptyString(user.token) ? `Bearer ${String(user.token).trim()}` : basic;
+  const servername = nonEmptyString(cluster['tls-server-name']);
   return {
-    server: textOf(cluster.server) ?? '',
-    proxy: textOf(cluster['proxy-url']),
+    server: nonEmptyString(cluster.server) ?? '',
+    proxy: nonEmptyString(cluster['proxy-url']),
     tls: {
-      ca: decoded(cluster['certificate-authority-data']),
-      cert: decoded(user['client-certificate-data']),
-      key: decoded(user['client-key-data']),
+      ca: fromBase64(cluster['certificate-authority-data']),
+      cert: fromBase64(user['client-certificate-data']),
+      key: fromBase64(user['client-key-data']),
       rejectUnauthorized: cluster['insecure-skip-tls-verify'] !== true,
       ...(servername && { servername }),
     },
@@ -102,12 +110,12 @@ function endpointOf({ cluster, user }: Access): Endpoint {
 /** Trusts `access`: it may run programs and read files. client-node is slow to load, so it is loaded only for those. */
 export function credentialsOf(access: Access): Credentials {
   const plain = endpointOf(access);
-  if (!activeField(access)) return async () => plain;
+  if (!firstUnsafeField(access)) return async () => plain;
   // client-node knows kubectl's tokenFile under another name.
   const kubeconfig = toKubeconfig({ ...access, user: { ...access.user, 'token-file': access.user.tokenFile } });
-  let resolve: Resolve | undefined;
+  let resolve: ResolveCredentials | undefined;
   return async (renew) => {
-    if (renew || !resolve) resolve = (await import('./local-credentials.ts')).resolverOf(kubeconfig);
+    if (renew || !resolve) resolve = (await import('./local-credentials.ts')).credentialResolver(kubeconfig);
     const { ca, cert, key, headers = {} } = await resolve();
     const given = Object.entries(headers).map(([name, value]) => [name.toLowerCase(), `${value}`.trim()]);
     return {
@@ -121,7 +129,7 @@ export function credentialsOf(access: Access): Credentials {
 /** Rule 10: for a kubeconfig from the hub or from Secrets Manager. Nothing on this path can run a program or read a file. */
 export function storedCredentials(text: string, origin: string): Credentials {
   const access = selectAccess([parseKubeconfig(text, origin)], origin);
-  const refused = activeField(access);
+  const refused = firstUnsafeField(access);
   if (refused) {
     const remedy = 'it may not run programs, read files or impersonate: embed a token or certificate, or use eks';
     throw new Unreachable('Credentials', `${origin} sets ${refused}, but ${remedy}`);

@@ -3,14 +3,16 @@ import { durationMs } from '../base/duration.ts';
 import { matches } from '../kube/selector.ts';
 
 const DEFAULT_MAX_UNAVAILABLE = '25%';
+
+/** One selected cluster, as a rollout sees it. */
 export interface Member {
   readonly name: string;
   readonly labels?: Record<string, string>;
   /** The revision that it has been given. Undefined for a cluster that joins now. */
   readonly revision?: number;
-  /** Its last word on that revision. `silent` is before the first. */
+  /** What its Delivery last reported about that revision. `silent` means that it has reported nothing yet. */
   readonly state: 'available' | 'progressing' | 'failed' | 'silent' | 'unreachable' | 'suspended';
-  /** It was not unavailable when the revision was made: it has since joined, or since been Ready and lapsed. */
+  /** Set if it joined (`joined`), or stopped being Ready (`lapsed`), only after the new revision was made. */
   readonly since?: 'joined' | 'lapsed';
 }
 
@@ -31,7 +33,7 @@ export interface RolloutStep {
   readonly status: RolloutStatus;
 }
 
-interface Group {
+interface StageGroup {
   /** Undefined for the clusters in no stage. */
   readonly stage?: Stage;
   readonly members: readonly Member[];
@@ -42,7 +44,7 @@ export function budgetOf(clusters: number, maxUnavailable: number | string = DEF
   return Math.max(1, Math.floor((Number.parseInt(maxUnavailable, 10) * clusters) / 100));
 }
 
-function groupsOf({ members, rollout }: RolloutInput): Group[] {
+function groupByStage({ members, rollout }: RolloutInput): StageGroup[] {
   const stages = rollout?.stages ?? [];
   const byStage = Map.groupBy(members, ({ labels }) =>
     stages.find(({ clusterSelector }) => matches(clusterSelector, labels)),
@@ -53,34 +55,43 @@ function groupsOf({ members, rollout }: RolloutInput): Group[] {
   });
 }
 
-function awaitsApproval({ stage }: Group, { approvals = [], revision, isRollback }: RolloutInput): boolean {
+function awaitsApproval({ stage }: StageGroup, { approvals = [], revision, isRollback }: RolloutInput): boolean {
   if (!stage?.approval || isRollback) return false;
   return !approvals.some((approval) => approval.stage === stage.name && approval.revision === revision);
 }
 
-/** A cluster that went silent after it took the revision may have been broken by it, so that one still counts. */
-function counts({ state, revision: given }: Member, revision: number): boolean {
+/**
+ * Whether the rollout waits for the cluster and counts it against `maxUnavailable`. Suspended and unreachable clusters
+ * are skipped, except one that became unreachable after taking the revision, since the revision may be the cause.
+ */
+function isCounted({ state, revision: given }: Member, revision: number): boolean {
   return state !== 'suspended' && (state !== 'unreachable' || given === revision);
 }
 
 function isDone(member: Member, revision: number): boolean {
-  return !counts(member, revision) || (member.revision === revision && member.state === 'available');
+  return !isCounted(member, revision) || (member.revision === revision && member.state === 'available');
 }
 
 /** When the group's soak ends, if that is still to come. */
-function soakEnd({ stage, members }: Group, { before, now, isRollback, revision }: RolloutInput): number | undefined {
-  if (!stage?.soak || isRollback || !members.some((member) => counts(member, revision))) return undefined;
+function soakEnd(
+  { stage, members }: StageGroup,
+  { before, now, isRollback, revision }: RolloutInput,
+): number | undefined {
+  if (!stage?.soak || isRollback || !members.some((member) => isCounted(member, revision))) return undefined;
   const end =
     before.stage === stage.name && before.soakUntil ? Date.parse(before.soakUntil) : now + durationMs(stage.soak);
   return end > now ? end : undefined;
 }
 
-type Position = Pick<RolloutStatus, 'waitsFor' | 'stage' | 'soakUntil' | 'passed'> & {
+type RolloutPosition = Pick<RolloutStatus, 'waitsFor' | 'stage' | 'soakUntil' | 'passed'> & {
   readonly open: readonly Member[];
 };
 
 /** What keeps the revision in a stage that it has not passed yet. */
-function gateOf(group: Group, input: RolloutInput): Pick<Position, 'waitsFor' | 'soakUntil'> | undefined {
+function stageGate(
+  group: StageGroup,
+  input: RolloutInput,
+): Pick<RolloutPosition, 'waitsFor' | 'soakUntil'> | undefined {
   if (awaitsApproval(group, input)) return { waitsFor: 'Approval' };
   if (!group.members.every((member) => isDone(member, input.revision))) return { waitsFor: 'Clusters' };
   const end = soakEnd(group, input);
@@ -88,12 +99,12 @@ function gateOf(group: Group, input: RolloutInput): Pick<Position, 'waitsFor' | 
 }
 
 /** How far the revision has come, and the members of the stages that are open to it. */
-function positionOf(groups: readonly Group[], input: RolloutInput): Position {
+function rolloutPosition(groups: readonly StageGroup[], input: RolloutInput): RolloutPosition {
   const passed: string[] = [];
   const open: Member[] = [];
   for (const group of groups) {
     const stage = group.stage?.name;
-    const gate = stage && input.before.passed?.includes(stage) ? undefined : gateOf(group, input);
+    const gate = stage && input.before.passed?.includes(stage) ? undefined : stageGate(group, input);
     if (gate?.waitsFor !== 'Approval') open.push(...group.members);
     if (gate) return { open, passed, stage, ...gate };
     if (stage) passed.push(stage);
@@ -103,12 +114,12 @@ function positionOf(groups: readonly Group[], input: RolloutInput): Position {
   return { open, passed, waitsFor: isComplete ? undefined : 'Clusters' };
 }
 
-function names(members: readonly Member[]): string {
+function listNames(members: readonly Member[]): string {
   const shown = members.slice(0, 5).map(({ name }) => name);
   return shown.join(', ') + (members.length > shown.length ? ` and ${members.length - shown.length} more` : '');
 }
 
-function describe(position: Position, input: RolloutInput, busy: readonly Member[]): RolloutStatus {
+function rolloutStatus(position: RolloutPosition, input: RolloutInput, busy: readonly Member[]): RolloutStatus {
   const { waitsFor, stage, soakUntil, passed } = position;
   const { revision, before, members } = input;
   const status = { completedRevision: before.completedRevision, waitsFor, stage, soakUntil, passed };
@@ -119,31 +130,32 @@ function describe(position: Position, input: RolloutInput, busy: readonly Member
     (member) => member.revision === revision && ['failed', 'unreachable'].includes(member.state),
   );
   const isStuck = failed.length > 0 && failed.length === busy.length;
-  if (isStuck && members.some((member) => counts(member, revision) && member.revision !== revision)) {
+  if (isStuck && members.some((member) => isCounted(member, revision) && member.revision !== revision)) {
     return {
       ...status,
       waitsFor: 'Halted',
-      message: `halted: revision ${revision} is not available on ${names(failed)}`,
+      message: `halted: revision ${revision} is not available on ${listNames(failed)}`,
     };
   }
-  return { ...status, message: `waiting for ${busy.length > 0 ? names(busy) : 'a cluster that can take it'}` };
+  return { ...status, message: `waiting for ${busy.length > 0 ? listNames(busy) : 'a cluster that can take it'}` };
 }
 
 /**
- * A cluster that was already unavailable takes the revision at once, whatever the soak or the budget. One that has only
- * lapsed since must wait its turn: else a halted revision would reach every cluster on which a pod restarts.
+ * Chooses the unavailable clusters that take the revision. One that was unavailable before the revision was made takes
+ * it at once, whatever the soak or the budget, since it may be the fix. One that became unavailable later waits its
+ * turn. Otherwise a halted revision would reach every cluster on which a pod restarts.
  */
-function toBeFixed(
+function unavailableToUpdate(
   unavailable: readonly Member[],
   open: ReadonlySet<Member>,
   budget: number,
   input: RolloutInput,
 ): Member[] {
   const { revision, members, isRollback } = input;
-  const hasIt = (member: Member): boolean =>
+  const takesAtOnce = (member: Member): boolean =>
     member.revision === revision || (member.state !== 'silent' && (isRollback || !member.since));
-  const first = unavailable.filter(hasIt);
-  const late = unavailable.filter((member) => !hasIt(member) && member.state !== 'silent' && open.has(member));
+  const first = unavailable.filter(takesAtOnce);
+  const late = unavailable.filter((member) => !takesAtOnce(member) && member.state !== 'silent' && open.has(member));
   // Where every other cluster has the revision and none has failed on it, a newcomer has nothing better to wait for.
   const isEverywhere = members.every(
     (member) => member.since === 'joined' || (member.revision === revision && member.state !== 'failed'),
@@ -164,21 +176,21 @@ export function nextStep(input: RolloutInput): RolloutStep {
   const isFirst = completed === undefined && members.every((member) => (member.revision ?? revision) === revision);
   if (isFirst || completed === revision) return finish();
 
-  const groups = groupsOf(input);
-  const position = positionOf(groups, input);
+  const groups = groupByStage(input);
+  const position = rolloutPosition(groups, input);
   if (!position.waitsFor) return finish();
 
   const gate = groups.findIndex((group) => awaitsApproval(group, input));
   const approved = groups.slice(0, gate < 0 ? undefined : gate).flatMap((group) => group.members);
-  const unavailable = approved.filter((member) => counts(member, revision) && member.state !== 'available');
+  const unavailable = approved.filter((member) => isCounted(member, revision) && member.state !== 'available');
   const budget = budgetOf(members.length, input.rollout?.maxUnavailable);
   const waiting = position.open.filter((member) => member.state === 'available' && member.revision !== revision);
   const next = waiting.slice(0, Math.max(0, budget - unavailable.length));
-  const taking = new Set([...toBeFixed(unavailable, new Set(position.open), budget, input), ...next]);
-  const revisionOf = (member: Member): number =>
+  const taking = new Set([...unavailableToUpdate(unavailable, new Set(position.open), budget, input), ...next]);
+  const nextRevision = (member: Member): number =>
     taking.has(member) ? revision : (member.revision ?? completed ?? revision);
   return {
-    revisions: new Map(members.map((member) => [member.name, revisionOf(member)])),
-    status: describe(position, input, [...unavailable, ...next]),
+    revisions: new Map(members.map((member) => [member.name, nextRevision(member)])),
+    status: rolloutStatus(position, input, [...unavailable, ...next]),
   };
 }

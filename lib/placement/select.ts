@@ -17,7 +17,7 @@ export function isTargeted(targets: Targets | undefined, { metadata }: TargetClu
   return targets?.clusterSelector !== undefined && matches(targets.clusterSelector, metadata.labels);
 }
 
-/** Whether a Bundle of this namespace may go to the cluster, before `count` has its say. */
+/** Whether a Bundle of this namespace may go to the cluster, before `count` narrows the choice. */
 export function isCandidate(namespace: string, targets: Targets | undefined, cluster: TargetCluster): boolean {
   return isOpenTo(namespace, cluster) && isTargeted(targets, cluster);
 }
@@ -31,40 +31,40 @@ export function clusterDigestOf({ metadata, spec }: TargetCluster): string {
   return digestOf([metadata.labels, metadata.annotations, spec]).slice(0, 16);
 }
 
-/** Keeps the clusters that have the Bundle, then fills the thinnest group first, in an order that is the Bundle's own. */
+/** Picks `count` clusters: those that have the Bundle, then from the smallest `spreadBy` group, with ties broken by a hash. */
 function pick(
   candidates: readonly TargetCluster[],
   targets: Targets,
   seed: string,
-  held: ReadonlySet<string>,
+  current: ReadonlySet<string>,
 ): TargetCluster[] {
   const groupOf = ({ metadata }: TargetCluster): string => metadata.labels?.[targets.spreadBy ?? ''] ?? '';
   const ranks = new Map(candidates.map((cluster) => [cluster, digest(`${seed}/${cluster.metadata.name}`)]));
   const ranked = candidates.toSorted((a, b) => (ranks.get(a) ?? '').localeCompare(ranks.get(b) ?? '', 'en'));
   const sizes = new Map<string, number>();
-  const withPlace = (cluster: TargetCluster): { cluster: TargetCluster; place: number } => {
-    const place = sizes.get(groupOf(cluster)) ?? 0;
-    sizes.set(groupOf(cluster), place + 1);
-    return { cluster, place };
+  const withPosition = (cluster: TargetCluster): { cluster: TargetCluster; position: number } => {
+    const position = sizes.get(groupOf(cluster)) ?? 0;
+    sizes.set(groupOf(cluster), position + 1);
+    return { cluster, position };
   };
-  const spread = (isHeld: boolean): TargetCluster[] =>
+  const spread = (isCurrent: boolean): TargetCluster[] =>
     ranked
-      .filter(({ metadata }) => held.has(metadata.name) === isHeld)
-      .map(withPlace)
-      .sort((a, b) => a.place - b.place)
+      .filter(({ metadata }) => current.has(metadata.name) === isCurrent)
+      .map(withPosition)
+      .sort((a, b) => a.position - b.position)
       .map(({ cluster }) => cluster);
   return [...spread(true), ...spread(false)].slice(0, targets.count);
 }
 
-/** `held` names the clusters that have the Bundle now. The result is in order of name. */
+/** `current` names the clusters that have the Bundle now. The result is in order of name. */
 export function selectClusters(
   bundle: { readonly namespace: string; readonly name: string; readonly targets?: Targets },
   fleet: readonly TargetCluster[],
-  held: ReadonlySet<string>,
+  current: ReadonlySet<string>,
 ): Selection {
   const { namespace, name, targets = {} } = bundle;
   const candidates = fleet.filter((cluster) => isCandidate(namespace, targets, cluster));
-  const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, held) : candidates;
+  const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, current) : candidates;
   const usable = new Set(candidates.map(({ metadata }) => metadata.name));
   const cause =
     namespace === ADMIN_NAMESPACE ? 'is not registered' : `is not registered, or does not list the tenant ${namespace}`;

@@ -3,10 +3,10 @@ import { digest, isRecord } from '../base/json.ts';
 
 const VERSION = 1;
 
-/** Why a pass is asked for. A pass reads the present state whatever the reason, which only tunes how. */
+/** Why a pass is asked for. A pass reads the present state whatever the reason, except that a roll-up skips the sources. */
 export type Reason = 'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'continue' | 'retry';
 
-/** A key and a reason, never content. With a cluster it is for apply, and without one for place. */
+/** A key and a reason, never content. With a cluster the key is a Delivery's, and without one a Bundle's. */
 export interface Message extends BundleKey {
   readonly cluster?: string;
   readonly reason: Reason;

@@ -13,7 +13,7 @@ export function isOverdue(retry: Retry | undefined, now: number): boolean {
   return retry !== undefined && now > Date.parse(retry.dueAt) + OVERDUE_MS;
 }
 
-/** The messages are all retries of chains that have since been replaced. */
+/** Whether every message is a retry whose token is no longer the one in status. Such messages need no pass. */
 export function areSuperseded(messages: readonly Message[], retry: Retry | undefined): boolean {
   return messages.every(({ reason, token }) => reason === 'retry' && token !== retry?.token);
 }
@@ -25,16 +25,17 @@ export function backoffSeconds(attempt: number, random: number): number {
 
 export interface RetryRequest {
   readonly messages: readonly [Message, ...Message[]];
-  /** The chain in status, unless what is wanted has changed since. */
+  /** The retry in status. Undefined if the spec has changed since, which resets the backoff. */
   readonly chain: Retry | undefined;
   readonly now: number;
-  /** For a timer. Without it the delay grows with each attempt. */
+  /** When the pass is due, such as the end of a soak. Without it the delay grows with each attempt. */
   readonly at?: number;
 }
 
 /**
- * Plans another pass, and gives what status must hold for it. A chain that is still waiting is kept, so that a key has
- * one chain however many events it gets. The message goes first: should the status write fail, it is merely ignored.
+ * Sends a delayed message for another pass, and returns the `status.retry` that makes it count. A retry that is still
+ * pending is kept, so that a key has one however many events it gets. If the caller's status write then fails, the
+ * message's token matches nothing, and the message is ignored.
  */
 export async function planRetry(queues: Queues, { messages, chain, now, at }: RetryRequest): Promise<Retry> {
   const isWaiting = chain && !isOverdue(chain, now) && !messages.some(({ token }) => token === chain.token);
@@ -49,7 +50,7 @@ export async function planRetry(queues: Queues, { messages, chain, now, at }: Re
   return { token, attempt, dueAt: new Date(now + seconds * 1000).toISOString() };
 }
 
-/** For a pass that ran out of time, or found that its object had changed underneath it. */
+/** Asks for another pass at once: this one ran out of time, or its object changed after it was read. */
 export function continueNow(queues: Queues, queue: WorkQueue, key: Omit<Message, 'reason'>): Promise<void> {
   return queues.send(queue, { ...key, reason: 'continue' }, randomUUID());
 }

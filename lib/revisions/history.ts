@@ -5,7 +5,7 @@ import { ignoring } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, SECRETS } from '../kube/paths.ts';
 
-const KEPT = 10;
+const REVISIONS_KEPT = 10;
 export const SUMMARY_ANNOTATION = 'kubeferry.dev/revision';
 const COMPLETED_ANNOTATION = 'kubeferry.dev/completed-at';
 
@@ -51,7 +51,8 @@ export function revisionOf({ metadata }: HasMetadata): Revision | undefined {
   }
 }
 
-export async function readHistory(hub: KubeClient, key: BundleKey, cached = false): Promise<History> {
+/** With `cached`, from the API server's cache, which may lag. */
+export async function readHistory(hub: KubeClient, key: BundleKey, { cached = false } = {}): Promise<History> {
   const labelSelector = `${LABEL.bundle}=${key.bundle},${LABEL.holds} in (revision,revision-part)`;
   const options = { labelSelector, metadataOnly: true, cached };
   const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace: key.namespace }, options);
@@ -67,18 +68,21 @@ export function lastCompleted({ revisions }: History): Revision | undefined {
   return completed.sort((a, b) => Date.parse(a.completedAt ?? '') - Date.parse(b.completedAt ?? '')).at(-1);
 }
 
-/** Status is lost when a hub is restored from YAML, and a halted rollout must stay halted. */
+/**
+ * Records on the revision's Secret that its rollout finished. Status says so too, but status is lost when a hub is
+ * restored from YAML, and a halted rollout must stay halted.
+ */
 export async function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {
   const patch = { metadata: { annotations: { [COMPLETED_ANNOTATION]: new Date(now).toISOString() } } };
   const at = revisionAt(key, revision.number);
   await hub.mergePatch(at, patch, revision.metadata, { metadataOnly: true }).catch(ignoring(404, 409));
 }
 
-function surplusOf(
+function findUnused(
   { revisions, blobs }: History,
   inUse: ReadonlySet<number | undefined>,
 ): Record<keyof History, Metadata[]> {
-  const kept = revisions.filter(({ number }, index) => index >= revisions.length - KEPT || inUse.has(number));
+  const kept = revisions.filter(({ number }, index) => index >= revisions.length - REVISIONS_KEPT || inUse.has(number));
   const needed = new Set(kept.flatMap((revision) => revision.blobs));
   return {
     revisions: revisions.filter((revision) => !kept.includes(revision)).map(({ metadata }) => metadata),
@@ -86,16 +90,16 @@ function surplusOf(
   };
 }
 
-/** Deletes all but the last ten revisions and those in use, and the blobs that only they held. */
+/** Deletes all but the last ten revisions and those in use, and then the blobs that no remaining revision names. */
 export async function trimHistory(
   hub: KubeClient,
   key: BundleKey,
   cached: History,
   inUse: ReadonlySet<number | undefined>,
 ): Promise<void> {
-  const guess = surplusOf(cached, inUse);
+  const guess = findUnused(cached, inUse);
   // A cached list may show a blob and not yet the revision that holds it.
-  const { revisions, blobs } = guess.blobs.length > 0 ? surplusOf(await readHistory(hub, key), inUse) : guess;
+  const { revisions, blobs } = guess.blobs.length > 0 ? findUnused(await readHistory(hub, key), inUse) : guess;
   await deleteSecrets(hub, revisions);
   await deleteSecrets(hub, blobs);
 }

@@ -44,20 +44,10 @@ export interface Snapshot {
   readonly manifests: readonly Manifest[];
 }
 
-const boundaries = new WeakMap<Manifest, boolean>();
-
-/** By name, not by position or content, so that an edit, an insertion or a removal changes one part. */
-function endsPart(manifest: Manifest): boolean {
-  return boundaries.get(manifest) ?? remember(manifest);
-}
-
-function remember(manifest: Manifest): boolean {
-  const { kind, metadata } = manifest.object;
-  const ends =
-    Number.parseInt(digest(`${kind}/${metadata.namespace}/${metadata.name}`).slice(0, 6), 16) % MANIFESTS_PER_PART ===
-    0;
-  boundaries.set(manifest, ends);
-  return ends;
+/** Parts are cut by name, not by position or content, so that an edit, an insertion or a removal changes one part. */
+function endsPart({ object: { kind, metadata } }: Manifest): boolean {
+  const hash = digest(`${kind}/${metadata.namespace}/${metadata.name}`);
+  return Number.parseInt(hash.slice(0, 6), 16) % MANIFESTS_PER_PART === 0;
 }
 
 export function partOf(manifests: readonly Manifest[]): Part {

@@ -22,34 +22,37 @@ const INLINE_BYTES = 48 * 1024;
 const PARTS_AT_ONCE = 8;
 
 /** Compressed text, either in the revision's own Secret under `key`, or in blobs. */
-interface Stored {
+interface StoredText {
   readonly key: string;
   readonly blobs?: readonly string[];
 }
 
-interface Index {
-  readonly settings: Stored;
-  readonly parts: readonly Stored[];
+interface RevisionIndex {
+  readonly settings: StoredText;
+  readonly parts: readonly StoredText[];
 }
 
-/** Saves and loads revisions. Its caches only save time, and are by namespace so that tenants share nothing. */
+/** Saves and loads revisions. What it has loaded is cached by namespace, so that no tenant is served another's data. */
 export class RevisionStore {
   readonly #hub: KubeClient;
+  /** A blob is named for its compressed bytes. Without this, an edit to one part would compress every part again. */
   readonly #compressed = newCache<Buffer>(32 << 20, (bytes) => bytes.buffer.byteLength);
+  /** Revisions share most of their parts, so loading the next one fetches and parses only those that changed. */
   readonly #parts = newCache<Part>(LIMITS.manifestBytes * 1.25, ({ manifests }) =>
     manifests.reduce((bytes, { json }) => bytes + json.length + 256, 1),
   );
-  readonly #heads = newCache<Promise<KubeObject | undefined>>(256, () => 1);
+  /** A revision's own Secret is immutable, so the passes for all of a Bundle's clusters share one GET of it. */
+  readonly #secrets = newCache<Promise<KubeObject | undefined>>(256, () => 1);
 
   constructor(hub: KubeClient) {
     this.#hub = hub;
   }
 
-  /** Blobs go first, so that a revision that exists is whole. */
+  /** Writes the blobs first, so that a revision's Secret never exists without them. */
   async save(
     key: BundleKey,
     snapshot: Snapshot,
-    about: Pick<RevisionSummary, 'number' | 'history' | 'createdAt' | 'note'>,
+    header: Pick<RevisionSummary, 'number' | 'history' | 'createdAt' | 'note'>,
     existing: History['blobs'],
   ): Promise<Revision> {
     const contents = new Map([
@@ -59,7 +62,7 @@ export class RevisionStore {
     const isSmall = contents.values().reduce((sum, bytes) => sum + bytes.length, 0) <= INLINE_BYTES;
     const data: Record<string, Buffer> = {};
     const blobs: Blob[] = [];
-    const [settings = { key: 'settings' }, ...parts] = Array.from(contents, ([name, bytes]): Stored => {
+    const [settings = { key: 'settings' }, ...parts] = Array.from(contents, ([name, bytes]): StoredText => {
       if (isSmall || (name === 'settings' && bytes.length <= INLINE_BYTES)) {
         data[name] = bytes;
         return { key: name };
@@ -68,20 +71,20 @@ export class RevisionStore {
       blobs.push(...slices);
       return { key: name, blobs: slices.map((blob) => blob.name) };
     });
-    data.index = Buffer.from(JSON.stringify({ settings, parts } satisfies Index));
+    data.index = Buffer.from(JSON.stringify({ settings, parts } satisfies RevisionIndex));
     const labelled = (holds: string): Record<string, string> => ({ [LABEL.bundle]: key.bundle, [LABEL.holds]: holds });
     const missing = blobs.filter(({ name }) => !existing.has(name));
     await writeBlobs(this.#hub, { namespace: key.namespace, labels: labelled('revision-part') }, missing);
 
     const summary: RevisionSummary = {
       v: 1,
-      ...about,
+      ...header,
       digest: snapshot.digest,
       objects: snapshot.manifests.length,
       needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
       blobs: blobs.map(({ name }) => name),
     };
-    const at = revisionAt(key, about.number);
+    const at = revisionAt(key, header.number);
     const annotations = { [SUMMARY_ANNOTATION]: JSON.stringify(summary) };
     const secret = secretOf(
       { name: at.name, labels: labelled('revision'), annotations },
@@ -95,10 +98,10 @@ export class RevisionStore {
   async load(key: BundleKey, wanted: Pick<RevisionSummary, 'number' | 'digest'>): Promise<Snapshot> {
     const at = revisionAt(key, wanted.number);
     const id = `${at.namespace}/${at.name}/${wanted.digest}`;
-    const head = this.#heads.get(id) ?? this.#hub.get(at);
-    this.#heads.set(id, head);
+    const fetching = this.#secrets.get(id) ?? this.#hub.get(at);
+    this.#secrets.set(id, fetching);
     try {
-      const secret = await head;
+      const secret = await fetching;
       const revision = secret && revisionOf(secret);
       if (!secret || !revision) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
       if (revision.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
@@ -106,21 +109,21 @@ export class RevisionStore {
       if (snapshot.digest !== wanted.digest) throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {
-      this.#heads.delete(id);
+      this.#secrets.delete(id);
       throw error instanceof SyntaxError ? new CorruptDataError('it does not parse') : error;
     }
   }
 
   async #open(namespace: string, data: ReadonlyMap<string, Buffer>): Promise<Snapshot> {
-    const index: Index = JSON.parse(data.get('index')?.toString() ?? '');
+    const index: RevisionIndex = JSON.parse(data.get('index')?.toString() ?? '');
     let bytes = 0;
-    const read = async ({ key, blobs = [] }: Stored): Promise<string> => {
+    const read = async ({ key, blobs = [] }: StoredText): Promise<string> => {
       const text = decompress(data.get(key) ?? (await readBlobs(this.#hub, namespace, blobs)));
       bytes += text.length;
       if (bytes > 2 * LIMITS.manifestBytes) throw new CorruptDataError('it is larger than a Bundle may be');
       return text;
     };
-    const readPart = async (stored: Stored): Promise<Part> => {
+    const readPart = async (stored: StoredText): Promise<Part> => {
       const cached = this.#parts.get(`${namespace}/${stored.key}`);
       if (cached) return cached;
       const lines = (await read(stored)).split('\n');

@@ -23,22 +23,22 @@ export function stopTimeOf({ deadline }: Work, now: number): number {
   return deadline - Math.min(RESERVE_MS, (deadline - now) / 2);
 }
 
-interface Decoded {
+interface DecodedRecord {
   readonly record: SQSRecord;
   readonly message: Message;
 }
 
-type Pass = (work: Work) => Promise<void>;
-type Reporter = Omit<Services, 'clusters'>;
+type RunPass = (work: Work) => Promise<void>;
+type BatchServices = Omit<Services, 'clusters'>;
 
 /** Gives the records that must come again: the first that failed and, to keep the group's order, all after it. */
 async function runGroup(
   queue: QueueName,
   records: readonly SQSRecord[],
-  run: (decoded: readonly Decoded[]) => Promise<boolean>,
-  { telemetry }: Reporter,
+  run: (decoded: readonly DecodedRecord[]) => Promise<boolean>,
+  { telemetry }: BatchServices,
 ): Promise<readonly SQSRecord[]> {
-  const readable: Decoded[] = [];
+  const readable: DecodedRecord[] = [];
   for (const record of records) {
     const message = decodeMessage(record.body);
     if (!message || !belongsIn(queue, message)) {
@@ -53,8 +53,11 @@ async function runGroup(
   return records.slice(readable.length);
 }
 
-/** The queue's own visibility timeout is six times the function's, which would hold the group up for minutes. */
-function redeliverSoon(queue: QueueName, { queues }: Reporter): middy.MiddlewareObj<SQSEvent, SQSBatchResponse> {
+/**
+ * Makes failed records visible again after 1, 2, 4 ... 60 s. The queue's own visibility timeout is six times the
+ * function's timeout, and would block the record's message group for minutes.
+ */
+function redeliverSoon(queue: QueueName, { queues }: BatchServices): middy.MiddlewareObj<SQSEvent, SQSBatchResponse> {
   return {
     async after({ event, response }) {
       const failed = new Set(response?.batchItemFailures.map(({ itemIdentifier }) => itemIdentifier));
@@ -69,25 +72,25 @@ function redeliverSoon(queue: QueueName, { queues }: Reporter): middy.Middleware
   };
 }
 
-/** Groups of one batch run side by side, and the records of one group collapse into one pass. */
-export function batchHandler(queue: QueueName, reporter: Reporter, pass: Pass): BatchHandler {
+/** A Lambda handler for SQS batches. Message groups run concurrently, and all records of one key become one pass. */
+export function batchHandler(queue: QueueName, services: BatchServices, pass: RunPass): BatchHandler {
   return middy<SQSEvent, SQSBatchResponse>()
-    .use(redeliverSoon(queue, reporter))
+    .use(redeliverSoon(queue, services))
     .handler(async ({ Records }, context) => {
-      const deadline = reporter.now() + context.getRemainingTimeInMillis();
-      const run = async (decoded: readonly Decoded[]): Promise<boolean> => {
+      const deadline = services.now() + context.getRemainingTimeInMillis();
+      const run = async (decoded: readonly DecodedRecord[]): Promise<boolean> => {
         const messages = decoded.map(({ message }) => message) as [Message, ...Message[]];
         try {
           await pass({ messages, messageIds: decoded.map(({ record }) => record.messageId), deadline });
           return true;
         } catch (error) {
           const { namespace, bundle, cluster } = messages[0];
-          reporter.telemetry({ type: 'error', namespace, bundle, cluster, message: `${queue}: ${messageOf(error)}` });
+          services.telemetry({ type: 'error', namespace, bundle, cluster, message: `${queue}: ${messageOf(error)}` });
           return false;
         }
       };
       const groups = Map.groupBy(Records, ({ attributes, messageId }) => attributes.MessageGroupId ?? messageId);
-      const failed = await Promise.all(groups.values().map((records) => runGroup(queue, records, run, reporter)));
+      const failed = await Promise.all(groups.values().map((records) => runGroup(queue, records, run, services)));
       return { batchItemFailures: failed.flat().map(({ messageId }) => ({ itemIdentifier: messageId })) };
     });
 }

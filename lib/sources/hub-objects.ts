@@ -1,6 +1,5 @@
-import { ADMIN_NAMESPACE } from '../api/names.ts';
-import type { Bundle, HubObjects, SourceRead } from '../api/types.ts';
-import { isRecord } from '../base/json.ts';
+import { ADMIN_NAMESPACE, HUB_OBJECTS_LABEL, UPDATE_ANNOTATION } from '../api/names.ts';
+import type { Bundle, HubObjects } from '../api/types.ts';
 import type { Connection } from '../clusters/clusters.ts';
 import { hasCode, isUnserved } from '../kube/errors.ts';
 import { groupKind, type KubeObject, nameOf, type ObjectRef } from '../kube/objects.ts';
@@ -9,53 +8,33 @@ import { SourceError } from '../manifests/manifest.ts';
 import { trackingMarks } from '../manifests/other-tools.ts';
 import { readInline, type SourcedManifest } from '../manifests/read.ts';
 import type { Original } from '../revisions/snapshot.ts';
-import { readOf } from './reads.ts';
+import { templateReferences, withPortableReferences } from './cluster-class.ts';
+import { readOf, type SourceReads } from './reads.ts';
 
-const UPDATE_ANNOTATION = 'kubeferry.dev/update';
-const REFERENCE_FIELDS = new Set(['ref', 'templateRef', 'remediationTemplate']);
-/** Free-form parts of a ClusterClass, in which a field called `ref` means something else. */
-const FREE_FORM_FIELDS = new Set(['variables', 'patches', 'metadata']);
-
-/** What has been looked at on the hub, so that a change to it is noticed. */
-export interface SourceReads {
-  readonly reads: SourceRead[];
-  /** A kind that cannot be listed cannot be watched either, so only a retry will notice when it can. */
-  needsRetry: boolean;
-}
-
-export interface Copy {
-  readonly located: SourcedManifest;
+/** A manifest made from an object on the hub. */
+export interface HubObjectCopy {
+  readonly sourced: SourcedManifest;
   readonly original: Original;
-}
-
-type Reference = { -readonly [Field in keyof ObjectRef]: ObjectRef[Field] } & Record<string, unknown>;
-
-function referencesIn(value: unknown, field = ''): Reference[] {
-  if (Array.isArray(value)) return value.flatMap((item) => referencesIn(item));
-  if (!isRecord(value) || FREE_FORM_FIELDS.has(field)) return [];
-  const isReference =
-    REFERENCE_FIELDS.has(field) && ['apiVersion', 'kind', 'name'].every((key) => typeof value[key] === 'string');
-  return isReference ? [value as Reference] : Object.entries(value).flatMap(([key, child]) => referencesIn(child, key));
 }
 
 function without(record: Record<string, string> | undefined, keys: readonly string[]): Record<string, string> {
   return Object.fromEntries(Object.entries(record ?? {}).filter(([key]) => !keys.includes(key)));
 }
 
-/** Reads the `hubObjects` sources of one Bundle, and notes all that it looks at. */
+/** Reads the `hubObjects` sources of one Bundle, and adds each list that it makes to `log`. */
 export class HubObjectReader {
   readonly #hub: Connection;
   readonly #bundle: Bundle;
-  readonly #trail: SourceReads;
+  readonly #log: SourceReads;
   readonly #lists = new Map<string, Promise<KubeObject[]>>();
 
-  constructor(hub: Connection, bundle: Bundle, trail: SourceReads) {
+  constructor(hub: Connection, bundle: Bundle, log: SourceReads) {
     this.#hub = hub;
     this.#bundle = bundle;
-    this.#trail = trail;
+    this.#log = log;
   }
 
-  async read(source: HubObjects): Promise<Copy[]> {
+  async read(source: HubObjects): Promise<HubObjectCopy[]> {
     const objects = await this.#list(source);
     if (objects.length === 0) throw new SourceError(`hubObjects: no ${source.kind} on the hub matches`);
     const copies = objects.map((object) =>
@@ -64,18 +43,18 @@ export class HubObjectReader {
     return (await Promise.all(copies)).flat();
   }
 
-  get #moves(): boolean {
+  get #changesNamespace(): boolean {
     const { namespace, namespaceSelector } = this.#bundle.spec.targets ?? {};
     return namespace !== undefined || namespaceSelector !== undefined;
   }
 
-  /** Rule 1: a copy keeps none of what ties the original to its place. */
-  #copy(object: KubeObject, extra?: Original): Copy {
+  /** Rule 1: a copy has no uid, owners or finalizers, and none of the labels by which other tools track the original. */
+  #copy(object: KubeObject, extra?: Original): HubObjectCopy {
     const { name, namespace, uid, labels, annotations } = object.metadata;
     const marks = trackingMarks(object);
     const metadata = {
       name,
-      namespace: this.#moves ? undefined : namespace,
+      namespace: this.#changesNamespace ? undefined : namespace,
       labels: without(labels, marks.labels),
       annotations: {
         ...(!this.#bundle.spec.policy?.update && { [UPDATE_ANNOTATION]: 'CreateOnly' }),
@@ -83,29 +62,24 @@ export class HubObjectReader {
       },
     };
     const origin = `hubObjects ${nameOf({ kind: object.kind, namespace, name })}`;
-    const [located] = readInline([{ ...object, metadata }], origin);
-    if (!located) throw new SourceError(`${origin} is not an object`);
-    return { located, original: { namespace, uid, ...extra } };
+    const [sourced] = readInline([{ ...object, metadata }], origin);
+    if (!sourced) throw new SourceError(`${origin} is not an object`);
+    return { sourced, original: { namespace, uid, ...extra } };
   }
 
-  async #withTemplates(owner: KubeObject): Promise<Copy[]> {
-    const object = structuredClone(owner);
-    const references = referencesIn(object.spec);
-    const found = await Promise.all(references.map((reference) => this.#find(reference, owner.metadata.namespace)));
-    for (const reference of references) {
-      delete reference.uid;
-      delete reference.resourceVersion;
-      if (reference.namespace && this.#moves) reference.namespace = '{{ferry targetNamespace}}';
-    }
+  /** Copies a ClusterClass and the templates that it refers to. */
+  async #withTemplates(clusterClass: KubeObject): Promise<HubObjectCopy[]> {
+    const references = templateReferences(clusterClass);
+    const found = await Promise.all(references.map((reference) => this.#findTemplate(reference)));
+    const object = withPortableReferences(clusterClass, this.#changesNamespace);
     const templates = found.filter((template) => typeof template !== 'string');
     const after = references.map(({ apiVersion, kind, name }) => ({ apiVersion, kind, name }));
     const error = found.find((template) => typeof template === 'string');
     return [...templates.map((template) => this.#copy(template)), this.#copy(object, { after, error })];
   }
 
-  /** The template, or why there is none. That fails its class alone. */
-  async #find(reference: ObjectRef, home: string | undefined): Promise<KubeObject | string> {
-    const { apiVersion, kind, namespace = home, name } = reference;
+  /** The template, or a message that says why there is none. A missing template fails its ClusterClass, not the Bundle. */
+  async #findTemplate({ apiVersion, kind, namespace, name }: ObjectRef): Promise<KubeObject | string> {
     try {
       const template = (await this.#list({ apiVersion, kind, namespace })).find(
         ({ metadata }) => metadata.name === name,
@@ -124,36 +98,37 @@ export class HubObjectReader {
     return list;
   }
 
-  #gap(cause: string): SourceError {
-    this.#trail.needsRetry = true;
+  /** A kind that cannot be listed cannot be watched either, so the Bundle needs a retry to notice when it can. */
+  #cannotList(cause: string): SourceError {
+    this.#log.needsRetry = true;
     return new SourceError(`hubObjects: ${cause}`);
   }
 
   async #fetch(source: HubObjects): Promise<KubeObject[]> {
-    const home = this.#bundle.metadata.namespace;
-    const served = (await this.#hub.discovery.mapperFor([source])).exactly(source);
+    const bundleNamespace = this.#bundle.metadata.namespace;
+    const mapping = (await this.#hub.discovery.mapperFor([source])).exactly(source);
     const unserved = `the hub does not serve ${source.kind} in ${source.apiVersion}`;
-    if (!served) throw this.#gap(unserved);
-    const namespace = served.namespaced ? (source.namespace ?? home) : undefined;
+    if (!mapping) throw this.#cannotList(unserved);
+    const namespace = mapping.namespaced ? (source.namespace ?? bundleNamespace) : undefined;
     // Rule 11.
-    if (home !== ADMIN_NAMESPACE && namespace !== home) {
+    if (bundleNamespace !== ADMIN_NAMESPACE && namespace !== bundleNamespace) {
       throw new SourceError(
         `hubObjects: a Bundle outside the namespace ${ADMIN_NAMESPACE} reads only its own namespace`,
       );
     }
     const target = {
-      apiVersion: served.apiVersion,
-      plural: served.plural,
+      apiVersion: mapping.apiVersion,
+      plural: mapping.plural,
       namespace,
       labelSelector: source.labelSelector,
     };
     const objects = await this.#hub.client.list(target).catch((error: unknown) => {
-      if (isUnserved(error)) throw this.#gap(unserved);
+      if (isUnserved(error)) throw this.#cannotList(unserved);
       if (!hasCode(error, 403)) throw error;
-      const remedy = 'an admin can allow it with a ClusterRole labelled kubeferry.dev/hub-objects=true';
-      throw this.#gap(`kubeferry may not list ${groupKind(source)} on the hub; ${remedy}`);
+      const remedy = `an admin can allow it with a ClusterRole labelled ${HUB_OBJECTS_LABEL}=true`;
+      throw this.#cannotList(`kubeferry may not list ${groupKind(source)} on the hub; ${remedy}`);
     });
-    this.#trail.reads.push(readOf(target, objects));
+    this.#log.reads.push(readOf(target, objects));
     return objects.filter(
       ({ metadata }) => !metadata.deletionTimestamp && matches(source.labelSelector ?? {}, metadata.labels),
     );

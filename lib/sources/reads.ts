@@ -7,8 +7,16 @@ import { matches } from '../kube/selector.ts';
 
 export type ReadTarget = Omit<SourceRead, 'version'>;
 
-export function versionOf(target: ReadTarget, stamps: readonly ObjectVersion[]): string {
-  const read = stamps.filter(
+/** What was read on the hub for one Bundle. It goes into `status.reads`, so that the watcher notices a change. */
+export interface SourceReads {
+  readonly reads: SourceRead[];
+  /** Something could not be read and cannot be watched, so only a retry will notice when that changes. */
+  needsRetry: boolean;
+}
+
+/** One digest of the versions of all the objects that `target` selects. */
+export function versionOf(target: ReadTarget, objects: readonly ObjectVersion[]): string {
+  const read = objects.filter(
     ({ name, labels }) => (target.name ?? name) === name && matches(target.labelSelector ?? {}, labels),
   );
   return digestOf(read.map(({ version }) => version).sort()).slice(0, 16);
@@ -18,6 +26,7 @@ export function readOf(target: ReadTarget, objects: readonly HasMetadata[]): Sou
   return { ...target, version: versionOf(target, objects.map(objectVersion)) };
 }
 
+/** Whether the objects of an earlier read are still at the same versions. */
 export async function isCurrent(hub: KubeClient, read: SourceRead): Promise<boolean> {
   const { name } = read;
   const options = { metadataOnly: true };

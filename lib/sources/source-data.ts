@@ -8,11 +8,11 @@ const COMPRESSIONS = [
   { suffix: '.br', name: 'Brotli', decompress: brotliDecompressSync },
 ];
 
-function unpack(bytes: Uint8Array, origin: string, allowance: ParseBudget): Uint8Array {
+function decompressBySuffix(bytes: Uint8Array, origin: string, budget: ParseBudget): Uint8Array {
   const compression = COMPRESSIONS.find(({ suffix }) => origin.endsWith(suffix));
   if (!compression) return bytes;
   try {
-    return compression.decompress(bytes, { maxOutputLength: Math.max(1, allowance.textBytes) });
+    return compression.decompress(bytes, { maxOutputLength: Math.max(1, budget.textBytes) });
   } catch (error) {
     const isTooLarge = (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE';
     const cause = isTooLarge ? `decompresses to ${TOO_MANY_BYTES}` : `is not complete ${compression.name} data`;
@@ -20,18 +20,18 @@ function unpack(bytes: Uint8Array, origin: string, allowance: ParseBudget): Uint
   }
 }
 
-/** The manifests in the keys of a Secret or ConfigMap, each located as `origin/key`. Throws SourceError. */
+/** The manifests in the keys of a Secret or ConfigMap, each with the origin `origin/key`. Throws SourceError. */
 export function readSourceData(
   data: ReadonlyMap<string, Uint8Array>,
   origin: string,
-  allowance = newParseBudget(),
+  budget = newParseBudget(),
 ): SourcedManifest[] {
-  const located = [...data]
+  const manifests = [...data]
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([key, bytes]) => {
-      const place = `${origin}/${key}`;
-      return readManifests(unpack(bytes, place, allowance), place, allowance);
+      const keyOrigin = `${origin}/${key}`;
+      return readManifests(decompressBySuffix(bytes, keyOrigin, budget), keyOrigin, budget);
     });
-  if (located.length === 0) throw new SourceError(`${origin}: holds no manifests`);
-  return located;
+  if (manifests.length === 0) throw new SourceError(`${origin}: holds no manifests`);
+  return manifests;
 }

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { until } from '../support/cluster.ts';
@@ -48,7 +47,7 @@ describe('delivery', () => {
     expect((await fleet.target.get(configMap(ns, 'plain'))).data).toEqual({ value: '3' });
   });
 
-  it('spends no request on an unchanged object, and writes a changed one without waiting for the lists', async () => {
+  it('spends no request on an unchanged object, and one read and one guarded write on a changed one', async () => {
     const ns = await fleet.scratch();
     const many = (value: string) =>
       Array.from({ length: 40 }, (_, n) => [
@@ -58,10 +57,6 @@ describe('delivery', () => {
     await fleet.deliver(ns, many('old'));
     await fleet.settled();
     fleet.target.proxy.requests.length = 0;
-    fleet.target.proxy.intercept(async ({ path }) => {
-      if (path.endsWith('/deployments'))
-        await until('the edit', async () => (await fleet.target.get(configMap(ns, 'c7'))).data.value === 'new');
-    });
     await fleet.deliver(ns, many('new'));
     await fleet.settled();
     const own = fleet.target.proxy.requests.filter(({ path }) => new RegExp(`/namespaces/${ns}/\\w+/`).test(path));
@@ -260,7 +255,7 @@ describe('delivery', () => {
     expect((await fleet.target.get(configMap(ns, 'c'))).data).toEqual({ value: '2' });
   });
 
-  it('asks for no second pass when a source goes that a new spec has replaced', async () => {
+  it('takes the deletion of a source that a new spec has replaced for neither an error nor a change', async () => {
     const ns = await fleet.scratch();
     const source = (value: string) =>
       configMap('kubeferry', `${ns}-${value}`, { 'a.yaml': yamlOf(configMap(ns, 'c', { value })) });
@@ -271,17 +266,21 @@ describe('delivery', () => {
     await use('1');
     await fleet.reaches(ns, 'Applied');
     await fleet.settled();
-    fleet.messages.length = 0;
+    fleet.hub.proxy.requests.length = 0;
     fleet.hub.proxy.intercept(async ({ path }) => {
       if (!path.endsWith(`/configmaps/${ns}-2`)) return;
       fleet.hub.proxy.intercept();
       await fleet.hub.delete(source('1'));
-      await sleep(200);
     });
     await use('2');
     await fleet.when(ns, ({ status }) => status.lastAppliedRevision === 2);
     expect(await fleet.hub.get(source('1'))).toBeUndefined();
-    expect(fleet.messages.map((body) => JSON.parse(body).reason)).toEqual(['spec', 'spec', 'status']);
+    await fleet.settled();
+    const statuses = fleet.hub.proxy.requests.filter(({ path }) => path.endsWith(`/bundles/${ns}/status`));
+    expect(statuses.length).toBeGreaterThan(0);
+    expect(statuses.filter(({ body }) => body.includes('SourceError'))).toEqual([]);
+    expect((await fleet.bundle(ns)).status).toMatchObject({ latestRevision: 2, reads: [{ name: `${ns}-2` }] });
+    expect((await fleet.target.get(configMap(ns, 'c'))).data).toEqual({ value: '2' });
   });
 
   it('goes on beside a dead aggregated API, and retries a manifest behind a webhook that is down', async () => {

@@ -1,11 +1,11 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Coalescer, type Window } from '../../functions/watch/coalescer.ts';
+import { Coalescer, type DebounceWindow } from '../../functions/watch/coalescer.ts';
 
 beforeEach(() => vi.useFakeTimers({ now: 0 }));
 afterEach(() => vi.useRealTimers());
 
 /** Makes a call at each time, and gives the calls that ran, each with the time that it did. */
-async function runsOf(calls: [at: number, window: Window][]): Promise<number[][]> {
+async function runsOf(calls: [at: number, window: DebounceWindow][]): Promise<number[][]> {
   const coalescer = new Coalescer((error) => expect.unreachable(String(error)));
   const runs: number[][] = [];
   for (const [at, window] of calls)
@@ -15,7 +15,7 @@ async function runsOf(calls: [at: number, window: Window][]): Promise<number[][]
 }
 
 const BURST = { quietMs: 100, longestMs: 400 };
-const each = (window: Window, ...times: number[]) => times.map((at): [number, Window] => [at, window]);
+const each = (window: DebounceWindow, ...times: number[]) => times.map((at): [number, DebounceWindow] => [at, window]);
 
 test.each([
   ['a fixed window runs the first at once and the last at its end', each(100, 0, 10, 90), { 0: 0, 90: 100 }],

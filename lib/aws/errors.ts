@@ -1,6 +1,6 @@
 import { asUnreachable, messageOf, Unreachable, type UnreachableReason } from '../kube/errors.ts';
 
-const REFUSALS: readonly (readonly [RegExp, UnreachableReason])[] = [
+const REASON_BY_ERROR_NAME: readonly (readonly [RegExp, UnreachableReason])[] = [
   [/^AccessDenied/, 'Forbidden'],
   [/ExpiredToken|InvalidClientTokenId|UnrecognizedClient|Signature/, 'Unauthorized'],
   [/^TimeoutError$/, 'Timeout'],
@@ -12,13 +12,13 @@ interface SdkError extends Error {
   readonly $metadata?: { readonly httpStatusCode?: number };
 }
 
-/** For `.catch` on a call to AWS. `doing` names the call and its subject. */
+/** For `.catch` on a call to AWS: throws the error as an Unreachable. `doing` names the call and its subject. */
 export function unreachableFrom(doing: string): (error: SdkError) => never {
   return (error) => {
     const status = error.$metadata?.httpStatusCode ?? 0;
     if (error.code && !status) throw asUnreachable(error, doing);
     const [, reason = status >= 500 ? 'Connection' : 'Credentials'] =
-      REFUSALS.find(([pattern]) => pattern.test(error.name)) ?? [];
+      REASON_BY_ERROR_NAME.find(([pattern]) => pattern.test(error.name)) ?? [];
     throw new Unreachable(reason, `${doing}: ${messageOf(error)} (${error.name})`);
   };
 }

@@ -3,54 +3,55 @@ import { clusterAt } from '../../lib/api/resources.ts';
 import type { Connection } from '../../lib/clusters/clusters.ts';
 import { hasCode, messageOf, Unreachable } from '../../lib/kube/errors.ts';
 import { stateNamespaceOf } from '../../lib/placement/select.ts';
-import type { Watching } from './context.ts';
+import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import { InventoryView } from './inventory-view.ts';
 import { TargetWatch } from './target-watch.ts';
 
 /** Quick failures in a row before a cluster counts as unreachable. One timeout is enough. */
-const STRIKES = 3;
+const FAILURE_THRESHOLD = 3;
 const REACHABLE: ConditionState = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
 
-function verdictOn(error: unknown): ConditionState {
+function unreachableCondition(error: unknown): ConditionState {
   const reason = error instanceof Unreachable ? error.reason : 'Connection';
   return { status: 'False', reason: hasCode(error, 403) ? 'Forbidden' : reason, message: messageOf(error) };
 }
 
-/** Keeps the watches on one cluster going as its credentials change, and says in its status whether it answers. */
-export class ClusterLink {
-  readonly settled: Promise<void>;
+/** Runs the watches on one target cluster, restarts them when its credentials change, and writes its Reachable condition. */
+export class ClusterMonitor {
+  /** Resolves once the cluster has answered or failed for the first time. */
+  readonly probed: Promise<void>;
   target: TargetWatch | undefined;
-  readonly #watching: Watching;
+  readonly #context: WatchContext;
   readonly #hub: HubView;
   readonly #name: string;
   readonly #reports: InventoryView;
-  readonly #settle: () => void;
+  readonly #markProbed: () => void;
   #stop = new AbortController();
   #isClosed = false;
   #connection: Connection | undefined;
-  #verdict: ConditionState | undefined;
+  #reachable: ConditionState | undefined;
 
-  constructor(watching: Watching, hub: HubView, name: string, reports: InventoryView) {
-    this.#watching = watching;
+  constructor(context: WatchContext, hub: HubView, name: string, reports: InventoryView) {
+    this.#context = context;
     this.#hub = hub;
     this.#name = name;
     this.#reports = reports;
-    ({ promise: this.settled, resolve: this.#settle } = Promise.withResolvers<void>());
+    ({ promise: this.probed, resolve: this.#markProbed } = Promise.withResolvers<void>());
     this.connect();
   }
 
-  /** Reads the credentials, and starts afresh if they have changed. */
+  /** Reads the credentials, and restarts the watches if they have changed. */
   connect(): void {
-    this.#watching.coalescer.run(
+    this.#context.coalescer.run(
       `connect ${this.#name} ${this.#hub.cluster(this.#name)?.metadata.generation}`,
       0,
       async () => {
         const cluster = this.#hub.cluster(this.#name);
-        const connection = cluster && (await this.#watching.deps.clusters.connect(cluster));
+        const connection = cluster && (await this.#context.services.clusters.connect(cluster));
         if (!cluster || !connection || connection === this.#connection || this.#isClosed) return;
         this.#disconnect();
-        if (connection instanceof Unreachable) this.#conclude(verdictOn(connection));
+        if (connection instanceof Unreachable) this.#setReachable(unreachableCondition(connection));
         else this.#watch(connection, stateNamespaceOf(cluster));
       },
     );
@@ -65,25 +66,25 @@ export class ClusterLink {
   close(): void {
     this.#isClosed = true;
     this.#disconnect();
-    this.#settle();
+    this.#markProbed();
   }
 
-  /** Writes the Reachable condition if the hub has another. Its message is not worth a write by itself. */
+  /** Writes the Reachable condition if its reason differs from the one on the hub. A new message alone is not written. */
   publish(): void {
-    const { deps, coalescer, signal } = this.#watching;
-    coalescer.run(`reach ${this.#name}`, 100, async () => {
-      const [cluster, verdict] = [this.#hub.cluster(this.#name), this.#verdict];
+    const { services, coalescer, signal } = this.#context;
+    coalescer.run(`reachable ${this.#name}`, 100, async () => {
+      const [cluster, reachable] = [this.#hub.cluster(this.#name), this.#reachable];
       if (
         !cluster ||
-        !verdict ||
+        !reachable ||
         this.#isClosed ||
         signal.aborted ||
-        currentCondition(cluster, 'Reachable')?.reason === verdict.reason
+        currentCondition(cluster, 'Reachable')?.reason === reachable.reason
       )
         return;
-      const status = { conditions: conditionsFor(cluster, { Reachable: verdict }, deps.now()) };
-      if (await deps.clusters.hub.client.writeStatus(clusterAt(this.#name), cluster, status)) {
-        deps.telemetry({ type: 'cluster', cluster: this.#name, ...verdict });
+      const status = { conditions: conditionsFor(cluster, { Reachable: reachable }, services.now()) };
+      if (await services.clusters.hub.client.writeStatus(clusterAt(this.#name), cluster, status)) {
+        services.telemetry({ type: 'cluster', cluster: this.#name, ...reachable });
       }
     });
   }
@@ -95,31 +96,31 @@ export class ClusterLink {
     this.target = undefined;
   }
 
-  #conclude(verdict: ConditionState): void {
-    this.#verdict = verdict;
-    this.#settle();
+  #setReachable(reachable: ConditionState): void {
+    this.#reachable = reachable;
+    this.#markProbed();
     this.publish();
   }
 
   #watch(connection: Connection, namespace: string): void {
-    const watching = { ...this.#watching, signal: AbortSignal.any([this.#watching.signal, this.#stop.signal]) };
-    let strikes = 0;
-    const inventories = new InventoryView(connection.client, watching, {
-      holds: 'inventory',
+    const context = { ...this.#context, signal: AbortSignal.any([this.#context.signal, this.#stop.signal]) };
+    let failures = 0;
+    const inventories = new InventoryView(connection.client, context, {
+      role: 'inventory',
       namespace,
       cluster: this.#name,
-      onChange: (_, bundle) => target.pokeBundle(bundle),
+      onChange: (_, bundle) => target.checkBundle(bundle),
       onSync: () => {
-        strikes = 0;
-        this.#conclude(REACHABLE);
+        failures = 0;
+        this.#setReachable(REACHABLE);
         target.sweep('');
       },
       onError: (error) => {
-        const verdict = verdictOn(error);
-        if (++strikes >= STRIKES || verdict.reason === 'Timeout') this.#conclude(verdict);
+        const reachable = unreachableCondition(error);
+        if (++failures >= FAILURE_THRESHOLD || reachable.reason === 'Timeout') this.#setReachable(reachable);
       },
     });
-    const target = new TargetWatch(watching, this.#hub, {
+    const target = new TargetWatch(context, this.#hub, {
       name: this.#name,
       client: connection.client,
       inventories,

@@ -1,16 +1,16 @@
-import { FEW_DELIVERIES } from '../../lib/api/names.ts';
 import { clusterAt, keyOfBundle, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoring } from '../../lib/kube/errors.ts';
 import { isLabelKey, isLabelValue } from '../../lib/kube/syntax.ts';
+import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { readDeliveries, roomForDeliveries } from './deliveries.ts';
 import { ifTornDown } from './teardown.ts';
 
-/** The part of the hub that bears on where one Bundle goes. */
-export interface Survey {
-  /** At least the clusters that it targets, and those that it has a Delivery on. */
+/** The part of the hub that decides where one Bundle goes. */
+export interface HubState {
+  /** At least the clusters that the Bundle targets, and those that it has a Delivery on. */
   readonly fleet: readonly TargetCluster[];
   readonly deliveries: ReadonlyMap<string, Delivery>;
   /** How many more Deliveries the hub may have, if the Bundle may need more. */
@@ -27,12 +27,13 @@ async function readNamed(hub: KubeClient, names: ReadonlySet<string>): Promise<T
   return found.flatMap((cluster) => cluster ?? []);
 }
 
+/** Adds the named clusters that `known` lacks. */
 async function including(hub: KubeClient, known: TargetCluster[], names: Iterable<string>): Promise<TargetCluster[]> {
   const unknown = new Set(names).difference(new Set(known.map(({ metadata }) => metadata.name)));
   return [...known, ...(await readNamed(hub, unknown))];
 }
 
-/** The server only narrows the list, and only by labels that it would accept in a selector. */
+/** A superset of the clusters that match the targets. Only `matchLabels` that are valid in a selector narrow the list. */
 async function readTargeted(hub: KubeClient, { spec }: Bundle): Promise<TargetCluster[]> {
   const { clusterSelector, clusterNames = [] } = spec.targets ?? {};
   const terms = Object.entries(clusterSelector?.matchLabels ?? {})
@@ -42,13 +43,14 @@ async function readTargeted(hub: KubeClient, { spec }: Bundle): Promise<TargetCl
   return including(hub, matching, clusterNames);
 }
 
+/** Whether this pass may create Deliveries, and so must check the hub's limit on them. */
 function mayGrow({ metadata, spec, status }: Bundle, candidates: readonly string[]): boolean {
   const wanted = Math.min(candidates.length, spec.targets?.count ?? candidates.length);
   return !metadata.deletionTimestamp && wanted > (status?.clusters?.updated ?? 0) && !status?.rollout?.waitsFor;
 }
 
-/** A Bundle for a few clusters, by name or by `matchLabels`, does not read the rest of the fleet. */
-export async function survey(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<Survey> {
+/** Reads a Bundle's clusters and Deliveries. One that targets by name or by `matchLabels` does not list the whole fleet. */
+export async function readHubState(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<HubState> {
   const key = keyOfBundle(bundle);
   const { targets } = bundle.spec;
   const orNone = async (clusters: Promise<TargetCluster[]>): Promise<TargetCluster[]> =>
@@ -57,7 +59,7 @@ export async function survey(hub: KubeClient, bundle: Bundle, mayLag: boolean): 
   const candidates = reading.then((clusters) =>
     clusters.filter((cluster) => isCandidate(key.namespace, targets, cluster)).map(({ metadata }) => metadata.name),
   );
-  const readOwn = async (): Promise<Survey['deliveries']> => {
+  const readOwn = async (): Promise<HubState['deliveries']> => {
     if (bundle.metadata.deletionTimestamp) return readDeliveries(hub, key);
     const expected = targets?.clusterSelector ? await candidates : (targets?.clusterNames ?? []);
     return readDeliveries(hub, key, { expected, mayLag });

@@ -1,0 +1,96 @@
+import { conditionsFor } from '../../lib/api/conditions.ts';
+import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
+import type { Bundle, BundleStatus, Retry, TargetCluster } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
+import { isKubeError, isLastingRefusal, messageOf } from '../../lib/kube/errors.ts';
+import type { Selection } from '../../lib/placement/select.ts';
+import { planRetry } from '../../lib/queue/retry-chain.ts';
+import type { Work } from '../../lib/runtime/batch.ts';
+import { stalledBy } from '../../lib/status/conditions.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
+import { bundleHash, clusterHash, deliveryHash, observedDigest } from '../../lib/status/observed.ts';
+import type { PlaceContext } from './context.ts';
+import type { Distributed } from './distribute.ts';
+import { recordEvents } from './events.ts';
+import type { ResolvedRevision } from './revise.ts';
+import { rollUp } from './roll-up.ts';
+
+/** What one pass found and wrote, from which the Bundle's status is made. */
+export interface Placement extends ResolvedRevision, Distributed {
+  readonly bundle: Bundle;
+  /** The clusters that match the targets, before `count` narrows them to the selection. */
+  readonly candidates: readonly TargetCluster[];
+  readonly selection: Selection;
+  readonly rollout: BundleStatus['rollout'];
+}
+
+/** Sends a delayed message if the Bundle waits for something that no watch reports, such as the end of a soak. */
+function scheduleRetry(
+  { services }: PlaceContext,
+  { messages }: Work,
+  { bundle, rollout, needsRetry, refusals }: Placement,
+): Promise<Retry> | undefined {
+  const request = { messages, chain: isObserved(bundle) ? bundle.status?.retry : undefined, now: services.now() };
+  if (rollout?.soakUntil) return planRetry(services.queues, { ...request, at: Date.parse(rollout.soakUntil) });
+  return needsRetry || refusals.length > 0 ? planRetry(services.queues, request) : undefined;
+}
+
+/** Writes the status if it differs, and records Events. Returns false if the Bundle changed after it was read. */
+export async function writeBundleStatus(context: PlaceContext, work: Work, placement: Placement): Promise<boolean> {
+  const { bundle, selection, deliveries, target, history, rollout, reads } = placement;
+  const revision = target?.number ?? (bundle.metadata.deletionTimestamp ? bundle.status?.revision : undefined);
+  const { conditions, details } = rollUp({
+    bundle,
+    clusters: selection.clusters,
+    deliveries,
+    revision,
+    rollout,
+    sourceError: placement.error,
+    obstacles: [...selection.missing, ...placement.refusals],
+  });
+  const status: BundleStatus = {
+    observedGeneration: bundle.metadata.generation ?? -1,
+    revision,
+    latestRevision: history.revisions.at(-1)?.number,
+    lastAppliedRevision: conditions.Applied.status === 'True' ? revision : bundle.status?.lastAppliedRevision,
+    conditions: conditionsFor(bundle, conditions, context.services.now()),
+    ...details,
+    rollout,
+    reads: reads.length > 0 ? reads : undefined,
+    retry: await scheduleRetry(context, work, placement),
+    observed: observedDigest([
+      bundleHash(bundle),
+      ...placement.candidates.map(clusterHash),
+      ...deliveries.values().map(deliveryHash),
+    ]),
+  };
+  if (toJson(status) === toJson(bundle.status)) return true;
+  if (!(await context.hub.writeStatus(bundleAt(keyOfBundle(bundle)), bundle, status))) return false;
+  await recordEvents(context, { bundle, status, conditions, target });
+  return true;
+}
+
+/**
+ * Reports an error that broke off the pass as Stalled, and schedules a retry, so that the message does not end as a
+ * dead letter. A transient error of the API server is thrown again, since SQS's redelivery will get past it.
+ */
+export async function writeStalledStatus(
+  { hub, services }: PlaceContext,
+  { messages }: Work,
+  bundle: Bundle,
+  error: unknown,
+): Promise<boolean> {
+  if (isKubeError(error) && !isLastingRefusal(error)) throw error;
+  const [key, now] = [keyOfBundle(bundle), services.now()];
+  const cause = {
+    reason: isKubeError(error) ? 'Forbidden' : 'InternalError',
+    message: `the pass broke off: ${messageOf(error)}`,
+  };
+  services.telemetry({ type: 'error', ...key, message: `place: ${cause.message}` });
+  return hub.writeStatus(bundleAt(key), bundle, {
+    ...bundle.status,
+    observedGeneration: bundle.metadata.generation,
+    conditions: conditionsFor(bundle, stalledBy(cause), now),
+    retry: await planRetry(services.queues, { messages, chain: bundle.status?.retry, now }),
+  });
+}

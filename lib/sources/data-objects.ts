@@ -1,0 +1,78 @@
+import { LIMITS } from '../api/names.ts';
+import { newCache } from '../base/cache.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { CONFIG_MAPS, type Location, SECRETS } from '../kube/paths.ts';
+import { dataOf } from '../kube/secrets.ts';
+import { SourceError } from '../manifests/manifest.ts';
+import type { SourcedManifest } from '../manifests/read.ts';
+import type { ParseBudget } from '../yaml/budget.ts';
+import { readOf, type SourceReads } from './reads.ts';
+import { readSourceData } from './source-data.ts';
+
+const COLLECTIONS = { Secret: SECRETS, ConfigMap: CONFIG_MAPS };
+
+/** A Secret or ConfigMap on the hub that holds manifests or an input. */
+export interface DataObjectRef {
+  readonly kind: keyof typeof COLLECTIONS;
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+interface ParsedSource {
+  readonly version: string;
+  readonly manifests: readonly SourcedManifest[];
+}
+
+export function manifestBytes(manifests: readonly SourcedManifest[]): number {
+  return manifests.reduce((bytes, { manifest }) => bytes + manifest.json.length, 0);
+}
+
+function locate({ kind, namespace, name }: DataObjectRef): { readonly at: Location; readonly origin: string } {
+  return { at: { ...COLLECTIONS[kind], namespace, name }, origin: `${kind} ${namespace}/${name}` };
+}
+
+/** Reads Secrets and ConfigMaps on the hub, and adds each one's version to the caller's `SourceReads`. */
+export class DataObjectReader {
+  readonly #hub: KubeClient;
+  /**
+   * `push` splits a large Bundle over many Secrets, and an edit changes one of them. With this cache each of the others
+   * costs a metadata GET, and is not downloaded, decompressed and parsed again.
+   */
+  readonly #parsed = newCache<ParsedSource>(
+    LIMITS.manifestBytes * 1.25,
+    ({ manifests }) => manifestBytes(manifests) + 256 * (manifests.length + 1),
+  );
+
+  constructor(hub: KubeClient) {
+    this.#hub = hub;
+  }
+
+  async readManifests(ref: DataObjectRef, log: SourceReads, budget: ParseBudget): Promise<readonly SourcedManifest[]> {
+    const { at, origin } = locate(ref);
+    const cached = this.#parsed.get(origin);
+    const live = cached && (await this.#hub.get(at, { metadataOnly: true }));
+    if (cached && live && readOf(at, [live]).version === cached.version) {
+      log.reads.push({ ...at, version: cached.version });
+      return cached.manifests;
+    }
+    this.#parsed.delete(origin);
+    const object = await this.#fetch(ref, log);
+    const manifests = readSourceData(dataOf(object), origin, budget);
+    this.#parsed.set(origin, { version: readOf(at, [object]).version, manifests });
+    return manifests;
+  }
+
+  async readValues(ref: DataObjectRef, log: SourceReads): Promise<Record<string, string>> {
+    const data = dataOf(await this.#fetch(ref, log));
+    return Object.fromEntries(data.entries().map(([key, bytes]) => [key, bytes.toString()]));
+  }
+
+  async #fetch(ref: DataObjectRef, log: SourceReads): Promise<KubeObject> {
+    const { at, origin } = locate(ref);
+    const object = await this.#hub.get(at);
+    log.reads.push(readOf(at, object ? [object] : []));
+    if (!object) throw new SourceError(`${origin} does not exist`);
+    return object;
+  }
+}
