@@ -4,39 +4,54 @@ import { deliveryConditions } from '../../lib/status/delivery.ts';
 import type { Any } from '../support/cluster.ts';
 import { bundle, targetCluster } from '../support/objects.ts';
 
-function subsetsOf<T>(items: T[]): T[][] {
-  return items.reduce<T[][]>((all, item) => all.flatMap((subset) => [subset, [...subset, item]]), [[]]);
-}
-
 const finding = (reason: string) => ({ cluster: 'a', kind: 'ConfigMap', name: 'c', reason, message: reason });
 
 describe("a Delivery's conditions", () => {
-  it.each(subsetsOf(['failed', 'waiting', 'retrying', 'differs', 'progressing', 'degraded']).map((has) => ({ has })))(
-    'with $has',
-    ({ has }) => {
-      const some = (state: string, reason: string) => (has.includes(state) ? [finding(reason)] : []);
-      const { Applied, Available, Ready, Stalled } = deliveryConditions({
-        objects: 9,
-        failures: some('failed', 'Invalid'),
-        pending: [...some('retrying', 'Retrying'), ...some('waiting', 'DependencyUnmet')],
-        unhealthy: [...some('progressing', 'Progressing'), ...some('degraded', 'Degraded')],
-        differences: some('differs', 'Update'),
-        leftovers: [finding('HoldsData')],
-      });
-      const table = [
-        ['failed', 'False ManifestsFailed'],
-        ['waiting', 'Unknown Pending'],
-        ['retrying', 'Unknown Progressing'],
-        ['differs', 'Unknown Pending'],
-      ];
-      const applied = table.find(([state]) => has.includes(state!))?.[1] ?? 'True Applied';
-      const isUnhealthy = has.includes('progressing') || has.includes('degraded');
-      expect(`${Applied.status} ${Applied.reason}`).toBe(applied);
-      expect(Available.status).toBe(isUnhealthy ? 'False' : ({ 'True Applied': 'True' }[applied] ?? 'Unknown'));
-      expect(Ready.status).toBe(isUnhealthy ? 'False' : Applied.status);
-      expect(Stalled.status).toBe(has.includes('failed') || has.includes('degraded') ? 'True' : 'False');
-    },
-  );
+  it.each([
+    // What was found, then Applied with its reason, Available, Ready and Stalled.
+    ['nothing', 'True Applied', 'True', 'True', 'False'],
+    ['leftover', 'True Applied', 'True', 'True', 'False'],
+    ['progressing', 'True Applied', 'False', 'False', 'False'],
+    ['degraded', 'True Applied', 'False', 'False', 'True'],
+    ['progressing degraded', 'True Applied', 'False', 'False', 'True'],
+    ['differs', 'Unknown Pending', 'Unknown', 'Unknown', 'False'],
+    ['differs progressing', 'Unknown Pending', 'False', 'False', 'False'],
+    ['retrying', 'Unknown Progressing', 'Unknown', 'Unknown', 'False'],
+    ['retrying differs', 'Unknown Progressing', 'Unknown', 'Unknown', 'False'],
+    ['retrying degraded', 'Unknown Progressing', 'False', 'False', 'True'],
+    ['waiting', 'Unknown Pending', 'Unknown', 'Unknown', 'False'],
+    ['waiting retrying', 'Unknown Pending', 'Unknown', 'Unknown', 'False'],
+    ['waiting progressing', 'Unknown Pending', 'False', 'False', 'False'],
+    ['waiting degraded', 'Unknown Pending', 'False', 'False', 'True'],
+    ['cycle', 'Unknown Pending', 'Unknown', 'Unknown', 'True'],
+    ['failed', 'False ManifestsFailed', 'Unknown', 'False', 'True'],
+    ['failed waiting', 'False ManifestsFailed', 'Unknown', 'False', 'True'],
+    ['failed retrying', 'False ManifestsFailed', 'Unknown', 'False', 'True'],
+    ['failed differs', 'False ManifestsFailed', 'Unknown', 'False', 'True'],
+    ['failed progressing', 'False ManifestsFailed', 'False', 'False', 'True'],
+    [
+      'failed waiting retrying differs progressing degraded leftover',
+      'False ManifestsFailed',
+      'False',
+      'False',
+      'True',
+    ],
+  ])('with %s: Applied %s, Available %s, Ready %s, Stalled %s', (found, ...expected) => {
+    const some = (state: string, reason: string) => (found.split(' ').includes(state) ? [finding(reason)] : []);
+    const { Applied, Available, Ready, Stalled } = deliveryConditions({
+      objects: 9,
+      failures: some('failed', 'Invalid'),
+      pending: [
+        ...some('retrying', 'Retrying'),
+        ...some('waiting', 'DependencyUnmet'),
+        ...some('cycle', 'DependencyCycle'),
+      ],
+      unhealthy: [...some('progressing', 'Progressing'), ...some('degraded', 'Degraded')],
+      differences: some('differs', 'Update'),
+      leftovers: some('leftover', 'HoldsData'),
+    });
+    expect([`${Applied.status} ${Applied.reason}`, Available.status, Ready.status, Stalled.status]).toEqual(expected);
+  });
 });
 
 describe("a Bundle's Applied condition", () => {
@@ -89,26 +104,25 @@ describe("a Bundle's Applied condition", () => {
     });
   }
 
-  const names = Object.keys(STATES);
-  it.each(names.flatMap((first) => names.map((second) => [first, second])))(
-    'with one cluster %s and one %s, and any third',
-    (first, second) => {
-      for (const states of [[first, second], ...names.map((third) => [first, second, third])]) {
-        const counts = states.map((state) => STATES[state]![1]);
-        const failed = counts.filter((status) => status === 'False').length;
-        const { verdicts, details } = summed(states);
-        expect(verdicts.Applied.status).toBe(
-          failed > 0 ? 'False' : (counts.find((status) => status !== 'True') ?? 'True'),
-        );
-        expect(details.clusters).toMatchObject({
-          selected: states.length,
-          failed,
-          applied: counts.filter((status) => status === 'True').length,
-        });
-        expect(details.failures?.length ?? 0).toBe(failed);
-      }
+  it.each(Object.entries(STATES).map(([state, [, status]]) => [state, status]))(
+    'with a cluster %s is %s, alone or beside an applied one, and False beside a failed one',
+    (state, status) => {
+      const fleets = [[state], [state, 'applied'], ['applied', state], [state, 'failed'], ['failed', state]];
+      expect(fleets.map((states) => summed(states).conditions.Applied.status)).toEqual([
+        status,
+        status,
+        status,
+        'False',
+        'False',
+      ]);
     },
   );
+
+  it('counts, and lists the failures of, only the clusters whose status is current', () => {
+    const { clusters, failures } = summed(Object.keys(STATES)).details;
+    expect(clusters).toEqual({ selected: 13, updated: 10, applied: 1, available: 0, failed: 1, unreachable: 3 });
+    expect(failures).toHaveLength(1);
+  });
 
   it.each([
     [[], {}, 'Unknown NoClusters'],
@@ -119,19 +133,19 @@ describe("a Bundle's Applied condition", () => {
     [['applied', 'applied, then suspended'], {}, 'Unknown Suspended'],
     [['applied', 'applied at an old revision'], { rollout: { waitsFor: 'Approval' } }, 'Unknown Pending'],
   ])('with %j and %j is %s', (states, more, expected) => {
-    const { status, reason } = summed(states, more).verdicts.Applied;
+    const { status, reason } = summed(states, more).conditions.Applied;
     expect(`${status} ${reason}`).toBe(expected);
   });
 
   it('names the cluster that a rollout waits for, not one that waits for its turn', () => {
     const { Applied } = summed(['applied at an old revision', 'not seen yet'], {
       rollout: { waitsFor: 'Clusters' },
-    }).verdicts;
+    }).conditions;
     expect(Applied.message).toMatch(/^c1: /);
   });
 
   it('tells a tenant that a cluster must list it', () => {
-    expect(summed([], { bundle: bundle('b', {}, 'team-a') }).verdicts.Applied.message).toContain(
+    expect(summed([], { bundle: bundle('b', {}, 'team-a') }).conditions.Applied.message).toContain(
       'lists the tenant team-a',
     );
   });
