@@ -9,7 +9,7 @@ import { readDeliveries, roomForDeliveries } from './deliveries.ts';
 import { ifTornDown } from './teardown.ts';
 
 /** The part of the hub that decides where one Bundle goes. */
-export interface HubState {
+export interface ClustersAndDeliveries {
   /** At least the clusters that the Bundle targets, and those that it has a Delivery on. */
   readonly fleet: readonly TargetCluster[];
   readonly deliveries: ReadonlyMap<string, Delivery>;
@@ -50,7 +50,7 @@ function mayGrow({ metadata, spec, status }: Bundle, candidates: readonly string
 }
 
 /** Reads a Bundle's clusters and Deliveries. One that targets by name or by `matchLabels` does not list the whole fleet. */
-export async function readHubState(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<HubState> {
+export async function readHubState(hub: KubeClient, bundle: Bundle, mayLag: boolean): Promise<ClustersAndDeliveries> {
   const key = keyOfBundle(bundle);
   const { targets } = bundle.spec;
   const orNone = async (clusters: Promise<TargetCluster[]>): Promise<TargetCluster[]> =>
@@ -59,7 +59,7 @@ export async function readHubState(hub: KubeClient, bundle: Bundle, mayLag: bool
   const candidates = reading.then((clusters) =>
     clusters.filter((cluster) => isCandidate(key.namespace, targets, cluster)).map(({ metadata }) => metadata.name),
   );
-  const readOwn = async (): Promise<HubState['deliveries']> => {
+  const readOwn = async (): Promise<ClustersAndDeliveries['deliveries']> => {
     if (bundle.metadata.deletionTimestamp) return readDeliveries(hub, key);
     const expected = targets?.clusterSelector ? await candidates : (targets?.clusterNames ?? []);
     return readDeliveries(hub, key, { expected, mayLag });

@@ -10,7 +10,7 @@ import type { SourceReads } from '../../lib/sources/reads.ts';
 import type { SourceResult } from '../../lib/sources/source-reader.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
-import type { HubState } from './hub-state.ts';
+import type { ClustersAndDeliveries } from './hub-state.ts';
 
 export interface ResolvedRevision extends SourceReads {
   readonly history: History;
@@ -118,7 +118,7 @@ export async function resolveRevision(
   bundle: Bundle,
   messages: readonly Message[],
   cachedHistory: History,
-  hubState: Promise<HubState>,
+  hubState: Promise<ClustersAndDeliveries>,
 ): Promise<ResolvedRevision> {
   if (bundle.metadata.deletionTimestamp) return { history: cachedHistory, reads: [], needsRetry: false };
   const resolved =

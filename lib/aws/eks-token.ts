@@ -2,7 +2,7 @@ import { Sha256 } from '@smithy/core/checksum';
 import { buildQueryString } from '@smithy/core/protocols';
 import { SignatureV4 } from '@smithy/signature-v4';
 
-export interface Identity {
+export interface AwsCredentials {
   readonly accessKeyId: string;
   readonly secretAccessKey: string;
   readonly sessionToken?: string;
@@ -14,7 +14,7 @@ export interface TokenRequest {
   readonly region: string;
   /** The region's own STS host. */
   readonly hostname: string;
-  readonly identity: Identity;
+  readonly identity: AwsCredentials;
   readonly time: number;
 }
 

@@ -6,7 +6,7 @@ import { Unreachable } from '../kube/errors.ts';
 import type { Endpoint } from '../kube/transport.ts';
 import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
-import { eksToken, type Identity } from './eks-token.ts';
+import { type AwsCredentials, eksToken } from './eks-token.ts';
 import { unreachableFrom } from './errors.ts';
 
 /** A token is valid for 15 minutes. It is reused for most of them, since the cluster checks each new one with STS. */
@@ -15,7 +15,7 @@ const TOKEN_REUSE_MS = 10 * 60_000;
 const EXPIRY_MARGIN_MS = 2 * 60_000;
 const REGION_CLOSED = /^(InvalidClientTokenId|RegionDisabled)/;
 
-function usableUntil({ expiration }: Identity): number {
+function usableUntil({ expiration }: AwsCredentials): number {
   return (expiration?.getTime() ?? Number.POSITIVE_INFINITY) - EXPIRY_MARGIN_MS;
 }
 
@@ -23,7 +23,7 @@ function usableUntil({ expiration }: Identity): number {
  * STS in an opt-in region does not know callers whose own account has not enabled it. A session from our own region is
  * good in every region, so that is asked next.
  */
-async function assumeRole(regional: STSClient, home: STSClient, RoleArn: string): Promise<Identity> {
+async function assumeRole(regional: STSClient, home: STSClient, RoleArn: string): Promise<AwsCredentials> {
   const ask = (sts: STSClient): Promise<AssumeRoleCommandOutput> =>
     sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'kubeferry' }));
   const { Credentials: given } = await ask(regional)
@@ -39,7 +39,7 @@ async function assumeRole(regional: STSClient, home: STSClient, RoleArn: string)
 
 async function describeCluster(
   { name, region }: EksCluster,
-  credentials: Identity,
+  credentials: AwsCredentials,
 ): Promise<Omit<Endpoint, 'headers'>> {
   const { cluster } = await new EKSClient({ ...CLIENT_OPTIONS, region, credentials })
     .send(new DescribeClusterCommand({ name }))
@@ -63,10 +63,10 @@ export function eksAccess(now: () => number = Date.now): EksAccess {
     const { name, region, roleArn } = cluster;
     const [sts, home] = [stsIn(region), stsIn(process.env.AWS_REGION || region)];
     const { hostname } = sts.config.endpointProvider({ Region: region }).url;
-    let session: Identity | undefined;
+    let session: AwsCredentials | undefined;
     let endpoint: Omit<Endpoint, 'headers'> | undefined;
 
-    async function identify(): Promise<Identity> {
+    async function identify(): Promise<AwsCredentials> {
       if (!roleArn) return sts.config.credentials().catch(unreachableFrom('finding AWS credentials'));
       if (!session || usableUntil(session) < now() + TOKEN_REUSE_MS) session = await assumeRole(sts, home, roleArn);
       return session;

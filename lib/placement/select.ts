@@ -4,7 +4,7 @@ import { digest, digestOf } from '../base/json.ts';
 import { matches } from '../kube/selector.ts';
 import { isOpenTo } from './tenants.ts';
 
-type Targets = NonNullable<BundleSpec['targets']>;
+export type Targets = NonNullable<BundleSpec['targets']>;
 
 export interface Selection {
   readonly clusters: readonly TargetCluster[];

@@ -1,6 +1,5 @@
 import type { BundleSpec } from '../api/types.ts';
-
-type Targets = NonNullable<BundleSpec['targets']>;
+import type { Targets } from '../placement/select.ts';
 
 export type RevisionSpec = Pick<
   BundleSpec,
