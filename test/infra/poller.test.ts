@@ -154,7 +154,7 @@ test.each([
   const message = queue === 'retry' ? { MessageBody: 'poison' } : entry('poison');
   await queues.client.send(new SendMessageCommand({ QueueUrl: queueUrl, ...message }));
   await expect.poll(() => depth(queues.urls[dead])).toBe(1);
-  expect(seen).toHaveLength(8);
+  expect(seen).toHaveLength(10);
 });
 
 test('the long poll of a stopped poller hides nothing from its successor', async () => {
