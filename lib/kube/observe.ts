@@ -26,7 +26,7 @@ export interface ObjectRequest {
 }
 
 export function present(object: KubeObject): Present {
-  return { state: 'present', metadata: object.metadata, object: object };
+  return { state: 'present', metadata: object.metadata, object };
 }
 
 export async function observeOne(client: KubeClient, at: Location): Promise<Observed> {

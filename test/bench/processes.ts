@@ -10,8 +10,8 @@ import type { Settings } from './peers.ts';
 import { BIN, Rig } from './rig.ts';
 import { workload } from './workload.ts';
 
-const whole = (run: () => Promise<unknown>) => async () => ({ time: await timed(run) });
-const bareNode = whole(() => command(process.execPath, ['-e', '']));
+const timedRun = (run: () => Promise<unknown>) => async () => ({ time: await timed(run) });
+const bareNode = timedRun(() => command(process.execPath, ['-e', '']));
 
 /** On a fresh cluster kubectl needs the CRDs first, and established, as the project's own instructions say. */
 async function withKubectl(rig: Rig, folder: string, isFresh: boolean): Promise<unknown> {
@@ -86,9 +86,9 @@ export async function commands({ rounds, seed }: Settings): Promise<void> {
     await sleep(500);
     const quick = await contest(rounds, {
       node: bareNode,
-      help: whole(() => rig.cli(['--help'])),
-      diff: whole(() => rig.cli(['diff', 'app', '-f', ourFile], [1])),
-      kubectl: whole(() => rig.peer('kubectl', ['diff', '--server-side', '-f', theirFile], undefined, [1])),
+      help: timedRun(() => rig.cli(['--help'])),
+      diff: timedRun(() => rig.cli(['diff', 'app', '-f', ourFile], [1])),
+      kubectl: timedRun(() => rig.peer('kubectl', ['diff', '--server-side', '-f', theirFile], undefined, [1])),
     });
 
     await pMap(Array(100).keys(), (n) => rig.join(`f${n}`, rig.target.plane.kubeconfig, { fleet: 'yes' }), {
@@ -102,7 +102,7 @@ export async function commands({ rounds, seed }: Settings): Promise<void> {
       await rig.applied(`b${n}`);
     }
     await sleep(2000);
-    const status = (await contest(rounds, { status: whole(() => rig.cli(['status'])) })).of('status time');
+    const status = (await contest(rounds, { status: timedRun(() => rig.cli(['status'])) })).of('status time');
     const [node, help, diff, kubectl] = ['node', 'help', 'diff', 'kubectl'].map((name) => quick.of(`${name} time`)) as [
       number,
       number,
@@ -133,7 +133,7 @@ export async function handlers({ rounds }: Settings): Promise<void> {
   const fileOf = (name: string) => join(BIN, '../functions', name, 'index.mjs');
   const samples = await contest(rounds, {
     node: bareNode,
-    ...Object.fromEntries(names.map((name) => [name, whole(() => command(process.execPath, [fileOf(name)], env))])),
+    ...Object.fromEntries(names.map((name) => [name, timedRun(() => command(process.execPath, [fileOf(name)], env))])),
   });
   const [sizes, loads] = [
     names.map((name) => statSync(fileOf(name)).size / 1e6),

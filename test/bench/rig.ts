@@ -45,7 +45,7 @@ export class Rig {
       const onChange = (now: Any, before: Any) => rig.#changes.emit((now ?? before).metadata.name);
       rig.#bundles = new Informer(rig.hub.client, BUNDLES, {
         signal: rig.#stop.signal,
-        summarize: (whole) => whole,
+        summarize: (object) => object,
         onChange,
       });
       await rig.#bundles.synced;
@@ -184,7 +184,7 @@ export class Rig {
     const options = {
       signal,
       fieldSelector: byName(at.name),
-      summarize: (whole: Any) => whole,
+      summarize: (object: Any) => object,
       onChange: (now: Any) => events.emit('change', now),
     };
     await new Informer(target.client, at, options).synced;
