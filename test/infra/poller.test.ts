@@ -142,7 +142,7 @@ test.each([
   ['place', 'deadFifo'],
   ['apply', 'deadFifo'],
   ['retry', 'deadRetry'],
-] as const)('a message of %s goes to %s after eight failures', async (queue, dead) => {
+] as const)('a message of %s goes to %s after ten failures', async (queue, dead) => {
   const queueUrl = queues.urls[queue];
   poll(
     async ({ Records }) => {
