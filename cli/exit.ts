@@ -1,5 +1,5 @@
 import { ADMIN_NAMESPACE } from '../lib/api/names.ts';
-import { hasCode, isUnserved, messageOf, Unreachable } from '../lib/kube/errors.ts';
+import { hasCode, isNotServed, messageOf, UnreachableError } from '../lib/kube/errors.ts';
 import { UsageError } from '../lib/operations/errors.ts';
 import { NAMESPACE_HINT } from '../lib/operations/hints.ts';
 import { printError } from './output/terminal.ts';
@@ -7,13 +7,13 @@ import { printError } from './output/terminal.ts';
 const BROKEN_PIPE_CODE = 141;
 
 function describeError(error: unknown): string {
-  if (isUnserved(error))
+  if (isNotServed(error))
     return 'kubeferry is not installed on this hub: run kubeferry install, or choose another with --context';
   if (hasCode(error, 404) && error.details.kind === 'namespaces') {
     const { name } = error.details;
     return `the hub has no namespace ${name}: ${name === ADMIN_NAMESPACE ? 'run kubeferry install' : NAMESPACE_HINT}`;
   }
-  return error instanceof Unreachable ? `cannot reach the hub: ${error.message}` : messageOf(error);
+  return error instanceof UnreachableError ? `cannot reach the hub: ${error.message}` : messageOf(error);
 }
 
 /**

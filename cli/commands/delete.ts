@@ -2,7 +2,7 @@ import { LABEL } from '../../lib/api/names.ts';
 import { BUNDLES, DELIVERIES } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery } from '../../lib/api/types.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
-import { byName } from '../../lib/kube/paths.ts';
+import { nameSelector } from '../../lib/kube/paths.ts';
 import { readBundle } from '../../lib/operations/bundles.ts';
 import type { DeletionSummary } from '../../lib/operations/delete.ts';
 import { deleteBundle, describePendingDeletion, summarizeDeletion } from '../../lib/operations/delete.ts';
@@ -37,7 +37,7 @@ export async function run(options: DeleteOptions): Promise<void> {
   const { uid } = (await readBundle(hub, key)).metadata;
   const informers = new InformerSet(hub);
   const last = new Map<string, Delivery>();
-  const bundles = informers.watch<Bundle>({ ...BUNDLES, namespace }, { fieldSelector: byName(name) });
+  const bundles = informers.watch<Bundle>({ ...BUNDLES, namespace }, { fieldSelector: nameSelector(name) });
   const deliveries = informers.watch<Delivery>(
     { ...DELIVERIES, namespace },
     {

@@ -3,7 +3,7 @@ import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import type { TargetCluster } from '../../lib/api/types.ts';
 import { Clusters } from '../../lib/clusters/clusters.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
 import { checkCrds, checkPermissions, checkWatcher, INSTALL } from '../doctor/hub.ts';
@@ -34,7 +34,7 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
   if (answers.state === 'fault') return [answers];
   let fleet: TargetCluster[] = [];
   const listFleet = async (): Promise<Omit<Check, 'subject'>> => {
-    fleet = (await hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoring(404))) ?? [];
+    fleet = (await hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoreCodes(404))) ?? [];
     return fleet.length > 0
       ? ok(`${fleet.length} joined`)
       : { state: 'warning', message: 'none has joined', remedy: 'run kubeferry join' };

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import { targetClusterSpec } from '../../lib/api/schema.ts';
-import { parseKubeconfig, selectAccess } from '../../lib/clusters/kubeconfig.ts';
+import { parseKubeconfig, selectContext } from '../../lib/clusters/kubeconfig.ts';
 import { HUB_TARGET_BINDING, kubeconfigAt } from '../../lib/operations/clusters/credentials.ts';
 import type { ClusterRoute, KeyUpdate, Registration } from '../../lib/operations/clusters/join.ts';
 import { joinCluster, probeKubeconfig } from '../../lib/operations/clusters/join.ts';
@@ -48,7 +48,7 @@ function parseRoute({
 }
 
 function serverIn(kubeconfig: string): unknown {
-  return selectAccess([parseKubeconfig(kubeconfig, 'a kubeconfig')], 'a kubeconfig').cluster.server;
+  return selectContext([parseKubeconfig(kubeconfig, 'a kubeconfig')], 'a kubeconfig').cluster.server;
 }
 
 /** Prints the server that was stored. Without --from-context it is the current context's, often the wrong one. */

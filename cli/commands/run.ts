@@ -1,7 +1,7 @@
 import { type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
 import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
@@ -30,7 +30,7 @@ async function requireInstalled(hub: Credentials): Promise<void> {
   const client = new KubeClient(hub);
   await client.request('GET', pathOf(TARGET_CLUSTERS, { limit: '1' }));
   // The functions' own role may not try a CRD.
-  const diagnosis = await checkCrds(client).catch(ignoring(403));
+  const diagnosis = await checkCrds(client).catch(ignoreCodes(403));
   client.close();
   if (diagnosis?.remedy) throw new Error(`${diagnosis.message}: ${INSTALL}`);
 }

@@ -3,7 +3,13 @@ import { once } from 'node:events';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { ControlPlane } from '../../infra/local/control-plane.ts';
-import { parseKubeconfig, selectAccess, storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import {
+  buildKubeconfig,
+  type KubeconfigContext,
+  parseKubeconfig,
+  selectContext,
+  storedCredentials,
+} from '../../lib/clusters/kubeconfig.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { paint, print, wrap } from '../output/terminal.ts';
 import { FILES } from './shop.ts';
@@ -19,18 +25,9 @@ export function shellQuoted(word: string): string {
 }
 
 function kubeconfigOf(planes: DemoControlPlanes): string {
-  const all = Object.entries(planes).map(([name, { kubeconfig }]) => ({
-    name,
-    ...selectAccess([parseKubeconfig(kubeconfig, name)], name),
-  }));
-  return JSON.stringify({
-    apiVersion: 'v1',
-    kind: 'Config',
-    clusters: all.map(({ name, cluster }) => ({ name, cluster })),
-    users: all.map(({ name, user }) => ({ name, user })),
-    contexts: all.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
-    'current-context': 'hub',
-  });
+  const context = (name: keyof DemoControlPlanes): KubeconfigContext =>
+    selectContext([parseKubeconfig(planes[name].kubeconfig, name)], name);
+  return JSON.stringify(buildKubeconfig({ hub: context('hub'), staging: context('staging'), prod: context('prod') }));
 }
 
 /** The folder in which the demo runs its commands, and clients for the targets. It is deleted with the hub's files. */

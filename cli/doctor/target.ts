@@ -4,7 +4,7 @@ import type { TargetCluster } from '../../lib/api/types.ts';
 import { listSome } from '../../lib/base/words.ts';
 import type { Clusters } from '../../lib/clusters/clusters.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { Unreachable, type UnreachableReason } from '../../lib/kube/errors.ts';
+import { UnreachableError, type UnreachableReason } from '../../lib/kube/errors.ts';
 import { stateNamespaceOf } from '../../lib/placement/select.ts';
 import { type Diagnosis, denied, fault, ok, type ResourceAttributes } from './check.ts';
 
@@ -83,10 +83,10 @@ export async function checkTargetCluster(clusters: Clusters, cluster: TargetClus
   if (eks && !eks.roleArn) return unchecked("only the functions can act as the stack's role");
   try {
     const connection = await clusters.connect(cluster);
-    if (connection instanceof Unreachable) throw connection;
+    if (connection instanceof UnreachableError) throw connection;
     return await checkPermissions(connection.client, cluster);
   } catch (error) {
-    if (!(error instanceof Unreachable)) throw error;
+    if (!(error instanceof UnreachableError)) throw error;
     // A stored kubeconfig that is refused here is refused for the functions too.
     const isLocal = eks || (seen && ['DNS', 'Timeout', 'Connection'].includes(error.reason));
     return isLocal ? unchecked(`from here, ${error.message}`) : unreachable(cluster, error.reason, error.message);

@@ -3,7 +3,12 @@ import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { isRecord } from '../../lib/base/json.ts';
-import { type Access, credentialsOf, parseKubeconfig, selectAccess } from '../../lib/clusters/kubeconfig.ts';
+import {
+  credentialsOf,
+  type KubeconfigContext,
+  parseKubeconfig,
+  selectContext,
+} from '../../lib/clusters/kubeconfig.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
@@ -40,28 +45,28 @@ function readKubeconfig(file: string): Record<string, unknown> {
   return config;
 }
 
-function selectContext(
+function pickContext(
   configs: readonly Record<string, unknown>[],
   origin: string,
   context: string | undefined,
-): Access {
+): KubeconfigContext {
   try {
-    const access = selectAccess(configs, origin, context || undefined);
+    const access = selectContext(configs, origin, context || undefined);
     if (!access.cluster.server) throw new Error(`${origin} names no server for its context`);
     return access;
   } catch (error) {
-    // Rethrow as a plain Error: Unreachable would be reported as "cannot reach the hub", though no request was made.
+    // Rethrow as a plain Error: UnreachableError would be reported as "cannot reach the hub", though no request was made.
     throw new Error(messageOf(error));
   }
 }
 
 /** One context of a kubeconfig file, with absolute paths. */
-export function accessIn(file: string, context?: string): Access {
+export function accessIn(file: string, context?: string): KubeconfigContext {
   if (!existsSync(file)) throw new Error(`the kubeconfig ${file} does not exist`);
-  return selectContext([readKubeconfig(file)], file, context);
+  return pickContext([readKubeconfig(file)], file, context);
 }
 
-function inCluster(): Access | undefined {
+function inCluster(): KubeconfigContext | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   const tokenFile = join(SERVICE_ACCOUNT, 'token');
   if (!host || !port || !existsSync(tokenFile)) return undefined;
@@ -70,14 +75,14 @@ function inCluster(): Access | undefined {
 }
 
 /** As kubectl: `--kubeconfig`, else the files of KUBECONFIG merged, else ~/.kube/config, else the pod's own account. */
-export function hubAccess({ kubeconfig, context }: Omit<HubOptions, 'namespace'>): Access {
+export function hubAccess({ kubeconfig, context }: Omit<HubOptions, 'namespace'>): KubeconfigContext {
   if (kubeconfig) return accessIn(kubeconfig, context);
   const listed = process.env.KUBECONFIG;
   const files = listed ? listed.split(delimiter).filter(Boolean) : [join(homedir(), '.kube', 'config')];
   const found = files.filter((file) => existsSync(file));
   const configs = found.map(readKubeconfig);
   if (configs.some((config) => Object.keys(config).length > 0))
-    return selectContext(configs, found.join(delimiter), context);
+    return pickContext(configs, found.join(delimiter), context);
   const own = listed || context ? undefined : inCluster();
   if (own) return own;
   throw new Error(`there is no kubeconfig in ${files.join(', ')}: name the hub's with --kubeconfig or KUBECONFIG`);

@@ -3,7 +3,7 @@ import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, 
 import { basename, dirname, join, resolve } from 'node:path';
 import { getSystemErrorMessage, promisify } from 'node:util';
 import { API_VERSION, LIMITS } from '../../lib/api/names.ts';
-import { collect } from '../../lib/manifests/collect.ts';
+import { collectManifests } from '../../lib/manifests/collect.ts';
 import { type Manifest, SourceError } from '../../lib/manifests/manifest.ts';
 import { readManifests, type SourcedManifest } from '../../lib/manifests/read.ts';
 import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../../lib/yaml/budget.ts';
@@ -140,5 +140,5 @@ export async function readManifestFiles(input: ManifestInput): Promise<Manifest[
   }
   const sourced = parts.flat();
   refuseOwnBundle(sourced, input.name);
-  return collect(sourced);
+  return collectManifests(sourced);
 }

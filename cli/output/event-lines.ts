@@ -1,14 +1,11 @@
 import { ADMIN_NAMESPACE, type DeliveryKey } from '../../lib/api/names.ts';
 import { pluralize } from '../../lib/base/words.ts';
 import type { Condition } from '../../lib/kube/objects.ts';
-import type { Action, TelemetryEvent } from '../../lib/telemetry/events.ts';
+import { ACTIONS, type Action } from '../../lib/telemetry/actions.ts';
+import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
 import { type Colour, paint, print, type Span, wrap } from './terminal.ts';
 
 const COLOURS: Readonly<Record<Condition['status'], Colour>> = { True: 'green', False: 'red', Unknown: 'yellow' };
-
-function wordsFor(action: string): string {
-  return action === ('handedOver' satisfies Action) ? 'handed over' : action;
-}
 
 function subjectSpan({ namespace, bundle, cluster }: Partial<DeliveryKey>): Span {
   const name = bundle && (namespace === ADMIN_NAMESPACE ? bundle : `${namespace}/${bundle}`);
@@ -16,7 +13,7 @@ function subjectSpan({ namespace, bundle, cluster }: Partial<DeliveryKey>): Span
 }
 
 function passSpans(event: Extract<TelemetryEvent, { type: 'pass' }>): Span[] {
-  const counts = Object.entries(event.actions).map(([action, count]) => `${count} ${wordsFor(action)}`);
+  const counts = Object.entries(event.actions).map(([action, count]) => `${count} ${ACTIONS[action as Action].past}`);
   const work = ` (${[`revision ${event.revision}`, ...counts, `${Math.round(event.durationMs)} ms`].join(', ')})`;
   return [paint(COLOURS[event.status], ` ${event.reason}`), work, event.status === 'True' ? '' : ` ${event.message}`];
 }
@@ -26,7 +23,7 @@ function eventSpans(event: TelemetryEvent): Span[] | undefined {
     case 'pass':
       return [subjectSpan(event), ...passSpans(event)];
     case 'object':
-      return [subjectSpan(event), ` ${wordsFor(event.action)} ${event.object}`];
+      return [subjectSpan(event), ` ${ACTIONS[event.action].past} ${event.object}`];
     case 'revision':
       return [subjectSpan(event), ` revision ${event.revision} has ${pluralize(event.objects, 'object')}`];
     case 'bundle':

@@ -3,9 +3,9 @@ import { BUNDLES } from '../../lib/api/resources.ts';
 import type { Bundle, BundleSpec, SourceRead } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
-import { byName } from '../../lib/kube/paths.ts';
+import { nameSelector } from '../../lib/kube/paths.ts';
 import type { BundleChange } from '../../lib/operations/bundles.ts';
 import { commandFor } from '../../lib/operations/hints.ts';
 import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
@@ -58,7 +58,7 @@ class BundleWait {
     this.#informer = this.#informers.watch<Bundle>(
       { ...BUNDLES, namespace: key.namespace },
       {
-        fieldSelector: byName(key.bundle),
+        fieldSelector: nameSelector(key.bundle),
         onChange: (now, before) =>
           now?.metadata.uid !== before?.metadata.uid && before && this.#deletedUids.add(before.metadata.uid),
       },
@@ -117,7 +117,7 @@ class BundleWait {
     const mayHaveChanged = ({ name }: SourceRead): boolean => hasUploaded || !name?.startsWith(SOURCE_PREFIX);
     const checks = status?.reads
       ?.filter(mayHaveChanged)
-      .map((read) => isCurrent(this.#hub, read).catch(ignoring(403, 404)));
+      .map((read) => isCurrent(this.#hub, read).catch(ignoreCodes(403, 404)));
     return !(await Promise.all(checks ?? [])).includes(false);
   }
 }

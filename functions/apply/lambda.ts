@@ -2,6 +2,6 @@ import { clustersFromEnvironment } from '../../lib/aws/fleet.ts';
 import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
-export const handler = lambdaHandler((deps, consume) =>
-  consume('apply', createHandler({ ...deps, clusters: clustersFromEnvironment() })),
+export const handler = lambdaHandler((services, consume) =>
+  consume('apply', createHandler({ ...services, clusters: clustersFromEnvironment() })),
 );

@@ -1,10 +1,11 @@
 import { conditionsFor } from '../../lib/api/conditions.ts';
+import type { Cause } from '../../lib/api/reasons.ts';
 import type { Delivery, DeliveryStatus } from '../../lib/api/types.ts';
 import { digestOf } from '../../lib/base/json.ts';
-import type { Convergence } from '../../lib/engine/converge.ts';
-import { findingsOf } from '../../lib/engine/findings.ts';
+import type { ChangeSet } from '../../lib/engine/change-set.ts';
+import { toFindings } from '../../lib/engine/findings.ts';
+import type { Target } from '../../lib/engine/pass/target.ts';
 import {
-  type Cause,
   type Conditions,
   capForStatus,
   capUnhealthy,
@@ -19,9 +20,11 @@ import { deliveryConditions } from '../../lib/status/delivery.ts';
 export interface Outcome {
   readonly conditions: Conditions;
   readonly details?: Partial<DeliveryStatus>;
-  /** `now`: it ran out of time. `later`: only time will help. */
-  readonly again?: 'now' | 'later';
-  readonly convergence?: Convergence;
+  /** When the next pass runs: `now` if this one ran out of time, and `later`, with backoff, if no event will ask for one. */
+  readonly requeue?: 'now' | 'later';
+  /** Set if the engine ran: what it did, and where. */
+  readonly changeSet?: ChangeSet;
+  readonly target?: Target;
 }
 
 export const SUSPENDED: Outcome = { conditions: deriveConditions(unknown('Suspended', 'it is suspended')) };
@@ -31,34 +34,35 @@ export const ORPHANED: Outcome = {
   details: { removed: true },
 };
 
-export function unreachable(message: string, again?: 'later'): Outcome {
-  return { conditions: deriveConditions(unknown('ClusterUnreachable', message)), again };
+export function unreachable(message: string, requeue?: 'later'): Outcome {
+  return { conditions: deriveConditions(unknown('ClusterUnreachable', message)), requeue };
 }
 
-/** The pass touched nothing, and will not until someone acts. */
-export function stopped(cause: Cause): Outcome {
-  return { conditions: stalledBy(cause) };
+/** For a pass that could not do its work, and will not until someone acts. */
+export function stopped(cause: Cause, requeue?: 'later'): Outcome {
+  return { conditions: stalledBy(cause), requeue };
 }
 
 export function sourceError(message: string): Outcome {
-  return { conditions: deriveConditions({ status: 'False', reason: 'SourceError', message }), again: 'later' };
+  return { conditions: deriveConditions({ status: 'False', reason: 'SourceError', message }), requeue: 'later' };
 }
 
-/** The inventory goes only once status no longer counts on it: else it would be rebuilt, and what it had left be pruned. */
-export function converged(convergence: Convergence, { spec, status }: Delivery): Outcome {
+/**
+ * Builds the outcome of a pass that ran the engine. A removal that leaves objects behind clears `status.hasInventory`
+ * first, and deletes the inventory in the next pass. Otherwise a crash in between would look like a lost inventory, and
+ * the rebuild would prune the objects that we chose to keep.
+ */
+export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Outcome {
   const isRemoval = spec.remove !== undefined;
-  const { holds, leftovers, rendering, dependencies, pass } = convergence;
-  const findings = findingsOf(convergence);
-  const open = [...holds.values(), ...leftovers].flatMap(({ hold }) => hold ?? []);
+  const { unapplied, leftovers, rendering, dependencies, dryRun } = changeSet;
+  const findings = toFindings(changeSet);
+  const open = [...unapplied.values(), ...leftovers.flatMap(({ notPruned }) => notPruned ?? [])];
   const isEmptied = isRemoval && open.length === 0;
   const removed = isEmptied && (leftovers.length === 0 || !status?.hasInventory);
   const isUnfinished = isEmptied !== removed || open.some(({ reason }) => reason === 'OutOfTime');
-  const again = (isUnfinished && 'now') || (open.some(({ retry }) => retry) && 'later') || undefined;
-  const staying = findings.leftovers.filter(
-    (_, index) => leftovers[index]?.hold && leftovers[index].reason !== 'Postponed',
-  );
-  const removing = deriveConditions(
-    unknown('Progressing', isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(staying)}`),
+  const requeue = (isUnfinished && 'now') || (open.some(({ retry }) => retry) && 'later') || undefined;
+  const awaited = findings.leftovers.filter(
+    ({ reason }, index) => leftovers[index]?.notPruned && reason !== 'Postponed',
   );
   const details = {
     objects: findings.objects,
@@ -69,25 +73,25 @@ export function converged(convergence: Convergence, { spec, status }: Delivery):
     differences: capForStatus(findings.differences),
     warnings: capForStatus(rendering.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
-    ...(!pass.dryRun && { hasInventory: !isEmptied || undefined }),
+    ...(!dryRun && { hasInventory: !isEmptied || undefined }),
     removed: removed || undefined,
   };
-  const verdicts = isRemoval && findings.failures.length === 0 ? removing : deliveryConditions(findings);
-  return {
-    conditions: verdicts,
-    details: { ...details, outcome: digestOf([verdicts, details]).slice(0, 16) },
-    again,
-    convergence,
-  };
+  const progress = isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(awaited)}`;
+  const conditions =
+    isRemoval && findings.failures.length === 0
+      ? deriveConditions(unknown('Progressing', progress))
+      : deliveryConditions(findings);
+  const outcome = digestOf([conditions, details]).slice(0, 16);
+  return { conditions, details: { ...details, outcome }, requeue, changeSet };
 }
 
-export function statusOf(delivery: Delivery, { conditions: verdicts, details }: Outcome, now: number): DeliveryStatus {
+export function toStatus(delivery: Delivery, { conditions, details }: Outcome, now: number): DeliveryStatus {
   const { metadata, spec, status } = delivery;
-  const isReady = verdicts.Ready.status === 'True';
+  const isReady = conditions.Ready.status === 'True';
   return {
     observedGeneration: metadata.generation ?? -1,
     revision: spec.revision,
-    conditions: conditionsFor(delivery, verdicts, now),
+    conditions: conditionsFor(delivery, conditions, now),
     hasInventory: status?.hasInventory,
     readyRevision: isReady ? spec.revision : status?.readyRevision,
     unreadySince: isReady ? undefined : (status?.unreadySince ?? new Date(now).toISOString()),

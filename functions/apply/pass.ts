@@ -2,18 +2,18 @@ import { bundleAt, clusterAt, deliveryAt, hasCanonicalName, keyOfDelivery } from
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { clusterDigestOf, isTargeted } from '../../lib/placement/select.ts';
-import { areSuperseded, continueNow, planRetry } from '../../lib/queue/retry-chain.ts';
+import { areSuperseded, continueNow, ensureRetry } from '../../lib/queue/retry-chain.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { recordEvents } from './events.ts';
-import { statusOf } from './outcome.ts';
+import { toStatus } from './outcome.ts';
 import type { DeliveryReconciler } from './reconciler.ts';
 
-/** The create of a Delivery may land late, when its Bundle has moved on. Place takes such a one away again. */
+/** Whether the Delivery was created by a request that landed after its Bundle had stopped targeting the cluster. */
 async function isStaleDelivery(
   hub: KubeClient,
   delivery: Delivery,
@@ -25,21 +25,21 @@ async function isStaleDelivery(
   return !bundle || bundle.metadata.deletionTimestamp !== undefined || !isTargeted(bundle.spec.targets, cluster);
 }
 
-/** One pass over one Delivery: read it, deliver it, and write its status once. */
-export async function runPass(deps: Services, courier: DeliveryReconciler, work: Work): Promise<void> {
+/** One pass over one Delivery: read it, reconcile it, and write its status once. */
+export async function runPass(services: Services, reconciler: DeliveryReconciler, work: Work): Promise<void> {
   const { messages } = work;
-  const startedAt = deps.now();
-  const hub = deps.clusters.hub.client;
+  const startedAt = services.now();
+  const hub = services.clusters.hub.client;
   const { namespace, bundle, cluster: clusterName = '' } = messages[0];
   const key = { namespace, bundle, cluster: clusterName };
   const [delivery, cluster, owner] = await Promise.all([
-    hub.get<Delivery>(deliveryAt(key)).catch(ignoring(404)),
-    hub.get<TargetCluster>(clusterAt(key.cluster)).catch(ignoring(404)),
-    hub.get(bundleAt(key), { metadataOnly: true }).catch(ignoring(404)),
+    hub.get<Delivery>(deliveryAt(key)).catch(ignoreCodes(404)),
+    hub.get<TargetCluster>(clusterAt(key.cluster)).catch(ignoreCodes(404)),
+    hub.get(bundleAt(key), { metadataOnly: true }).catch(ignoreCodes(404)),
   ]);
   if (!delivery || !cluster || !owner || !hasCanonicalName(delivery) || areSuperseded(messages, delivery.status?.retry))
     return;
-  // Place has yet to look at this Bundle or this cluster, and will rewrite the Delivery or take it away.
+  // place has not seen this Bundle or this cluster yet, and will rewrite or delete the Delivery.
   const { bundleUid, clusterUid, clusterDigest } = delivery.spec;
   if (
     bundleUid !== owner.metadata.uid ||
@@ -51,22 +51,22 @@ export async function runPass(deps: Services, courier: DeliveryReconciler, work:
   if (await isStaleDelivery(hub, delivery, cluster, owner)) return;
 
   const stopAt = stopTimeOf(work, startedAt);
-  const outcome = await courier.reconcile({
+  const outcome = await reconciler.reconcile({
     delivery,
     cluster,
     stopAt,
     isProbe: messages.some(({ reason }) => reason === 'cluster'),
   });
-  if (!outcome) return continueNow(deps.queues, 'apply', key);
+  if (!outcome) return continueNow(services.queues, 'apply', key);
 
-  const now = deps.now();
+  const now = services.now();
   const chain = isObserved(delivery) ? delivery.status?.retry : undefined;
-  // A pass that goes on at once has a retry too, in case that message is lost.
-  const retry = outcome.again ? await planRetry(deps.queues, { messages, chain, now }) : undefined;
-  const status = { ...statusOf(delivery, outcome, now), retry };
+  // A pass that is requeued at once gets a delayed retry too, in case the first message is lost.
+  const retry = outcome.requeue ? await ensureRetry(services.queues, { messages, chain, now }) : undefined;
+  const status = { ...toStatus(delivery, outcome, now), retry };
   const [isCurrent] = await Promise.all([
     toJson(status) === toJson(delivery.status) || hub.writeStatus(deliveryAt(key), delivery, status),
-    recordEvents(deps, delivery, outcome, { startedAt, stopAt }),
+    recordEvents(services, delivery, outcome, { startedAt, stopAt }),
   ]);
-  if (!isCurrent || outcome.again === 'now') await continueNow(deps.queues, 'apply', key);
+  if (!isCurrent || outcome.requeue === 'now') await continueNow(services.queues, 'apply', key);
 }

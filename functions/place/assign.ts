@@ -1,13 +1,13 @@
 import { lastCondition } from '../../lib/api/conditions.ts';
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, Delivery, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
-import { type Member, nextStep } from '../../lib/placement/rollout.ts';
+import { nextStep, type RolloutCluster } from '../../lib/placement/rollout.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { type Readiness, readinessOf } from '../../lib/status/readiness.ts';
 
-const MEMBER_STATES: Readonly<Record<Readiness, Member['state']>> = {
+const MEMBER_STATES: Readonly<Record<Readiness, RolloutCluster['state']>> = {
   ready: 'available',
   failed: 'failed',
   stalled: 'failed',
@@ -52,7 +52,7 @@ export function commonSpec(
  * Uses the Delivery's last conditions even if their generation is old. Relabelling a cluster bumps the generation, and
  * must not make the cluster look unavailable, since an unavailable cluster takes a new revision ahead of its turn.
  */
-function memberState(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): Member['state'] {
+function memberState(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): RolloutCluster['state'] {
   if (isSuspended(bundle, cluster.metadata.name)) return 'suspended';
   if (unreachableCause(cluster) !== undefined) return 'unreachable';
   if (!delivery || delivery.spec.report || delivery.spec.remove || delivery.status?.revision !== delivery.spec.revision)
@@ -64,7 +64,7 @@ function memberState(bundle: Bundle, cluster: TargetCluster, delivery: Delivery 
 }
 
 /** Whether the cluster joined, or stopped being Ready, after the target revision was made. */
-function changeSince(delivery: Delivery | undefined, { createdAt }: Revision): Member['since'] {
+function changeSince(delivery: Delivery | undefined, { createdAt }: Revision): RolloutCluster['since'] {
   const isLater = (time: string | undefined): boolean => Date.parse(time ?? '') > Date.parse(createdAt);
   if (delivery?.status?.readyRevision !== delivery?.spec.revision)
     return isLater(delivery?.metadata.creationTimestamp) ? 'joined' : undefined;
@@ -79,7 +79,7 @@ function enforcedRevision(delivery: Delivery | undefined): number | undefined {
 function planRollout({ bundle, clusters, deliveries, history, target, now }: AssignInput): ReturnType<typeof nextStep> {
   const isKnown = (number: number | undefined): boolean =>
     history.revisions.some((revision) => revision.number === number);
-  const members = clusters.map((cluster): Member => {
+  const members = clusters.map((cluster): RolloutCluster => {
     const { name, labels } = cluster.metadata;
     const delivery = deliveries.get(name);
     return {

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { LIMITS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
-import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
+import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import { type PlaceContext, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
 import { removalOf } from './departure.ts';
@@ -52,7 +52,7 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
     return existing || fits ? writeDelivery(hub, namespace, spec, existing) : undefined;
   };
   const onWriteError = (error: unknown): void => {
-    if (isLastingRefusal(error)) refusals.add(`the hub refused a Delivery: ${error.message}`);
+    if (isPermanentError(error)) refusals.add(`the hub refused a Delivery: ${error.message}`);
     else if (hasCode(error, 409)) isUnfinished = true;
     else throw error;
   };

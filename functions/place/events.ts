@@ -1,7 +1,7 @@
 import { lastCondition } from '../../lib/api/conditions.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, BundleStatus } from '../../lib/api/types.ts';
-import { type Notice, postEvent } from '../../lib/kube/events.ts';
+import { type EventDetails, postEvent } from '../../lib/kube/events.ts';
 import type { Revision } from '../../lib/revisions/history.ts';
 import type { Conditions } from '../../lib/status/conditions.ts';
 import type { PlaceContext } from './context.ts';
@@ -21,7 +21,7 @@ export interface BundleTransitions {
   /** Another revision than before is now applied on every selected cluster. */
   readonly isNewlyApplied: boolean;
   /** One Kubernetes Event for each of: applied, stalled, waiting for approval, soaking. */
-  readonly events: readonly Notice[];
+  readonly events: readonly EventDetails[];
 }
 
 /** What is new in a Bundle's status. A state that merely continues is no transition. */
@@ -32,7 +32,7 @@ export function bundleTransitions({ bundle, status, conditions }: StatusUpdate):
     lastCondition(bundle, type)?.reason !== conditions[type].reason || before?.revision !== status.revision;
   const isNewlyApplied = status.lastAppliedRevision !== before?.lastAppliedRevision;
   const { waitsFor, message = '' } = status.rollout ?? {};
-  const events: Notice[] = [];
+  const events: EventDetails[] = [];
   if (isNewlyApplied) events.push({ type: 'Normal', reason: 'Applied', message: Applied.message });
   if (Stalled.status === 'True' && isNew('Stalled'))
     events.push({ type: 'Warning', reason: Stalled.reason, message: Stalled.message });

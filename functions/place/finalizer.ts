@@ -3,7 +3,7 @@ import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle } from '../../lib/api/types.ts';
 import { deleteSecrets } from '../../lib/blobs/blobs.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { SECRETS } from '../../lib/kube/paths.ts';
 import { hasFinalizer, isAbandoned } from '../../lib/status/observed.ts';
@@ -40,7 +40,7 @@ export async function finalize(hub: KubeClient, bundle: Bundle): Promise<void> {
       secrets.map(({ metadata }) => metadata),
     );
   await setFinalizers(hub, bundle, bundle.metadata.finalizers?.filter((other) => other !== FINALIZER) ?? []).catch(
-    ignoring(404),
+    ignoreCodes(404),
   );
 }
 

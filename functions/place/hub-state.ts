@@ -1,7 +1,7 @@
 import { clusterAt, keyOfBundle, TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { isLabelKey, isLabelValue } from '../../lib/kube/syntax.ts';
 import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
@@ -67,7 +67,7 @@ export async function readHubState(hub: KubeClient, bundle: Bundle, mayLag: bool
   const [targeted, deliveries, room] = await Promise.all([
     reading,
     readOwn(),
-    candidates.then((names) => (mayGrow(bundle, names) ? roomForDeliveries(hub).catch(ignoring(404)) : undefined)),
+    candidates.then((names) => (mayGrow(bundle, names) ? roomForDeliveries(hub).catch(ignoreCodes(404)) : undefined)),
   ]);
   return { fleet: await orNone(including(hub, targeted, deliveries.keys())), deliveries, room };
 }

@@ -1,8 +1,8 @@
 import { type BundleKey, LIMITS } from '../../lib/api/names.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
-import { isCandidate, type Selection, selectClusters } from '../../lib/placement/select.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
+import { type ClusterSelection, isCandidate, selectClusters } from '../../lib/placement/select.ts';
 import { areSuperseded, continueNow } from '../../lib/queue/retry-chain.ts';
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
@@ -18,7 +18,7 @@ import { ifTornDown } from './teardown.ts';
 type Deliveries = ReadonlyMap<string, Delivery>;
 
 /** A Bundle that is being deleted selects no cluster. */
-function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], deliveries: Deliveries): Selection {
+function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], deliveries: Deliveries): ClusterSelection {
   const { name, namespace = '', deletionTimestamp } = metadata;
   if (deletionTimestamp) return { clusters: [], missing: [] };
   const current = new Set(deliveries.keys().filter((cluster) => !deliveries.get(cluster)?.spec.remove));
@@ -85,13 +85,13 @@ async function reconcile(context: PlaceContext, work: Work, key: BundleKey): Pro
     return true;
   }
   const isCurrent = await writeBundleStatus(context, work, placement);
-  if (isCurrent && !isDeleted) await updateHistory(context, placement).catch(ignoring(400, 403, 422));
+  if (isCurrent && !isDeleted) await updateHistory(context, placement).catch(ignoreCodes(400, 403, 422));
   return isCurrent;
 }
 
 /** One pass over one Bundle: its revision, its Deliveries, its rollout and its status. */
 export async function runPass(context: PlaceContext, work: Work): Promise<void> {
   const { namespace, bundle } = work.messages[0];
-  const isDone = await reconcile(context, work, { namespace, bundle }).catch(ignoring(409));
+  const isDone = await reconcile(context, work, { namespace, bundle }).catch(ignoreCodes(409));
   if (!isDone) await continueNow(context.services.queues, 'place', { namespace, bundle });
 }

@@ -2,7 +2,7 @@ import { currentCondition } from '../../lib/api/conditions.ts';
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, RolloutStatus } from '../../lib/api/types.ts';
-import { hasCode, isLastingRefusal } from '../../lib/kube/errors.ts';
+import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import type { Message } from '../../lib/queue/message.ts';
 import { type History, markCompleted, type Revision, readHistory, trimHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
@@ -69,7 +69,7 @@ async function fromSources(
     const saved = await saveIfChanged(context, bundle, history, sources.snapshot);
     return { history: saved, target: saved.revisions.at(-1), reads, needsRetry };
   } catch (error) {
-    if (!isLastingRefusal(error)) throw error;
+    if (!isPermanentError(error)) throw error;
     const message = `the hub refused to store the revision: ${error.message}`;
     return { history, target, reads, needsRetry: true, error: message };
   }

@@ -1,16 +1,10 @@
 import { type ConditionState, currentCondition } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
+import type { Cause } from '../../lib/api/reasons.ts';
 import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { pluralize } from '../../lib/base/words.ts';
-import { matches } from '../../lib/kube/selector.ts';
-import {
-  type Cause,
-  type Conditions,
-  capForStatus,
-  capUnhealthy,
-  deriveConditions,
-  unknown,
-} from '../../lib/status/conditions.ts';
+import { matchesSelector } from '../../lib/kube/selector.ts';
+import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { isSuspended } from './assign.ts';
@@ -110,7 +104,7 @@ function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] 
   const { bundle, clusters, obstacles } = input;
   const { overrides = [], targets } = bundle.spec;
   const matchesNoCluster = ({ clusterSelector = {} }: (typeof overrides)[number]): boolean =>
-    clusters.length > 0 && !clusters.some(({ metadata }) => matches(clusterSelector, metadata.labels));
+    clusters.length > 0 && !clusters.some(({ metadata }) => matchesSelector(clusterSelector, metadata.labels));
   const isShort = targets?.count !== undefined && clusters.length < targets.count && !bundle.metadata.deletionTimestamp;
   return [
     ...obstacles,
@@ -140,7 +134,8 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     });
     return summarizeCauses(affected, statuses.length);
   };
-  const halt = rollout?.waitsFor === 'Halted' ? { reason: 'RolloutHalted', message: rollout.message ?? '' } : undefined;
+  const halt: Cause | undefined =
+    rollout?.waitsFor === 'Halted' ? { reason: 'RolloutHalted', message: rollout.message ?? '' } : undefined;
   return deriveConditions(
     appliedCondition(input, statuses),
     having('Available', 'False'),

@@ -1,10 +1,11 @@
 import { conditionsFor } from '../../lib/api/conditions.ts';
+import type { Cause } from '../../lib/api/reasons.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, BundleStatus, Retry, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
-import { isKubeError, isLastingRefusal, messageOf } from '../../lib/kube/errors.ts';
-import type { Selection } from '../../lib/placement/select.ts';
-import { planRetry } from '../../lib/queue/retry-chain.ts';
+import { isKubeError, isPermanentError, messageOf } from '../../lib/kube/errors.ts';
+import type { ClusterSelection } from '../../lib/placement/select.ts';
+import { ensureRetry } from '../../lib/queue/retry-chain.ts';
 import type { Work } from '../../lib/runtime/batch.ts';
 import { stalledBy } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
@@ -20,7 +21,7 @@ export interface Placement extends ResolvedRevision, Distributed {
   readonly bundle: Bundle;
   /** The clusters that match the targets, before `count` narrows them to the selection. */
   readonly candidates: readonly TargetCluster[];
-  readonly selection: Selection;
+  readonly selection: ClusterSelection;
   readonly rollout: BundleStatus['rollout'];
 }
 
@@ -31,8 +32,8 @@ function scheduleRetry(
   { bundle, rollout, needsRetry, refusals }: Placement,
 ): Promise<Retry> | undefined {
   const request = { messages, chain: isObserved(bundle) ? bundle.status?.retry : undefined, now: services.now() };
-  if (rollout?.soakUntil) return planRetry(services.queues, { ...request, at: Date.parse(rollout.soakUntil) });
-  return needsRetry || refusals.length > 0 ? planRetry(services.queues, request) : undefined;
+  if (rollout?.soakUntil) return ensureRetry(services.queues, { ...request, at: Date.parse(rollout.soakUntil) });
+  return needsRetry || refusals.length > 0 ? ensureRetry(services.queues, request) : undefined;
 }
 
 /** Writes the status if it differs, and records Events. Returns false if the Bundle changed after it was read. */
@@ -80,9 +81,9 @@ export async function writeStalledStatus(
   bundle: Bundle,
   error: unknown,
 ): Promise<boolean> {
-  if (isKubeError(error) && !isLastingRefusal(error)) throw error;
+  if (isKubeError(error) && !isPermanentError(error)) throw error;
   const [key, now] = [keyOfBundle(bundle), services.now()];
-  const cause = {
+  const cause: Cause = {
     reason: isKubeError(error) ? 'Forbidden' : 'InternalError',
     message: `the pass broke off: ${messageOf(error)}`,
   };
@@ -91,6 +92,6 @@ export async function writeStalledStatus(
     ...bundle.status,
     observedGeneration: bundle.metadata.generation,
     conditions: conditionsFor(bundle, stalledBy(cause), now),
-    retry: await planRetry(services.queues, { messages, chain: bundle.status?.retry, now }),
+    retry: await ensureRetry(services.queues, { messages, chain: bundle.status?.retry, now }),
   });
 }

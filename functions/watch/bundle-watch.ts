@@ -5,7 +5,7 @@ import type { Bundle, SourceRead } from '../../lib/api/types.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
 import { isOverdue } from '../../lib/queue/retry-chain.ts';
-import { versionOf } from '../../lib/sources/reads.ts';
+import { readVersion } from '../../lib/sources/reads.ts';
 import { isAbandoned, observedDigest, unreachableCause } from '../../lib/status/observed.ts';
 import type { FleetCounts } from '../../lib/telemetry/events.ts';
 import type { WatchContext } from './context.ts';
@@ -157,7 +157,7 @@ export class BundleWatch implements HubListener {
     const versions = reads.flatMap((read) => {
       const informer = this.#hub.objects.informer(watchSpecFor(read));
       if (!informer) return [];
-      const version = versionOf(
+      const version = readVersion(
         read,
         read.name ? [informer.get(namespacedName({ ...read, name: read.name })) ?? []].flat() : informer.values(),
       );

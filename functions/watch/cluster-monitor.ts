@@ -1,7 +1,7 @@
 import { type ConditionState, conditionsFor, currentCondition } from '../../lib/api/conditions.ts';
 import { clusterAt } from '../../lib/api/resources.ts';
 import type { Connection } from '../../lib/clusters/clusters.ts';
-import { hasCode, messageOf, Unreachable } from '../../lib/kube/errors.ts';
+import { hasCode, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
 import { stateNamespaceOf } from '../../lib/placement/select.ts';
 import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
@@ -10,10 +10,10 @@ import { TargetWatch } from './target-watch.ts';
 
 /** Quick failures in a row before a cluster counts as unreachable. One timeout is enough. */
 const FAILURE_THRESHOLD = 3;
-const REACHABLE: ConditionState = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
+const REACHABLE: ConditionState<string> = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
 
-function unreachableCondition(error: unknown): ConditionState {
-  const reason = error instanceof Unreachable ? error.reason : 'Connection';
+function unreachableCondition(error: unknown): ConditionState<string> {
+  const reason = error instanceof UnreachableError ? error.reason : 'Connection';
   return { status: 'False', reason: hasCode(error, 403) ? 'Forbidden' : reason, message: messageOf(error) };
 }
 
@@ -30,7 +30,7 @@ export class ClusterMonitor {
   #stop = new AbortController();
   #isClosed = false;
   #connection: Connection | undefined;
-  #reachable: ConditionState | undefined;
+  #reachable: ConditionState<string> | undefined;
 
   constructor(context: WatchContext, hub: HubView, name: string, reports: InventoryView) {
     this.#context = context;
@@ -51,7 +51,7 @@ export class ClusterMonitor {
         const connection = cluster && (await this.#context.services.clusters.connect(cluster));
         if (!cluster || !connection || connection === this.#connection || this.#isClosed) return;
         this.#disconnect();
-        if (connection instanceof Unreachable) this.#setReachable(unreachableCondition(connection));
+        if (connection instanceof UnreachableError) this.#setReachable(unreachableCondition(connection));
         else this.#watch(connection, stateNamespaceOf(cluster));
       },
     );
@@ -96,7 +96,7 @@ export class ClusterMonitor {
     this.target = undefined;
   }
 
-  #setReachable(reachable: ConditionState): void {
+  #setReachable(reachable: ConditionState<string>): void {
     this.#reachable = reachable;
     this.#markProbed();
     this.publish();

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { type Heartbeat, heartbeatAt, heartbeatLease, type Lease, parseHeartbeat } from '../../lib/api/heartbeat.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { Informer } from '../../lib/kube/informer.ts';
-import { byName, type Location } from '../../lib/kube/paths.ts';
+import { type Location, nameSelector } from '../../lib/kube/paths.ts';
 import type { WatchContext } from './context.ts';
 
 /** Holds a shard's Lease on the hub, which shows that the shard is watched, and by which run. It is the only write at rest. */
@@ -24,7 +24,7 @@ export class ShardLease {
     const existing = await client.get<Lease>(this.#at);
     const heartbeat = { shard, shards, holder: this.#holder, startedAt: this.#startedAt, renewedAt: services.now() };
     const lease = heartbeatLease(heartbeat, existing);
-    await client[existing ? 'update' : 'create'](this.#at, lease, { metadataOnly: true }).catch(ignoring(409));
+    await client[existing ? 'update' : 'create'](this.#at, lease, { metadataOnly: true }).catch(ignoreCodes(409));
   }
 
   /** Calls `stop` when a later run takes the Lease. That run is watching by then, so no change is missed. */
@@ -33,7 +33,7 @@ export class ShardLease {
     new Informer<Lease, Heartbeat | undefined>(services.clusters.hub.client, this.#at, {
       signal,
       silenceMs,
-      fieldSelector: byName(this.#at.name),
+      fieldSelector: nameSelector(this.#at.name),
       summarize: parseHeartbeat,
       onChange: (now) => {
         if (now && now.holder !== this.#holder && now.startedAt > this.#startedAt) stop();

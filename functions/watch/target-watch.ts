@@ -7,7 +7,7 @@ import { matchingNamespaces } from '../../lib/inventory/namespaces.ts';
 import { whyUnmet } from '../../lib/inventory/readiness.ts';
 import { FieldControllers } from '../../lib/inventory/shared-fields.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { hasCode, Unreachable } from '../../lib/kube/errors.ts';
+import { hasCode, UnreachableError } from '../../lib/kube/errors.ts';
 import { namespacedName } from '../../lib/kube/informer.ts';
 import type { HasMetadata, Metadata } from '../../lib/kube/objects.ts';
 import { ABSENT, type Observed, observe } from '../../lib/kube/observe.ts';
@@ -144,7 +144,7 @@ export class TargetWatch {
         if (key)
           this.#context.send('apply', { ...key, reason: 'drift' }, `${specId(spec)} ${this.#hub.delivery(key)?.spec}`);
       }
-    } else if (!(error instanceof Unreachable) && users.size > 0)
+    } else if (!(error instanceof UnreachableError) && users.size > 0)
       this.#context.logError(`${spec.plural} on ${this.#cluster.name}`, error);
   }
 
@@ -162,7 +162,7 @@ export class TargetWatch {
     this.#context.coalescer.run(`check ${delivery.id}`, delivery.isReport ? REPORT_WINDOW_MS : WINDOW_MS, async () => {
       if (delayMs > 0) await sleep(delayMs);
       const change = await this.#findChange(key).catch((error: unknown) => {
-        if (!(error instanceof Unreachable)) throw error;
+        if (!(error instanceof UnreachableError)) throw error;
       });
       if (change) this.#context.send('apply', { ...key, reason: 'drift' }, `${change} ${this.#sweep}`);
     });

@@ -2,7 +2,7 @@ import { LABEL } from '../../lib/api/names.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
-import { byName, type Collection } from '../../lib/kube/paths.ts';
+import { type Collection, nameSelector } from '../../lib/kube/paths.ts';
 import type { WatchContext } from './context.ts';
 
 /** A watch outlives its last user by this long, since a Bundle that has just dropped a kind often takes it up again. */
@@ -81,7 +81,7 @@ export class WatchSet<V> {
       labelSelector: spec.cluster && `${LABEL.cluster}=${spec.cluster}`,
       // Older etcd would read every object of the kind to find ours. The watch makes up for any lag.
       cached: spec.cluster !== undefined,
-      fieldSelector: spec.name && byName(spec.name),
+      fieldSelector: spec.name && nameSelector(spec.name),
       summarize: (object) => summarize(object, spec),
       onChange: (now, before) => onChange(spec, users, now, before),
       onSync: () => onSync(users),

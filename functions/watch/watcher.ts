@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { HEARTBEAT_SECONDS } from '../../lib/api/names.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
-import { idOf } from '../../lib/queue/message.ts';
+import { messageKey } from '../../lib/queue/message.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { BundleWatch } from './bundle-watch.ts';
 import { Coalescer } from './coalescer.ts';
@@ -40,7 +40,7 @@ function newContext(
   };
   const coalescer = new Coalescer((error) => logError('a step failed, and the next sweep repeats it', error));
   const send: WatchContext['send'] = (queue, message, event, window = 0) =>
-    coalescer.run(`send ${queue} ${idOf(message)} ${message.reason}`, window, () =>
+    coalescer.run(`send ${queue} ${messageKey(message)} ${message.reason}`, window, () =>
       services.queues.send(queue, message, event),
     );
   return { ...shard, services, signal, silenceMs, coalescer, send, logError };

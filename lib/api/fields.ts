@@ -55,15 +55,21 @@ export const objectRef = z.strictObject({
     .describe("The object's name."),
 });
 
-export const conditions = z
-  .array(
-    z.strictObject({
-      type: z.string().describe('What the condition is about.'),
-      status: z.enum(['True', 'False', 'Unknown']).describe('Whether it holds.'),
-      reason: z.string().describe('The cause, for programs.'),
-      message: z.string().describe('The cause, for people.'),
-      observedGeneration: z.int().optional().describe('The generation that it was judged at.'),
-      lastTransitionTime: z.string().describe('When its status last changed.'),
-    }),
-  )
-  .meta(keyedBy('type'));
+/** The CRD accepts any string, so that a later version can add reasons before the CRDs are upgraded. */
+export function reasonField<R extends string>(): z.ZodType<R> {
+  return z.string().describe('The cause, for programs.') as z.ZodType as z.ZodType<R>;
+}
+
+export const conditionsField = <R extends string>() =>
+  z
+    .array(
+      z.strictObject({
+        type: z.string().describe('What the condition is about.'),
+        status: z.enum(['True', 'False', 'Unknown']).describe('Whether it holds.'),
+        reason: reasonField<R>(),
+        message: z.string().describe('The cause, for people.'),
+        observedGeneration: z.int().optional().describe('The generation that it was judged at.'),
+        lastTransitionTime: z.string().describe('When its status last changed.'),
+      }),
+    )
+    .meta(keyedBy('type'));

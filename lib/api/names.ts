@@ -92,6 +92,16 @@ export const UPDATE_ANNOTATION = 'kubeferry.dev/update';
 /** On a ClusterRole of the hub, with the value `true`: its rules let `hubObjects` sources read more kinds. */
 export const HUB_OBJECTS_LABEL = 'kubeferry.dev/hub-objects';
 
+/** On every delivered object: names the Delivery that owns it. */
 export const OWNER_ANNOTATION = 'kubeferry.dev/owner';
 
+/** On an object that holds data, with the value `true`: it may be deleted all the same. */
 export const DATA_LOSS_ANNOTATION = 'kubeferry.dev/allow-data-loss';
+
+/** On a manifest or a live object: whether the object is deleted once no manifest names it. */
+export const PRUNE_ANNOTATION = 'kubeferry.dev/prune';
+
+/** Added to a live object and removed again, only to move its resourceVersion. */
+export const FENCE_ANNOTATION = 'kubeferry.dev/fence';
+
+export const CLAIMED_AT_ANNOTATION = 'kubeferry.dev/claimed-at';

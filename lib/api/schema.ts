@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { bundleSpec } from './bundle-spec.ts';
-import { conditions, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
+import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
 import { bundleStatus, deliveryStatus } from './status.ts';
 
 export const eksCluster = z.strictObject({
@@ -47,7 +47,7 @@ export const targetClusterSpec = z
   .meta(rules(exactlyOneOf('eks', 'hub', 'kubeconfigSecretRef')));
 
 export const targetClusterStatus = z.strictObject({
-  conditions: conditions.optional().describe('Reachable, as the functions see it.'),
+  conditions: conditionsField().optional().describe('Reachable, as the functions see it.'),
 });
 
 export const deliverySpec = z.strictObject({

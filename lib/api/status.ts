@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import { conditions, labelSelector } from './fields.ts';
+import { conditionsField, labelSelector, reasonField } from './fields.ts';
+import type { Reason } from './reasons.ts';
 
 export const finding = z.strictObject({
   cluster: z.string().describe('The TargetCluster.'),
   kind: z.string().describe("The object's kind."),
   namespace: z.string().optional().describe("The object's namespace."),
   name: z.string().describe("The object's name."),
-  reason: z.string().describe('The cause, for programs.'),
+  reason: reasonField<Reason>(),
   message: z.string().describe('The cause and its remedy, for people.'),
 });
 
@@ -21,7 +22,7 @@ const findings = z.array(finding).optional();
 const common = {
   observedGeneration: z.int().describe('The generation that this status describes; -1 until it has been seen.'),
   revision: z.int().optional().describe('The revision that this status describes.'),
-  conditions: conditions.optional().describe('Applied, Available, Ready and Stalled.'),
+  conditions: conditionsField<Reason>().optional().describe('Applied, Available, Ready and Stalled.'),
   failures: findings.describe('Manifests that failed, up to 100.'),
   pending: findings.describe('Manifests that wait, and for what, up to 100.'),
   unhealthy: findings.describe('Objects that are applied but not healthy: up to 20, the degraded first.'),

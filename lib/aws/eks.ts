@@ -2,7 +2,7 @@ import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { AssumeRoleCommand, type AssumeRoleCommandOutput, STSClient } from '@aws-sdk/client-sts';
 import type { EksCluster } from '../api/types.ts';
 import type { EksAccess } from '../clusters/clusters.ts';
-import { Unreachable } from '../kube/errors.ts';
+import { UnreachableError } from '../kube/errors.ts';
 import type { Endpoint } from '../kube/transport.ts';
 import { cached } from './cached.ts';
 import { CLIENT_OPTIONS } from './clients.ts';
@@ -46,7 +46,10 @@ async function describeCluster(
     .catch(unreachableFrom(`eks:DescribeCluster on ${name} in ${region}`));
   const ca = cluster?.certificateAuthority?.data;
   if (!cluster?.endpoint || !ca) {
-    throw new Unreachable('Connection', `EKS cluster ${name} in ${region} is ${cluster?.status} and has no endpoint`);
+    throw new UnreachableError(
+      'Connection',
+      `EKS cluster ${name} in ${region} is ${cluster?.status} and has no endpoint`,
+    );
   }
   return { server: cluster.endpoint, tls: { ca: Buffer.from(ca, 'base64'), rejectUnauthorized: true } };
 }

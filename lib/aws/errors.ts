@@ -1,4 +1,4 @@
-import { asUnreachable, messageOf, Unreachable, type UnreachableReason } from '../kube/errors.ts';
+import { asUnreachable, messageOf, UnreachableError, type UnreachableReason } from '../kube/errors.ts';
 
 const REASON_BY_ERROR_NAME: readonly (readonly [RegExp, UnreachableReason])[] = [
   [/^AccessDenied/, 'Forbidden'],
@@ -12,13 +12,13 @@ interface SdkError extends Error {
   readonly $metadata?: { readonly httpStatusCode?: number };
 }
 
-/** For `.catch` on a call to AWS: throws the error as an Unreachable. `doing` names the call and its subject. */
+/** For `.catch` on a call to AWS: throws the error as an UnreachableError. `doing` names the call and its subject. */
 export function unreachableFrom(doing: string): (error: SdkError) => never {
   return (error) => {
     const status = error.$metadata?.httpStatusCode ?? 0;
     if (error.code && !status) throw asUnreachable(error, doing);
     const [, reason = status >= 500 ? 'Connection' : 'Credentials'] =
       REASON_BY_ERROR_NAME.find(([pattern]) => pattern.test(error.name)) ?? [];
-    throw new Unreachable(reason, `${doing}: ${messageOf(error)} (${error.name})`);
+    throw new UnreachableError(reason, `${doing}: ${messageOf(error)} (${error.name})`);
   };
 }

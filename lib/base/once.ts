@@ -1,8 +1,8 @@
-/** Returns a function that runs `load` on its first call, and returns the same promise on every call. */
-export function once<T>(load: () => Promise<T>): () => Promise<T> {
-  let loaded: Promise<T> | undefined;
+/** Returns a function that runs `compute` on its first call, and returns the same result on every call. */
+export function once<T>(compute: () => T): () => T {
+  let computed: { readonly result: T } | undefined;
   return () => {
-    loaded ??= load();
-    return loaded;
+    computed ??= { result: compute() };
+    return computed.result;
   };
 }

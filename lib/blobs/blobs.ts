@@ -3,10 +3,10 @@ import pMap from 'p-map';
 import { LIMITS } from '../api/names.ts';
 import { digest } from '../base/json.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { ignoring } from '../kube/errors.ts';
+import { ignoreCodes } from '../kube/errors.ts';
 import type { Metadata } from '../kube/objects.ts';
 import { SECRETS } from '../kube/paths.ts';
-import { dataOf, SECRET_BYTES, secretOf } from '../kube/secrets.ts';
+import { decodeData, MAX_SECRET_BYTES, newSecret } from '../kube/secrets.ts';
 
 const CONCURRENCY = 8;
 
@@ -35,9 +35,9 @@ export function decompress(bytes: Buffer): string {
 }
 
 /** Splits `bytes` into slices that each fit one Secret. */
-export function blobsOf(prefix: string, bytes: Buffer): Blob[] {
-  return Array.from({ length: Math.ceil(bytes.length / SECRET_BYTES) }, (_, index) => {
-    const slice = bytes.subarray(index * SECRET_BYTES, (index + 1) * SECRET_BYTES);
+export function splitIntoBlobs(prefix: string, bytes: Buffer): Blob[] {
+  return Array.from({ length: Math.ceil(bytes.length / MAX_SECRET_BYTES) }, (_, index) => {
+    const slice = bytes.subarray(index * MAX_SECRET_BYTES, (index + 1) * MAX_SECRET_BYTES);
     return { name: `${prefix}.${digest(slice)}`, bytes: slice };
   });
 }
@@ -49,8 +49,8 @@ export async function writeBlobs(
   blobs: readonly Blob[],
 ): Promise<void> {
   const write = ({ name, bytes }: Blob): Promise<unknown> => {
-    const secret = { ...secretOf({ name, labels }, 'kubeferry.dev/blob', { blob: bytes }), immutable: true };
-    return client.create({ ...SECRETS, namespace }, secret, { metadataOnly: true }).catch(ignoring(409));
+    const secret = { ...newSecret({ name, labels }, 'kubeferry.dev/blob', { blob: bytes }), immutable: true };
+    return client.create({ ...SECRETS, namespace }, secret, { metadataOnly: true }).catch(ignoreCodes(409));
   };
   await pMap(blobs, write, { concurrency: CONCURRENCY });
 }
@@ -59,7 +59,7 @@ export async function writeBlobs(
 export async function readBlobs(client: KubeClient, namespace: string, names: readonly string[]): Promise<Buffer> {
   const read = async (name: string): Promise<Buffer> => {
     const secret = await client.get({ ...SECRETS, namespace, name });
-    const bytes = secret && dataOf(secret).get('blob');
+    const bytes = secret && decodeData(secret).get('blob');
     if (!bytes) throw new CorruptDataError(`Secret ${namespace}/${name} is missing`);
     return bytes;
   };
@@ -69,6 +69,6 @@ export async function readBlobs(client: KubeClient, namespace: string, names: re
 /** Deletes each Secret unless it has changed since it was listed. A later pass deals with those that have. */
 export async function deleteSecrets(client: KubeClient, secrets: readonly Metadata[]): Promise<void> {
   const remove = (secret: Metadata): Promise<unknown> =>
-    client.delete({ ...SECRETS, namespace: secret.namespace, name: secret.name }, secret).catch(ignoring(409));
+    client.delete({ ...SECRETS, namespace: secret.namespace, name: secret.name }, secret).catch(ignoreCodes(409));
   await pMap(secrets, remove, { concurrency: CONCURRENCY });
 }

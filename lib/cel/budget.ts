@@ -9,14 +9,14 @@ const CHARACTERS_PER_STEP = 16;
 
 /** Counts steps and not time, so that an expression has the same outcome on every machine. */
 export interface CelBudget {
-  left: number;
+  remaining: number;
 }
 
 export function newBudget(): CelBudget {
-  return { left: MAX_STEPS };
+  return { remaining: MAX_STEPS };
 }
 
-let activeBudget: CelBudget = { left: 0 };
+let activeBudget: CelBudget = { remaining: 0 };
 
 /**
  * Runs `run` with `budget` as the one that `spend` charges. cel-js passes no state to custom functions, so the active
@@ -35,8 +35,8 @@ export function withBudget<T>(budget: CelBudget, run: () => T): T {
 
 /** Charges the active budget, and throws CelError once it is used up. */
 export function spend(steps: number): void {
-  activeBudget.left -= steps;
-  if (activeBudget.left < 0) throw new CelError(`it costs more than the limit of ${MAX_STEPS} steps`);
+  activeBudget.remaining -= steps;
+  if (activeBudget.remaining < 0) throw new CelError(`it costs more than the limit of ${MAX_STEPS} steps`);
 }
 
 export function spendOnText(characters: number): void {

@@ -117,7 +117,7 @@ export function evaluate(expression: Expression, variables: object, budget: CelB
 }
 
 /** Evaluates a boolean expression with an object bound to `self`, on a budget of its own. */
-export function testObject(expression: string, self: unknown): CelResult<boolean> {
+export function evaluatePredicate(expression: string, self: unknown): CelResult<boolean> {
   const compiled = compile('object', expression);
   const result = compiled.ok ? evaluate(compiled.value, { self }, newBudget()) : compiled;
   if (!result.ok) return result;

@@ -183,7 +183,7 @@ const PROBE_STEPS = 64;
 function assertMetered(environment: Environment): void {
   const budget = newBudget();
   withBudget(budget, () => environment.parse(PROBE)());
-  if (MAX_STEPS - budget.left < PROBE_STEPS) {
+  if (MAX_STEPS - budget.remaining < PROBE_STEPS) {
     throw new Error('the cost of CEL expressions cannot be limited with this version of @marcbachmann/cel-js');
   }
 }

@@ -4,9 +4,9 @@ import type { EksCluster, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
-import { Unreachable } from '../kube/errors.ts';
+import { UnreachableError } from '../kube/errors.ts';
 import { type Location, SECRETS } from '../kube/paths.ts';
-import { dataOf } from '../kube/secrets.ts';
+import { decodeData } from '../kube/secrets.ts';
 import type { Credentials } from '../kube/transport.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { storedCredentials } from './kubeconfig.ts';
@@ -42,15 +42,15 @@ export class Clusters {
     this.#eks = eks;
   }
 
-  /** Sends nothing to the target. Faulty credentials give an Unreachable; a fault of the hub is thrown. */
-  async connect(cluster: Pick<TargetCluster, 'spec'>): Promise<Connection | Unreachable> {
+  /** Sends nothing to the target. Faulty credentials give an UnreachableError; a fault of the hub is thrown. */
+  async connect(cluster: Pick<TargetCluster, 'spec'>): Promise<Connection | UnreachableError> {
     const { eks, hub, kubeconfigSecretRef } = cluster.spec;
     const secret = kubeconfigSecretOf(cluster);
     if (eks) return this.#reuse(digestOf(eks), () => this.#eks(eks));
     if (secret) return this.#connectWithKubeconfig(secret, kubeconfigSecretRef?.key ?? 'value');
     if (hub) return this.hub;
     // CRDs are upgraded before functions, so a later kind of access can get here. Its objects must not go to the hub.
-    return new Unreachable(
+    return new UnreachableError(
       'Credentials',
       'its spec sets none of eks, hub and kubeconfigSecretRef; upgrade the functions',
     );
@@ -61,16 +61,17 @@ export class Clusters {
     this.hub.client.close();
   }
 
-  async #connectWithKubeconfig(at: Location, key: string): Promise<Connection | Unreachable> {
+  async #connectWithKubeconfig(at: Location, key: string): Promise<Connection | UnreachableError> {
     const origin = `Secret ${at.namespace}/${at.name}`;
     const secret = await this.hub.client.get(at);
-    const text = secret && dataOf(secret).get(key)?.toString();
-    if (!text) return new Unreachable('Credentials', `${origin} ${secret ? `has no key ${key}` : 'does not exist'}`);
+    const text = secret && decodeData(secret).get(key)?.toString();
+    if (!text)
+      return new UnreachableError('Credentials', `${origin} ${secret ? `has no key ${key}` : 'does not exist'}`);
     try {
       return this.#reuse(digest(text), () => storedCredentials(text, origin));
     } catch (error) {
-      if (error instanceof SourceError || error instanceof Unreachable)
-        return new Unreachable('Credentials', error.message);
+      if (error instanceof SourceError || error instanceof UnreachableError)
+        return new UnreachableError('Credentials', error.message);
       throw error;
     }
   }

@@ -1,5 +1,5 @@
 import { isRecord } from '../base/json.ts';
-import { Unreachable } from '../kube/errors.ts';
+import { UnreachableError } from '../kube/errors.ts';
 import type { Credentials, Endpoint } from '../kube/transport.ts';
 import { parseYaml } from '../manifests/read.ts';
 import type { ResolveCredentials } from './local-credentials.ts';
@@ -7,13 +7,13 @@ import type { ResolveCredentials } from './local-credentials.ts';
 type KubeconfigFields = Record<string, unknown>;
 
 /** One context of a kubeconfig: its cluster and its user, with the file's own field names. */
-export interface Access {
+export interface KubeconfigContext {
   readonly cluster: KubeconfigFields;
   readonly user: KubeconfigFields;
 }
 
 /** All that a stored kubeconfig may set. The rest would run a program, read a file or change who we act as. */
-const STORED_FIELDS: Readonly<Record<keyof Access, readonly string[]>> = {
+const STORED_FIELDS: Readonly<Record<keyof KubeconfigContext, readonly string[]>> = {
   cluster: [
     'server',
     'certificate-authority-data',
@@ -28,7 +28,7 @@ const STORED_FIELDS: Readonly<Record<keyof Access, readonly string[]>> = {
 
 export function parseKubeconfig(text: string, origin: string): KubeconfigFields {
   const [config = {}] = parseYaml(text, origin);
-  if (!isRecord(config)) throw new Unreachable('Credentials', `${origin} is not a kubeconfig`);
+  if (!isRecord(config)) throw new UnreachableError('Credentials', `${origin} is not a kubeconfig`);
   return config;
 }
 
@@ -37,22 +37,26 @@ function entriesOf(configs: readonly KubeconfigFields[], section: string): Kubec
 }
 
 /** Picks a context as kubectl does: of several files, the first to define a name wins. */
-export function selectAccess(configs: readonly KubeconfigFields[], origin: string, context?: string): Access {
+export function selectContext(
+  configs: readonly KubeconfigFields[],
+  origin: string,
+  context?: string,
+): KubeconfigContext {
   const find = (section: string, name: unknown): KubeconfigFields => {
     const found = entriesOf(configs, section).find((entry) => entry.name === name);
-    if (!found) throw new Unreachable('Credentials', `${origin} has no ${section} named ${JSON.stringify(name)}`);
+    if (!found) throw new UnreachableError('Credentials', `${origin} has no ${section} named ${JSON.stringify(name)}`);
     return isRecord(found[section]) ? found[section] : {};
   };
   const contexts = entriesOf(configs, 'context');
   const current = configs.map((config) => config['current-context']).find(Boolean);
   const name = context ?? current ?? (contexts.length === 1 ? contexts[0]?.name : undefined);
-  if (!name) throw new Unreachable('Credentials', `${origin} sets no current-context`);
+  if (!name) throw new UnreachableError('Credentials', `${origin} sets no current-context`);
   const { cluster, user } = find('context', name);
   return { cluster: find('cluster', cluster), user: user ? find('user', user) : {} };
 }
 
 /** A kubeconfig with a context, a cluster and a user for each name. The first is the current context. */
-export function buildKubeconfig(contexts: Readonly<Record<string, Access>>): KubeconfigFields {
+export function buildKubeconfig(contexts: Readonly<Record<string, KubeconfigContext>>): KubeconfigFields {
   const entries = Object.entries(contexts);
   return {
     apiVersion: 'v1',
@@ -65,12 +69,12 @@ export function buildKubeconfig(contexts: Readonly<Record<string, Access>>): Kub
 }
 
 /** The text of a kubeconfig with one context. JSON is also YAML. */
-export function toKubeconfig(access: Access): string {
+export function toKubeconfig(access: KubeconfigContext): string {
   return JSON.stringify(buildKubeconfig({ target: access }));
 }
 
 /** The first field that a stored kubeconfig may not set. */
-function firstUnsafeField(access: Access): string | undefined {
+function firstUnsafeField(access: KubeconfigContext): string | undefined {
   const unsafe = (['cluster', 'user'] as const).flatMap((section) =>
     Object.keys(access[section])
       .filter((field) => access[section][field] && !STORED_FIELDS[section].includes(field))
@@ -88,7 +92,7 @@ function fromBase64(value: unknown): Buffer | undefined {
 }
 
 /** Uses only the fields of `STORED_FIELDS`, so it reads no file and runs no program. */
-function endpointOf({ cluster, user }: Access): Endpoint {
+function endpointOf({ cluster, user }: KubeconfigContext): Endpoint {
   const basic =
     nonEmptyString(user.username) && `Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`;
   const authorization = nonEmptyString(user.token) ? `Bearer ${String(user.token).trim()}` : basic;
@@ -108,7 +112,7 @@ function endpointOf({ cluster, user }: Access): Endpoint {
 }
 
 /** Trusts `access`: it may run programs and read files. client-node is slow to load, so it is loaded only for those. */
-export function credentialsOf(access: Access): Credentials {
+export function credentialsOf(access: KubeconfigContext): Credentials {
   const plain = endpointOf(access);
   if (!firstUnsafeField(access)) return async () => plain;
   // client-node knows kubectl's tokenFile under another name.
@@ -128,11 +132,11 @@ export function credentialsOf(access: Access): Credentials {
 
 /** Rule 10: for a kubeconfig from the hub or from Secrets Manager. Nothing on this path can run a program or read a file. */
 export function storedCredentials(text: string, origin: string): Credentials {
-  const access = selectAccess([parseKubeconfig(text, origin)], origin);
+  const access = selectContext([parseKubeconfig(text, origin)], origin);
   const refused = firstUnsafeField(access);
   if (refused) {
     const remedy = 'it may not run programs, read files or impersonate: embed a token or certificate, or use eks';
-    throw new Unreachable('Credentials', `${origin} sets ${refused}, but ${remedy}`);
+    throw new UnreachableError('Credentials', `${origin} sets ${refused}, but ${remedy}`);
   }
   const endpoint = endpointOf(access);
   return async () => endpoint;

@@ -1,5 +1,5 @@
 import type { HealthCheck } from '../api/types.ts';
-import { type CelFailure, testObject } from '../cel/expression.ts';
+import { type CelFailure, evaluatePredicate } from '../cel/expression.ts';
 import { isBuiltInGroup } from '../kube/built-in.ts';
 import { groupKind, groupOf, type KubeObject, type TypeMeta } from '../kube/objects.ts';
 import { BUILT_IN_RULES } from './built-in.ts';
@@ -22,11 +22,11 @@ function byCheck(object: KubeObject, { metadata, status }: ObjectParts, check: H
   const text = `${check.healthy} ${check.failed ?? ''}`;
   if (text.includes('status') && !text.includes('observedGeneration') && isStale(status, metadata)) return NOT_OBSERVED;
   if (check.failed !== undefined) {
-    const failure = testObject(check.failed, object);
+    const failure = evaluatePredicate(check.failed, object);
     if (failure.ok && failure.value) return failed('health check "failed" is true');
     if (!failure.ok && failure.cause !== 'missing') return checkError('failed', failure);
   }
-  const health = testObject(check.healthy, object);
+  const health = evaluatePredicate(check.healthy, object);
   if (!health.ok) return checkError('healthy', health);
   return health.value ? HEALTHY : progressing('health check "healthy" is false');
 }

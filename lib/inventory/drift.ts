@@ -4,23 +4,23 @@ import { type Health, healthOf } from '../health/health.ts';
 import { fingerprintOf } from '../kube/managed-fields.ts';
 import { objectVersion } from '../kube/object-version.ts';
 import type { KubeObject, Metadata } from '../kube/objects.ts';
-import type { Observed } from '../kube/observe.ts';
+import { type Observed, wholeObject } from '../kube/observe.ts';
 import type { Entry } from './inventory.ts';
 import { digestAt, type FieldControllers } from './shared-fields.ts';
 
 type Checks = readonly HealthCheck[] | undefined;
 
-/** As an entry holds it: undefined when healthy. */
+/** The object's health as an entry stores it: undefined when healthy. */
 export function unhealthyStatus(live: KubeObject, checks: Checks, hasStatus: boolean | undefined): Health | undefined {
   const health = healthOf(live, checks, hasStatus);
   return health.state === 'Healthy' ? undefined : health;
 }
 
-function hasOtherHealth(entry: Entry, live: KubeObject, checks: Checks): boolean {
+function hasHealthChanged(entry: Entry, live: KubeObject, checks: Checks): boolean {
   return toJson(unhealthyStatus(live, checks, entry.hasStatus)) !== toJson(entry.health);
 }
 
-/** For an object that does not have our manifest: changes with anything but its status. */
+/** A digest that changes with anything but the object's status, for an object that no fingerprint describes. */
 export function specVersion(metadata: Metadata): string {
   return digestOf([objectVersion({ metadata }).version, metadata.finalizers]).slice(0, 16);
 }
@@ -32,14 +32,15 @@ export function changedSharedFields({ shared = {} }: Entry, live: KubeObject): s
   );
 }
 
-/** Whether something of ours has changed on the object since it was applied, other than by a controller's right. */
+/** Whether a value that we own has changed since it was applied. A field that a controller sets does not count. */
 export async function hasDrifted(entry: Entry, live: KubeObject, controllers: FieldControllers): Promise<boolean> {
   if (fingerprintOf(live, Object.keys(entry.shared ?? {})) !== entry.fingerprint) return true;
-  const moved = changedSharedFields(entry, live);
-  return (await controllers.holding(live, moved)).length < moved.length;
+  const changed = changedSharedFields(entry, live);
+  return (await controllers.controlledAmong(live, changed)).length < changed.length;
 }
 
-/** Whether a pass would find the object other than its entry says. `live` must have been read whole. */
+/** Rule 9: the watcher asks for a pass only if this is true, that is, if the object is not as its entry says.
+ * `live` must hold the whole object. */
 export async function isOutdated(
   entry: Entry,
   live: Observed,
@@ -47,21 +48,21 @@ export async function isOutdated(
   controllers: FieldControllers,
 ): Promise<boolean> {
   if (live.state === 'unreadable') return false;
-  const whole = live.state === 'present' ? live.object : undefined;
+  const object = wholeObject(live);
   switch (entry.state) {
     case 'intent':
       return false;
     case 'absent':
-      return whole !== undefined;
+      return object !== undefined;
     case 'leaving':
     case 'left':
-      return whole === undefined;
+      return object === undefined;
     case 'held':
-      if (!whole) return entry.stamp !== undefined;
-      return specVersion(whole.metadata) !== entry.stamp || hasOtherHealth(entry, whole, checks);
+      if (!object) return entry.stamp !== undefined;
+      return specVersion(object.metadata) !== entry.stamp || hasHealthChanged(entry, object, checks);
     default:
-      if (!whole) return !entry.expires || (entry.health !== undefined && entry.health.state !== 'Failed');
-      if (hasOtherHealth(entry, whole, checks)) return true;
-      return entry.state === 'applied' && hasDrifted(entry, whole, controllers);
+      if (!object) return !entry.expires || (entry.health !== undefined && entry.health.state !== 'Failed');
+      if (hasHealthChanged(entry, object, checks)) return true;
+      return entry.state === 'applied' && hasDrifted(entry, object, controllers);
   }
 }

@@ -1,4 +1,5 @@
 import type { DeliveryKey } from '../api/names.ts';
+import type { Cause } from '../api/reasons.ts';
 import type { HealthCheck } from '../api/types.ts';
 import { toJson } from '../base/json.ts';
 import type { Health } from '../health/health.ts';
@@ -10,7 +11,7 @@ import type { Policy } from '../manifests/policy.ts';
 export const LATE_WRITE_MS = 120_000;
 
 export type EntryState =
-  /** The manifest is on the object. */
+  /** The manifest has been applied. */
   | 'applied'
   /** A create-only object exists. */
   | 'present'
@@ -33,6 +34,7 @@ export interface Repairs {
   readonly from: string;
 }
 
+/** One object of a Delivery. These properties are stored: renaming one needs a new format version. */
 export interface Entry extends ObjectRef {
   readonly plural: string;
   readonly state: EntryState;
@@ -42,11 +44,11 @@ export interface Entry extends ObjectRef {
   /** The uid of the object while it is ours. */
   readonly uid?: string;
   readonly created?: boolean;
-  /** The resourceVersion at which all below was true. */
+  /** The resourceVersion at which `fingerprint`, `stamp` and `health` were taken. */
   readonly version?: string;
-  /** Of the manifest that was last applied. */
+  /** The digest of the manifest that was last applied. */
   readonly digest?: string;
-  /** Of the values that we own, without the shared ones. */
+  /** A digest of the live values that we own, without those in `shared`. */
   readonly fingerprint?: string;
   /** Fields that others may set: a digest of the value that we want, or null if it is never ours to mend. */
   readonly shared?: Readonly<Record<string, string | null>>;
@@ -57,18 +59,18 @@ export interface Entry extends ObjectRef {
   readonly hasStatus?: boolean;
   /** A Job that deletes itself once it has finished. */
   readonly expires?: boolean;
-  /** The namespace whose matching `namespaceSelector` brought it about. */
+  /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
   /** Until then a create that got no answer may still land. */
   readonly unansweredUntil?: number;
   readonly repairs?: Repairs;
   /** The digest of a manifest whose create was refused after the delete, so that the old object was put back. */
   readonly refused?: string;
-  /** Why it was left. */
-  readonly kept?: { readonly reason: string; readonly message: string };
+  /** In the state `left`: why the object is kept. */
+  readonly kept?: Cause;
 }
 
-/** An object that manifests depend on, and what the last pass made of it. */
+/** An object that manifests depend on, and whether the last pass found it ready. */
 export interface AwaitedObject extends ObjectRef {
   readonly plural: string;
   readonly ready?: string;
@@ -87,7 +89,7 @@ export interface Provenance {
   readonly force?: string;
 }
 
-/** What one Delivery has on its target, and what the watcher must look out for there. */
+/** What one Delivery has on its target, and what the watcher compares the target with. */
 export interface Inventory {
   readonly key: DeliveryKey;
   readonly provenance: Provenance;
@@ -97,18 +99,26 @@ export interface Inventory {
   readonly namespaces?: { readonly selector: LabelSelector; readonly digest: string };
   /** The keys of objects for which a delete or a hand-over may be under way. */
   readonly deleting?: readonly string[];
-  /** The same as in the Delivery's status, unless that status was never written. */
+  /** A digest of the status that the last pass made. If `status.outcome` differs, that status was never written. */
   readonly outcome?: string;
   /** Some kind is not served yet. */
   readonly awaitsKinds?: boolean;
 }
 
-export function isWanted({ state }: Entry): boolean {
-  return state !== 'leaving' && state !== 'left' && state !== 'absent';
+export type EntryIn<State extends EntryState> = Entry & { readonly state: State };
+
+/** No manifest names the object any more. */
+export function isUnwanted({ state }: Entry): boolean {
+  return state === 'leaving' || state === 'left';
 }
 
-/** A resourceVersion that moved while nothing of ours did is no reason to write. */
-function substanceOf(entry: Entry): string {
+/** A manifest says that the object is to exist. */
+export function isWanted(entry: Entry): boolean {
+  return !isUnwanted(entry) && entry.state !== 'absent';
+}
+
+/** Leaves out the resourceVersion, since a change of that alone is no reason to write the inventory. */
+function contentJson(entry: Entry): string {
   return toJson({ ...entry, version: undefined });
 }
 
@@ -117,6 +127,6 @@ export function isSameInventory(a: Inventory, b: Inventory): boolean {
   if (toJson({ ...a, entries: undefined }) !== toJson({ ...b, entries: undefined })) return false;
   return a.entries.every((entry, index) => {
     const other = b.entries[index];
-    return entry === other || (other !== undefined && substanceOf(entry) === substanceOf(other));
+    return entry === other || (other !== undefined && contentJson(entry) === contentJson(other));
   });
 }

@@ -3,9 +3,9 @@ import { FIELD_MANAGER } from '../kube/managed-fields.ts';
 import type { Metadata, ObjectRef } from '../kube/objects.ts';
 import type { Observed } from '../kube/observe.ts';
 
-/** What each delivered object says about itself. It names its owner, so it outlives a restored hub or a lost inventory. */
+/** The owner mark, an annotation on each delivered object. It holds names and no uid, so it outlives a restored hub. */
 export interface Owner extends DeliveryKey, Pick<ObjectRef, 'secretParts'> {
-  /** By us, or by the tool that we took it from. */
+  /** kubeferry created the object, or took it over from the deployment tool that did. */
   readonly created: boolean;
 }
 
@@ -13,14 +13,14 @@ const FORMAT =
   /^v1 ([a-z0-9-]{1,63})\/([a-z0-9.-]{1,63})\/([a-z0-9.-]{1,63}) (created|adopted)((?: secret-name(?:space)?)*)$/;
 
 export function parseOwner({ annotations }: Metadata): Owner | undefined {
-  const [, namespace, bundle, cluster, origin, secrecy] = FORMAT.exec(annotations?.[OWNER_ANNOTATION] ?? '') ?? [];
+  const [, namespace, bundle, cluster, origin, secretWords] = FORMAT.exec(annotations?.[OWNER_ANNOTATION] ?? '') ?? [];
   if (!namespace || !bundle || !cluster) return undefined;
-  const secretParts = secrecy && (secrecy.split(' secret-').slice(1) as Owner['secretParts']);
+  const secretParts = secretWords && (secretWords.split(' secret-').slice(1) as Owner['secretParts']);
   return { namespace, bundle, cluster, created: origin === 'created', ...(secretParts && { secretParts }) };
 }
 
-export function isOwnedBy(key: DeliveryKey, mark: Owner | undefined): mark is Owner {
-  return mark?.bundle === key.bundle && mark.namespace === key.namespace && mark.cluster === key.cluster;
+export function isOwnedBy(key: DeliveryKey, owner: Owner | undefined): owner is Owner {
+  return owner?.bundle === key.bundle && owner.namespace === key.namespace && owner.cluster === key.cluster;
 }
 
 /** The object is there, and carries this Delivery's mark. */
@@ -28,12 +28,12 @@ export function isMarkedFor(key: DeliveryKey, live: Observed | undefined): boole
   return live?.state === 'present' && isOwnedBy(key, parseOwner(live.metadata));
 }
 
-/** The label lets one watch cover all that a cluster's Deliveries own. */
-export function marksFor(mark: Owner): Required<Pick<Metadata, 'labels' | 'annotations'>> {
-  const words = [mark.created ? 'created' : 'adopted', ...(mark.secretParts ?? []).map((part) => `secret-${part}`)];
+/** The owner annotation, and the label that lets one watch cover all objects that a cluster's Deliveries own. */
+export function marksFor(owner: Owner): Required<Pick<Metadata, 'labels' | 'annotations'>> {
+  const words = [owner.created ? 'created' : 'adopted', ...(owner.secretParts ?? []).map((part) => `secret-${part}`)];
   return {
-    labels: { [LABEL.cluster]: mark.cluster },
-    annotations: { [OWNER_ANNOTATION]: `v1 ${deliveryId(mark)} ${words.join(' ')}` },
+    labels: { [LABEL.cluster]: owner.cluster },
+    annotations: { [OWNER_ANNOTATION]: `v1 ${deliveryId(owner)} ${words.join(' ')}` },
   };
 }
 

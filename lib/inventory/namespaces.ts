@@ -1,6 +1,6 @@
 import { digestOf } from '../base/json.ts';
 import type { Metadata } from '../kube/objects.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 import type { Inventory } from './inventory.ts';
 
 export function matchingNamespaces(
@@ -8,7 +8,7 @@ export function matchingNamespaces(
   namespaces: readonly Pick<Metadata, 'name' | 'labels' | 'deletionTimestamp'>[],
 ): { readonly names: string[]; readonly digest: string } {
   const matching = namespaces.filter(
-    ({ labels, deletionTimestamp }) => !deletionTimestamp && matches(selector, labels),
+    ({ labels, deletionTimestamp }) => !deletionTimestamp && matchesSelector(selector, labels),
   );
   const names = matching.map(({ name }) => name).sort();
   return { names, digest: digestOf(names) };

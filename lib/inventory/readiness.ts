@@ -1,10 +1,10 @@
 import type { HealthCheck } from '../api/types.ts';
-import { testObject } from '../cel/expression.ts';
+import { evaluatePredicate } from '../cel/expression.ts';
 import { healthOf } from '../health/health.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { AwaitedObject } from './inventory.ts';
 
-/** Undefined when the dependency is met. An expression that fails may be a typo, so its verdict is uncertain. */
+/** Undefined when the dependency is met. An expression that fails may be a typo, so its result is uncertain. */
 export function whyUnmet(
   awaited: Pick<AwaitedObject, 'ready' | 'hasStatus'>,
   live: KubeObject | undefined,
@@ -15,14 +15,15 @@ export function whyUnmet(
     const health = healthOf(live, checks, awaited.hasStatus);
     return health.state === 'Healthy' ? undefined : { message: health.message, isUncertain: health.isUndecided };
   }
-  const result = testObject(awaited.ready, live);
+  const result = evaluatePredicate(awaited.ready, live);
   if (result.ok) return result.value ? undefined : { message: `${awaited.ready} is false` };
   return { message: `${awaited.ready} cannot be judged yet: ${result.message}`, isUncertain: true };
 }
 
+/** Why a dependency is not met. */
 export interface Unmet {
   readonly message: string;
-  /** The dependency is in flux or cannot be read, which is no ground to withdraw anything. */
+  /** The dependency is in flux or cannot be read, so nothing is withdrawn for it. */
   readonly isUncertain?: boolean;
   readonly retry?: boolean;
   readonly isCycle?: boolean;

@@ -1,12 +1,11 @@
 import { digestOf } from '../base/json.ts';
 import { valueAt } from '../base/pointers.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { ignoring } from '../kube/errors.ts';
-import { isOurs, ourFields } from '../kube/managed-fields.ts';
+import { ignoreCodes } from '../kube/errors.ts';
+import { isOurApply, ourFields } from '../kube/managed-fields.ts';
 import { groupKind, type HasMetadata, type KubeObject, keyOf, type ObjectRef, refOf } from '../kube/objects.ts';
 import { isDeploymentTool } from '../manifests/other-tools.ts';
 
-/** Rule 9: the fields that a manifest may name but a controller may have a better claim to. */
 export const REPLICAS = '/spec/replicas';
 
 const AUTOSCALERS = { apiVersion: 'autoscaling/v2', plural: 'horizontalpodautoscalers' };
@@ -32,7 +31,7 @@ export function isPlaceholder(caBundle: unknown): boolean {
   return !caBundle || caBundle === 'Cg==';
 }
 
-/** The contestable fields that a manifest sets. */
+/** The fields that the manifest sets and that a controller may set too: replicas and CA bundles. */
 export function contestedPointers(manifest: KubeObject): string[] {
   const bundles = caBundlePointers(manifest).filter((pointer) => !isPlaceholder(valueAt(manifest, pointer)));
   return valueAt(manifest, REPLICAS) === undefined ? bundles : [REPLICAS, ...bundles];
@@ -42,13 +41,15 @@ export function digestAt(object: KubeObject, pointer: string): string {
   return digestOf(valueAt(object, pointer)).slice(0, 12);
 }
 
-/** A person with kubectl is drift. Any other writer of a CA bundle is its injector. */
+/** Whether an injector sets the object's CA bundles. Any writer but kubectl or a deployment tool counts as one. */
 function isInjected({ metadata }: KubeObject): boolean {
   return (
     Object.keys(metadata.annotations ?? {}).some((name) => INJECTION_ANNOTATION.test(name)) ||
     (metadata.managedFields ?? []).some(
       (entry) =>
-        !isOurs(entry) && isController(entry.manager) && JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
+        !isOurApply(entry) &&
+        isController(entry.manager) &&
+        JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
     )
   );
 }
@@ -66,7 +67,7 @@ function scaledKey(autoscaler: KubeObject, namespace: string | undefined): strin
   return keyOf({ apiVersion: String(apiVersion), kind, name, namespace });
 }
 
-/** Tells which contested fields a controller has. It lists a namespace's autoscalers once, and only when asked. */
+/** Tells which contested fields a controller sets. It lists a namespace's autoscalers once, and only when asked. */
 export class FieldControllers {
   readonly #client: KubeClient;
   readonly #planned: ReadonlySet<string>;
@@ -81,11 +82,12 @@ export class FieldControllers {
     this.#planned = new Set(autoscalers.map(({ object, ref }) => scaledKey(object, ref.namespace)));
   }
 
-  async holding(live: KubeObject, pointers: readonly string[]): Promise<string[]> {
-    const held = await Promise.all(
+  /** Of `pointers`, those whose field a controller sets on the live object. */
+  async controlledAmong(live: KubeObject, pointers: readonly string[]): Promise<string[]> {
+    const isControlled = await Promise.all(
       pointers.map((pointer) => (pointer === REPLICAS ? this.#isScaled(live) : isInjected(live))),
     );
-    return pointers.filter((_, index) => held[index]);
+    return pointers.filter((_, index) => isControlled[index]);
   }
 
   async #isScaled(live: KubeObject): Promise<boolean> {
@@ -98,7 +100,7 @@ export class FieldControllers {
   }
 
   async #listScaled(namespace: string | undefined): Promise<Set<string>> {
-    const found = namespace ? await this.#client.list({ ...AUTOSCALERS, namespace }).catch(ignoring(403, 404)) : [];
+    const found = namespace ? await this.#client.list({ ...AUTOSCALERS, namespace }).catch(ignoreCodes(403, 404)) : [];
     return new Set(found?.map((autoscaler) => scaledKey(autoscaler, namespace)));
   }
 }

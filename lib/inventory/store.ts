@@ -2,20 +2,20 @@ import { ADMIN_NAMESPACE, type DeliveryKey, deliveryId, hashedName, LABEL } from
 import { newCache } from '../base/cache.ts';
 import { digest } from '../base/json.ts';
 import {
-  blobsOf,
   CorruptDataError,
   compress,
   decompress,
   deleteSecrets,
   readBlobs,
+  splitIntoBlobs,
   writeBlobs,
 } from '../blobs/blobs.ts';
 import { type KubeClient, preconditionsOf, type ReadOptions } from '../kube/client.ts';
-import { ignoring, isGone } from '../kube/errors.ts';
+import { ignoreCodes, isGone, isPermanentError } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, NAMESPACES, SECRETS } from '../kube/paths.ts';
-import { dataOf, SECRET_BYTES, type Secret, secretOf } from '../kube/secrets.ts';
-import type { Inventory } from './inventory.ts';
+import { decodeData, MAX_SECRET_BYTES, newSecret, type Secret } from '../kube/secrets.ts';
+import { type Inventory, isSameInventory } from './inventory.ts';
 
 const FORMAT = '1';
 
@@ -25,18 +25,26 @@ export type SecretRole = 'inventory' | 'report';
 export interface StoredInventory {
   readonly metadata: Metadata;
   readonly blobs: readonly string[];
-  /** Undefined when it is damaged, which is as good as lost. */
+  /** Undefined if it is corrupt, in which case it is rebuilt like a lost one. */
   readonly inventory?: Inventory;
   /** A later version of kubeferry wrote it, so it must not be touched. */
   readonly isNewerFormat?: boolean;
 }
 
-export function inventoryName(holds: SecretRole, key: DeliveryKey): string {
-  return hashedName(`${holds}.${key.bundle}`, deliveryId(key));
+/** The cluster answers, and refuses to store the inventory. */
+export class StateNotWritableError extends Error {
+  override readonly name = 'StateNotWritableError';
+}
+
+export function inventoryName(role: SecretRole, key: DeliveryKey): string {
+  return hashedName(`${role}.${key.bundle}`, deliveryId(key));
 }
 
 const BYTES_PER_ENTRY = 600;
-/** What was written lately, by the digest of its packed bytes: the next pass mostly finds just that. */
+/**
+ * The inventories that this process wrote, by the digest of their compressed bytes. The next pass usually reads the same
+ * bytes back, and then need not decompress and parse them.
+ */
 const written = newCache<{ readonly client: KubeClient; readonly inventory: Inventory }>(
   16 << 20,
   ({ inventory }) => (inventory.entries.length + 1) * BYTES_PER_ENTRY,
@@ -46,12 +54,12 @@ const written = newCache<{ readonly client: KubeClient; readonly inventory: Inve
 export class InventoryStore {
   readonly #client: KubeClient;
   readonly #namespace: string;
-  readonly #holds: SecretRole;
+  readonly #role: SecretRole;
 
-  constructor(client: KubeClient, namespace: string, holds: SecretRole = 'inventory') {
+  constructor(client: KubeClient, namespace: string, role: SecretRole = 'inventory') {
     this.#client = client;
     this.#namespace = namespace;
-    this.#holds = holds;
+    this.#role = role;
   }
 
   async read(key: DeliveryKey, options?: ReadOptions): Promise<StoredInventory | undefined> {
@@ -60,14 +68,14 @@ export class InventoryStore {
   }
 
   async readAll(): Promise<Inventory[]> {
-    const options = { labelSelector: `${LABEL.holds}=${this.#holds}`, pageSize: 200 };
+    const options = { labelSelector: `${LABEL.holds}=${this.#role}`, pageSize: 200 };
     const secrets = await this.#client.list<Secret>({ ...SECRETS, namespace: this.#namespace }, options);
     const stored = await Promise.all(secrets.map((secret) => this.open(secret)));
     return stored.flatMap(({ inventory }) => inventory ?? []);
   }
 
   async open(secret: Secret): Promise<StoredInventory> {
-    const data = dataOf(secret);
+    const data = decodeData(secret);
     const stored = {
       metadata: { ...preconditionsOf(secret.metadata), name: secret.metadata.name },
       blobs: data.get('blobs')?.toString().split(' ') ?? [],
@@ -84,26 +92,34 @@ export class InventoryStore {
     }
   }
 
+  /** Writes the inventory unless `before` says the same. */
+  async save(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
+    if (before?.inventory && isSameInventory(inventory, before.inventory)) return before;
+    return this.write(inventory, before).catch((error: unknown) => {
+      throw isPermanentError(error) && error.code !== 404 ? new StateNotWritableError(error.message) : error;
+    });
+  }
+
   /** Fails with 409 unless `before` is still what is stored. */
   async write(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
     const at = this.#at(inventory.key);
     const bytes = compress(JSON.stringify(inventory));
     written.set(digest(bytes), { client: this.#client, inventory });
-    const blobs = bytes.length > SECRET_BYTES ? blobsOf(at.name, bytes) : [];
+    const blobs = bytes.length > MAX_SECRET_BYTES ? splitIntoBlobs(at.name, bytes) : [];
     const names = blobs.map(({ name }) => name);
     const labels = {
-      [LABEL.holds]: this.#holds,
+      [LABEL.holds]: this.#role,
       [LABEL.bundle]: inventory.key.bundle,
       [LABEL.cluster]: inventory.key.cluster,
     };
     const content: Record<string, Buffer> =
       blobs.length > 0 ? { blobs: Buffer.from(names.join(' ')) } : { inventory: bytes };
     const metadata = { name: at.name, labels, ...(before && preconditionsOf(before.metadata)) };
-    const secret = secretOf(metadata, `kubeferry.dev/${this.#holds}`, { format: Buffer.from(FORMAT), ...content });
+    const secret = newSecret(metadata, `kubeferry.dev/${this.#role}`, { format: Buffer.from(FORMAT), ...content });
     const send = async (): Promise<HasMetadata> => {
       await writeBlobs(
         this.#client,
-        { namespace: at.namespace, labels: { ...labels, [LABEL.holds]: `${this.#holds}-part` } },
+        { namespace: at.namespace, labels: { ...labels, [LABEL.holds]: `${this.#role}-part` } },
         blobs,
       );
       return this.#client[before ? 'update' : 'create'](at, secret, { metadataOnly: true });
@@ -111,7 +127,7 @@ export class InventoryStore {
     const saved = await send().catch(async (error: unknown) => {
       if (!isGone(error, this.#namespace)) throw error;
       const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.#namespace } };
-      await this.#client.create(NAMESPACES, namespace).catch(ignoring(409));
+      await this.#client.create(NAMESPACES, namespace).catch(ignoreCodes(409));
       return send();
     });
     await this.#deleteBlobs(before?.blobs.filter((name) => !names.includes(name)) ?? []);
@@ -134,7 +150,7 @@ export class InventoryStore {
   }
 
   #at(key: DeliveryKey): Location {
-    return { ...SECRETS, namespace: this.#namespace, name: inventoryName(this.#holds, key) };
+    return { ...SECRETS, namespace: this.#namespace, name: inventoryName(this.#role, key) };
   }
 }
 

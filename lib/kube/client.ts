@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseJson, toJson } from '../base/json.ts';
-import { ApiError, ignoring, isGone, Unreachable } from './errors.ts';
+import { isRecord, parseJson, toJson } from '../base/json.ts';
+import { ApiError, ignoreCodes, isGone, UnreachableError } from './errors.ts';
 import { FIELD_MANAGER } from './managed-fields.ts';
 import type { HasMetadata, KubeObject, Metadata } from './objects.ts';
 import { type Collection, type Location, pathOf, type Query } from './paths.ts';
-import { type Answer, type Credentials, type Exchange, Transport } from './transport.ts';
+import { type Credentials, type HttpRequest, type HttpResponse, Transport } from './transport.ts';
 
 const READ_DEADLINE_MS = 15_000;
 /** Longer than an admission webhook's default timeout, so that its failure is reported as such. */
@@ -73,27 +73,47 @@ function encode(body: unknown): string {
   );
 }
 
+interface ClientMode {
+  readonly impersonate?: string;
+  readonly dryRun?: boolean;
+}
+
+/** The API server takes a delete's options from the body if there is one, and any other request's from the query. */
+function asDryRun(method: string, path: string, body: unknown): { readonly path: string; readonly body: unknown } {
+  if (method === 'GET') return { path, body };
+  const query = /[?&]dryRun=All(&|$)/.test(path) ? '' : `${path.includes('?') ? '&' : '?'}dryRun=All`;
+  return { path: path + query, body: method === 'DELETE' && isRecord(body) ? { ...body, dryRun: ['All'] } : body };
+}
+
 export class KubeClient {
   readonly #transport: Transport;
+  readonly #mode: ClientMode;
   readonly #headers: Readonly<Record<string, string>>;
 
-  constructor(source: Credentials | Transport, impersonate?: string) {
+  constructor(source: Credentials | Transport, mode: ClientMode = {}) {
     this.#transport = source instanceof Transport ? source : new Transport(source);
-    this.#headers = { 'user-agent': FIELD_MANAGER, ...(impersonate && { 'impersonate-user': impersonate }) };
+    this.#mode = mode;
+    this.#headers = { 'user-agent': FIELD_MANAGER, ...(mode.impersonate && { 'impersonate-user': mode.impersonate }) };
   }
 
-  /** The same connections, acting as another user. */
+  /** A client on the same connections that impersonates `user`. */
   as(user: string): KubeClient {
-    return new KubeClient(this.#transport, user);
+    return new KubeClient(this.#transport, { ...this.#mode, impersonate: user });
+  }
+
+  /** A client on the same connections that cannot write: it sends every request but a GET as a dry run. */
+  dryRun(): KubeClient {
+    return new KubeClient(this.#transport, { ...this.#mode, dryRun: true });
   }
 
   close(): void {
     this.#transport.close();
   }
 
-  async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
-    const { body, accept = JSON_TYPE, contentType = JSON_TYPE, signal } = options;
-    const answer = await this.#send({
+  async request<T>(method: string, url: string, options: RequestOptions = {}): Promise<T> {
+    const { accept = JSON_TYPE, contentType = JSON_TYPE, signal } = options;
+    const { path, body } = this.#mode.dryRun ? asDryRun(method, url, options.body) : { path: url, body: options.body };
+    const response = await this.#send({
       method,
       path,
       signal,
@@ -102,9 +122,9 @@ export class KubeClient {
       deadlineMs: options.deadlineMs ?? (method === 'GET' ? READ_DEADLINE_MS : WRITE_DEADLINE_MS),
     });
     try {
-      return parseJson<T>(answer.body);
+      return parseJson<T>(response.body);
     } catch {
-      throw new Unreachable('Connection', 'the answer was cut short, or is not from a Kubernetes API server');
+      throw new UnreachableError('Connection', 'the answer was cut short, or is not from a Kubernetes API server');
     }
   }
 
@@ -166,19 +186,19 @@ export class KubeClient {
     return this.#write('POST', { ...of, name: undefined }, object, JSON_TYPE, options);
   }
 
-  /** The object's own uid and resourceVersion guard the write. */
+  /** The object's own uid and resourceVersion are the write's preconditions. */
   update<T extends HasMetadata>(at: Location, object: T, options?: WriteOptions): Promise<T> {
     return this.#write('PUT', at, object, JSON_TYPE, options);
   }
 
-  /** A forced server-side apply: over the object that was observed, or with no guard, only where there is none. */
+  /** A forced server-side apply to the object that was observed. With no `observed`, it can only create the object. */
   apply<T extends HasMetadata>(
     at: Location,
     object: T,
-    guard: Preconditions | undefined,
+    observed: Preconditions | undefined,
     options?: WriteOptions,
   ): Promise<T> {
-    const metadata = { ...object.metadata, ...preconditionsOf(guard ?? { resourceVersion: CREATE_ONLY_VERSION }) };
+    const metadata = { ...object.metadata, ...preconditionsOf(observed ?? { resourceVersion: CREATE_ONLY_VERSION }) };
     // An apply refuses unknown fields anyway. Validation would parse it a second time for duplicate keys, which it cannot have.
     const query = { force: 'true', fieldValidation: 'Ignore' };
     return this.#write('PATCH', at, { ...object, metadata }, 'application/apply-patch+yaml', options, query);
@@ -187,10 +207,10 @@ export class KubeClient {
   mergePatch<T extends HasMetadata = KubeObject>(
     at: Location,
     patch: { readonly metadata?: object; readonly [field: string]: unknown },
-    guard: Preconditions,
+    observed: Preconditions,
     options?: WriteOptions,
   ): Promise<T> {
-    const body = { ...patch, metadata: { ...patch.metadata, ...preconditionsOf(guard) } };
+    const body = { ...patch, metadata: { ...patch.metadata, ...preconditionsOf(observed) } };
     return this.#write('PATCH', at, body, 'application/merge-patch+json', options);
   }
 
@@ -201,24 +221,24 @@ export class KubeClient {
     // During an upgrade the CRDs may be older than the functions.
     const [options, query] = [{ metadataOnly: true }, { fieldValidation: 'Ignore' }];
     const written = this.#write('PUT', { ...at, subresource: 'status' }, body, JSON_TYPE, options, query);
-    return (await written.catch(ignoring(404, 409))) !== undefined;
+    return (await written.catch(ignoreCodes(404, 409))) !== undefined;
   }
 
   /** Gives the object back if it may still exist, and undefined once the server says that it is gone. */
   async delete(
     at: Location,
-    guard: Preconditions,
+    observed: Preconditions,
     options: WriteOptions & { readonly propagation?: 'Background' | 'Orphan' } = {},
   ): Promise<KubeObject | undefined> {
     const body = {
-      preconditions: preconditionsOf(guard),
+      preconditions: preconditionsOf(observed),
       propagationPolicy: options.propagation ?? 'Background',
       dryRun: options.dryRun ? ['All'] : undefined,
     };
     try {
       const path = pathOf(at, { dryRun: body.dryRun?.[0] });
-      const answer = await this.request<KubeObject>('DELETE', path, { body });
-      return answer.kind === 'Status' && answer.apiVersion === 'v1' ? undefined : answer;
+      const response = await this.request<KubeObject>('DELETE', path, { body });
+      return response.kind === 'Status' && response.apiVersion === 'v1' ? undefined : response;
     } catch (error) {
       if (isGone(error, at.name)) return undefined;
       throw error;
@@ -238,27 +258,27 @@ export class KubeClient {
     return this.request<T>(method, pathOf(at, { ...common, ...query }), { body, contentType, accept });
   }
 
-  async #send(exchange: Exchange): Promise<Answer> {
+  async #send(exchange: HttpRequest): Promise<HttpResponse> {
     const deadline = Date.now() + exchange.deadlineMs;
     for (let attempt = 1; ; attempt++) {
-      const answer = await this.#exchange(exchange);
-      if (answer.status >= 200 && answer.status < 300) return answer;
-      const waitMs = (Number(answer.retryAfter) || attempt / 4) * 1000 * (1 + Math.random() / 4);
-      if (answer.status !== 429 || attempt === THROTTLED_TRIES || Date.now() + waitMs > deadline) {
-        throw new ApiError(answer.status, answer.body);
+      const response = await this.#exchange(exchange);
+      if (response.status >= 200 && response.status < 300) return response;
+      const waitMs = (Number(response.retryAfter) || attempt / 4) * 1000 * (1 + Math.random() / 4);
+      if (response.status !== 429 || attempt === THROTTLED_TRIES || Date.now() + waitMs > deadline) {
+        throw new ApiError(response.status, response.body);
       }
       await sleep(waitMs);
     }
   }
 
-  async #exchange(exchange: Exchange): Promise<Answer> {
+  async #exchange(exchange: HttpRequest): Promise<HttpResponse> {
     try {
-      return await this.#transport.exchange(exchange);
+      return await this.#transport.send(exchange);
     } catch (error) {
       // Credentials rotate, and a pooled connection dies while a Lambda function is frozen.
-      const reason = error instanceof Unreachable ? error.reason : undefined;
+      const reason = error instanceof UnreachableError ? error.reason : undefined;
       const isRead = exchange.method === 'GET' && !exchange.onData && !exchange.signal?.aborted;
-      if (reason === 'Unauthorized' || (reason === 'Connection' && isRead)) return this.#transport.exchange(exchange);
+      if (reason === 'Unauthorized' || (reason === 'Connection' && isRead)) return this.#transport.send(exchange);
       throw error;
     }
   }

@@ -1,5 +1,5 @@
 import type { KubeClient } from './client.ts';
-import { ApiError, Unreachable } from './errors.ts';
+import { ApiError, UnreachableError } from './errors.ts';
 import { groupKind, groupOf, type TypeMeta } from './objects.ts';
 import type { Resource } from './paths.ts';
 
@@ -59,13 +59,13 @@ export class RESTMapper {
     this.#byKind = Map.groupBy(mappings, ({ kind }) => kind);
   }
 
-  exactly(type: TypeMeta): RESTMapping | undefined {
+  findExact(type: TypeMeta): RESTMapping | undefined {
     return this.#byKind.get(type.kind)?.find(({ apiVersion }) => apiVersion === type.apiVersion);
   }
 
   /** The mapping in the requested version, or else in the preferred one. Every version serves the same objects. */
-  inAnyVersion(type: TypeMeta): RESTMapping | undefined {
-    return this.exactly(type) ?? this.#versions.get(groupKind(type))?.[0];
+  findAnyVersion(type: TypeMeta): RESTMapping | undefined {
+    return this.findExact(type) ?? this.#versions.get(groupKind(type))?.[0];
   }
 
   /** Whether the group's aggregated API server is down, in which case its kinds are unknown. */
@@ -94,7 +94,7 @@ export class Discovery {
   async mapperFor(types: readonly TypeMeta[]): Promise<RESTMapper> {
     const cached =
       this.#cached && Date.now() - this.#cached.fetchedAt < CACHE_TTL_MS ? await this.#cached.mapper : undefined;
-    return cached && types.every((type) => cached.exactly(type)) ? cached : this.#fetch();
+    return cached && types.every((type) => cached.findExact(type)) ? cached : this.#fetch();
   }
 
   invalidate(): void {
@@ -108,7 +108,10 @@ export class Discovery {
       });
       // A server without aggregated discovery answers with another kind, which would look like an empty cluster.
       if (list.kind === 'APIGroupDiscoveryList') return list;
-      throw new Unreachable('Connection', 'it has no aggregated discovery: kubeferry needs Kubernetes 1.30 or later');
+      throw new UnreachableError(
+        'Connection',
+        'it has no aggregated discovery: kubeferry needs Kubernetes 1.30 or later',
+      );
     };
     const mapper = Promise.all([read('/api'), read('/apis')]).then((lists) => new RESTMapper(lists));
     this.#cached = { mapper, fetchedAt: Date.now() };

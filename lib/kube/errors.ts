@@ -40,8 +40,8 @@ export class ApiError extends Error {
 export type UnreachableReason = 'DNS' | 'TLS' | 'Timeout' | 'Connection' | 'Unauthorized' | 'Forbidden' | 'Credentials';
 
 /** No usable response arrived. A write that fails this way may still take effect. */
-export class Unreachable extends Error {
-  override readonly name = 'Unreachable';
+export class UnreachableError extends Error {
+  override readonly name = 'UnreachableError';
   readonly reason: UnreachableReason;
 
   constructor(reason: UnreachableReason, message: string) {
@@ -57,11 +57,11 @@ const NETWORK_ERRORS: readonly (readonly [RegExp, UnreachableReason, string])[] 
   [/ECONNREFUSED/, 'Connection', 'the connection was refused'],
 ];
 
-export function asUnreachable(error: unknown, host: string): Unreachable {
-  if (error instanceof Unreachable) return error;
+export function asUnreachable(error: unknown, host: string): UnreachableError {
+  if (error instanceof UnreachableError) return error;
   const code = String((error as { code?: unknown }).code ?? 'no code');
   const [, reason, description] = NETWORK_ERRORS.find(([pattern]) => pattern.test(code)) ?? [];
-  return new Unreachable(reason ?? 'Connection', `${host}: ${description ?? 'the connection broke'} (${code})`);
+  return new UnreachableError(reason ?? 'Connection', `${host}: ${description ?? 'the connection broke'} (${code})`);
 }
 
 export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
@@ -77,21 +77,21 @@ export function isGone(error: unknown, name: string): boolean {
 }
 
 /** Whether the error is a 404 for the resource itself, and not for one object. */
-export function isUnserved(error: unknown): boolean {
+export function isNotServed(error: unknown): boolean {
   return hasCode(error, 404) && error.details.name === undefined;
 }
 
 /** Whether retrying at once cannot help, as when a quota or an admission policy denies the request. */
-export function isLastingRefusal(error: unknown): error is ApiError {
+export function isPermanentError(error: unknown): error is ApiError {
   return error instanceof ApiError && error.code < 429 && error.code !== 409;
 }
 
-export function isKubeError(error: unknown): error is ApiError | Unreachable {
-  return error instanceof ApiError || error instanceof Unreachable;
+export function isKubeError(error: unknown): error is ApiError | UnreachableError {
+  return error instanceof ApiError || error instanceof UnreachableError;
 }
 
 /** Returns a `.catch` handler that turns the given HTTP codes into undefined, and rethrows other errors. */
-export function ignoring(...codes: number[]): (error: unknown) => undefined {
+export function ignoreCodes(...codes: number[]): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, ...codes)) throw error;
     return undefined;

@@ -5,7 +5,7 @@ import { FIELD_MANAGER } from './managed-fields.ts';
 import type { ObjectRef } from './objects.ts';
 import { EVENTS } from './paths.ts';
 
-export interface Notice {
+export interface EventDetails {
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
   readonly message: string;
@@ -15,7 +15,7 @@ export interface Notice {
 export async function postEvent(
   client: KubeClient,
   involvedObject: ObjectRef & { uid?: string },
-  details: Notice,
+  details: EventDetails,
 ): Promise<void> {
   const { apiVersion, kind, namespace, name, uid } = involvedObject;
   const now = new Date().toISOString();

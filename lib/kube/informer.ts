@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseJson } from '../base/json.ts';
 import type { KubeClient, ListOptions } from './client.ts';
-import { ApiError, hasCode, Unreachable } from './errors.ts';
+import { ApiError, hasCode, UnreachableError } from './errors.ts';
 import type { HasMetadata } from './objects.ts';
 import type { Collection } from './paths.ts';
 
@@ -134,7 +134,7 @@ export class Informer<T extends HasMetadata, V> {
       if (type !== 'ERROR' && type !== 'BOOKMARK') this.#record(type === 'DELETED', object);
     });
     if (failure) throw failure;
-    if (Date.now() - startedAt < MIN_WATCH_MS) throw new Unreachable('Connection', 'the watch ended at once');
+    if (Date.now() - startedAt < MIN_WATCH_MS) throw new UnreachableError('Connection', 'the watch ended at once');
     return version;
   }
 

@@ -3,12 +3,12 @@ import { withValueAt } from '../base/pointers.ts';
 import type { FieldSet, KubeObject, ManagedFields, Metadata } from './objects.ts';
 
 /** Whether a managedFields entry records kubeferry's own server-side apply. */
-export function isOurs({ manager, operation }: ManagedFields): boolean {
+export function isOurApply({ manager, operation }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply';
 }
 
 export function ourFields({ managedFields }: Metadata): FieldSet {
-  return managedFields?.find(isOurs)?.fieldsV1 ?? {};
+  return managedFields?.find(isOurApply)?.fieldsV1 ?? {};
 }
 
 function isEmpty(value: object): boolean {
@@ -68,7 +68,7 @@ function collectLeaves(
 }
 
 /** The values of `object` at the fields of `set`, as JSON by path. `others` are the sets of the other managers. */
-export function leavesOf(object: unknown, set: FieldSet, others: readonly FieldSet[] = []): Map<string, string> {
+export function fieldValues(object: unknown, set: FieldSet, others: readonly FieldSet[] = []): Map<string, string> {
   const leaves = new Map<string, string>();
   collectLeaves(object, set, others, '', leaves);
   return leaves;
@@ -80,8 +80,10 @@ export function leavesOf(object: unknown, set: FieldSet, others: readonly FieldS
  */
 export function fingerprintOf(live: KubeObject, ignored: readonly string[]): string {
   const object = ignored.reduce((rest, pointer) => withValueAt(rest, pointer, undefined), live);
-  const others = (live.metadata.managedFields ?? []).flatMap((entry) => (isOurs(entry) ? [] : (entry.fieldsV1 ?? [])));
-  return digest([...leavesOf(object, ourFields(live.metadata), others)].join('\n')).slice(0, 16);
+  const others = (live.metadata.managedFields ?? []).flatMap((entry) =>
+    isOurApply(entry) ? [] : (entry.fieldsV1 ?? []),
+  );
+  return digest([...fieldValues(object, ourFields(live.metadata), others)].join('\n')).slice(0, 16);
 }
 
 /** The field set of everything in `value`, for an object that has no managedFields. */
@@ -91,9 +93,11 @@ export function allFieldsOf(value: unknown): FieldSet {
     : {};
 }
 
-export function union(a: FieldSet, b: FieldSet): FieldSet {
+export function unionFields(a: FieldSet, b: FieldSet): FieldSet {
   const elements = new Set([...Object.keys(a), ...Object.keys(b)]);
-  return Object.fromEntries(elements.values().map((element) => [element, union(a[element] ?? {}, b[element] ?? {})]));
+  return Object.fromEntries(
+    elements.values().map((element) => [element, unionFields(a[element] ?? {}, b[element] ?? {})]),
+  );
 }
 
 type Nesting = 'outside' | 'item' | 'struct in item';
@@ -108,7 +112,7 @@ function nestingBelow(nesting: Nesting, element: string): Nesting {
  * probe's timeouts, and those would keep an incomplete probe in place after a manifest drops it. With `hasDefaults`,
  * such sibling fields are removed from the set too. The object's values do not change.
  */
-export function difference(
+export function subtractFields(
   set: FieldSet,
   removed: FieldSet,
   hasDefaults: boolean,
@@ -120,7 +124,7 @@ export function difference(
       const isDefault = hasDefaults && nesting === 'struct in item' && element.startsWith('f:') && isEmpty(inner);
       return isDefault ? [] : [[element, inner]];
     }
-    const remaining = difference(inner, removedInner, hasDefaults, nestingBelow(nesting, element));
+    const remaining = subtractFields(inner, removedInner, hasDefaults, nestingBelow(nesting, element));
     return Object.keys(remaining).some((key) => key !== '.') ? [[element, remaining]] : [];
   });
   return Object.fromEntries(rest);

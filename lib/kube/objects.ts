@@ -50,10 +50,10 @@ export interface ObjectRef {
   readonly secretParts?: readonly ('namespace' | 'name')[];
 }
 
-export interface Condition {
+export interface Condition<Reason extends string = string> {
   type: string;
   status: 'True' | 'False' | 'Unknown';
-  reason: string;
+  reason: Reason;
   message: string;
   observedGeneration?: number;
   lastTransitionTime: string;

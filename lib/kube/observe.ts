@@ -29,6 +29,11 @@ export function present(object: KubeObject): Present {
   return { state: 'present', metadata: object.metadata, object };
 }
 
+/** The object, if it exists and more than its metadata was read. */
+export function wholeObject(live: Observed | undefined): KubeObject | undefined {
+  return live?.state === 'present' ? live.object : undefined;
+}
+
 export async function observeOne(client: KubeClient, at: Location): Promise<Observed> {
   try {
     const object = await client.get(at);

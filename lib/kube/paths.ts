@@ -47,6 +47,6 @@ export function pathOf(
 }
 
 /** A field selector for one name, which may hold characters that the selector syntax uses. */
-export function byName(name: string): string {
+export function nameSelector(name: string): string {
   return `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
 }

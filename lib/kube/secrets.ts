@@ -7,7 +7,7 @@ export interface Secret extends KubeObject {
 }
 
 /** The bytes under each key of a Secret or a ConfigMap. */
-export function dataOf(object: KubeObject): Map<string, Buffer> {
+export function decodeData(object: KubeObject): Map<string, Buffer> {
   const decode = (field: string, encoding: BufferEncoding): [string, Buffer][] =>
     Object.entries((object[field] ?? {}) as Record<string, string>).map(([key, text]) => [
       key,
@@ -17,10 +17,10 @@ export function dataOf(object: KubeObject): Map<string, Buffer> {
   return new Map(isSecret ? decode('data', 'base64') : [...decode('data', 'utf8'), ...decode('binaryData', 'base64')]);
 }
 
-export function secretOf(metadata: Metadata, type: string, data: Readonly<Record<string, Buffer>>): Secret {
+export function newSecret(metadata: Metadata, type: string, data: Readonly<Record<string, Buffer>>): Secret {
   const encoded = Object.entries(data).map(([key, bytes]) => [key, bytes.toString('base64')]);
   return { apiVersion: 'v1', kind: 'Secret', metadata, type, data: Object.fromEntries(encoded) };
 }
 
 /** A Secret holds 1 MiB, and its request must also fit etcd's 1.5 MiB once encoded. */
-export const SECRET_BYTES = 900 * 1024;
+export const MAX_SECRET_BYTES = 900 * 1024;

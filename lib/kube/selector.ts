@@ -17,7 +17,7 @@ function meetsRequirement({ key, operator, values = [] }: LabelSelectorRequireme
   return found === (operator === 'In' || operator === 'Exists');
 }
 
-export function matches(selector: LabelSelector, labels: Labels = {}): boolean {
+export function matchesSelector(selector: LabelSelector, labels: Labels = {}): boolean {
   return (
     Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&
     (selector.matchExpressions ?? []).every((requirement) => meetsRequirement(requirement, labels))

@@ -4,7 +4,7 @@ import type { Dispatcher } from 'undici';
 // command.
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { digestOf } from '../base/json.ts';
-import { asUnreachable, messageOf, Unreachable } from './errors.ts';
+import { asUnreachable, messageOf, UnreachableError } from './errors.ts';
 
 export const CONNECT_DEADLINE_MS = 3000;
 const CREDENTIALS_TTL_MS = 10_000;
@@ -21,7 +21,7 @@ export interface Endpoint {
 /** Called every few seconds, so it should cache anything costly. `renew` is true if its last result did not work. */
 export type Credentials = (renew: boolean) => Promise<Endpoint>;
 
-export interface Exchange {
+export interface HttpRequest {
   readonly method: string;
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
@@ -33,7 +33,7 @@ export interface Exchange {
   readonly onData?: (chunk: Buffer) => void;
 }
 
-export interface Answer {
+export interface HttpResponse {
   readonly status: number;
   readonly retryAfter?: string;
   readonly body: string;
@@ -68,10 +68,10 @@ function openPool({ open }: Dialer, poolKind: PoolKind): Dispatcher {
   });
 }
 
-function dispatch(pool: Dispatcher, { endpoint, url }: Dialer, request: Exchange): Promise<Answer> {
-  const { promise, resolve, reject } = Promise.withResolvers<Answer>();
+function dispatch(pool: Dispatcher, { endpoint, url }: Dialer, request: HttpRequest): Promise<HttpResponse> {
+  const { promise, resolve, reject } = Promise.withResolvers<HttpResponse>();
   const chunks: Buffer[] = [];
-  let head: Omit<Answer, 'body'> = { status: 0 };
+  let head: Omit<HttpResponse, 'body'> = { status: 0 };
   let controller: Dispatcher.DispatchController | undefined;
   let abortReason: Error | undefined;
   const stop = (error: Error): void => {
@@ -79,8 +79,8 @@ function dispatch(pool: Dispatcher, { endpoint, url }: Dialer, request: Exchange
     controller?.abort(error);
     reject(error);
   };
-  const abort = (): void => stop(new Unreachable('Connection', `${url.host}: the request was called off`));
-  const expire = (): void => stop(new Unreachable('Timeout', `${url.host}: it did not answer in time`));
+  const abort = (): void => stop(new UnreachableError('Connection', `${url.host}: the request was called off`));
+  const expire = (): void => stop(new UnreachableError('Timeout', `${url.host}: it did not answer in time`));
   // Expire after pending I/O, so that a response that arrived while this process was busy is still read.
   let expiry: NodeJS.Immediate | undefined;
   const timer = setTimeout(() => {
@@ -129,16 +129,16 @@ export class Transport {
     this.#credentials = credentials;
   }
 
-  async exchange(request: Exchange): Promise<Answer> {
+  async send(request: HttpRequest): Promise<HttpResponse> {
     const dialer = await this.#currentDialer();
     const poolKind = request.onData ? 'watches' : 'requests';
     const pool = this.#pool(dialer, poolKind);
     try {
       const response = await dispatch(pool, dialer, request);
       if (response.status !== 401) return response;
-      throw new Unreachable('Unauthorized', `${dialer.url.host}: it refused the credentials (401)`);
+      throw new UnreachableError('Unauthorized', `${dialer.url.host}: it refused the credentials (401)`);
     } catch (error) {
-      const reason = error instanceof Unreachable ? error.reason : undefined;
+      const reason = error instanceof UnreachableError ? error.reason : undefined;
       if (reason === 'Timeout' && poolKind === 'requests') this.#closePool(poolKind, pool);
       if (reason === 'Unauthorized' || reason === 'TLS' || reason === 'DNS') this.#renew = true;
       throw error;
@@ -188,7 +188,7 @@ export class Transport {
       return await newDialer(endpoint);
     } catch (error) {
       this.#renew = true;
-      throw error instanceof Unreachable ? error : new Unreachable('Credentials', messageOf(error));
+      throw error instanceof UnreachableError ? error : new UnreachableError('Credentials', messageOf(error));
     }
   }
 }

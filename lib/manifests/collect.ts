@@ -9,7 +9,7 @@ function sourcePosition({ origin, line }: SourcedManifest): string {
 }
 
 /** The manifests of a Bundle, in the order read and each object once. Throws SourceError. */
-export function collect(sourced: readonly SourcedManifest[]): Manifest[] {
+export function collectManifests(sourced: readonly SourcedManifest[]): Manifest[] {
   if (sourced.length === 0) throw new SourceError('there are no manifests: the input is empty');
   const seen = new Map<string, SourcedManifest>();
   const manifests: Manifest[] = [];

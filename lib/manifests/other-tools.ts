@@ -116,7 +116,7 @@ function argoWroteLabel(metadata: Metadata, label: string): boolean {
 }
 
 /** The labels and annotations by which another tool tracks a live object as its own. */
-export function trackingMarks({ metadata }: HasMetadata): { labels: string[]; annotations: string[] } {
+export function trackingKeys({ metadata }: HasMetadata): { labels: string[]; annotations: string[] } {
   const labels = TRACKING_LABELS.filter((key) => metadata.labels?.[key] !== undefined);
   if (metadata.labels?.[MANAGED_BY] === 'Helm') labels.push(MANAGED_BY);
   if (argoWroteLabel(metadata, INSTANCE)) labels.push(INSTANCE);

@@ -1,5 +1,12 @@
 import { closest } from 'fastest-levenshtein';
-import { CONTROL_ANNOTATIONS, GROUP, OWNER_ANNOTATION } from '../api/names.ts';
+import {
+  CONTROL_ANNOTATIONS,
+  DATA_LOSS_ANNOTATION,
+  GROUP,
+  OWNER_ANNOTATION,
+  PRUNE_ANNOTATION,
+  UPDATE_ANNOTATION,
+} from '../api/names.ts';
 import type { BundlePolicy, Dependency } from '../api/types.ts';
 import { groupKind, groupOf, type HasMetadata, type KubeObject } from '../kube/objects.ts';
 import { otherToolsPolicy, parseWave } from './other-tools.ts';
@@ -29,7 +36,6 @@ export class PolicyError extends Error {
 }
 
 const PREFIX = `${GROUP}/`;
-const PRUNE = `${PREFIX}prune`;
 
 interface PolicyAnnotation {
   readonly field: keyof Policy;
@@ -64,9 +70,9 @@ function parsedAnnotation(field: keyof Policy, parse: PolicyAnnotation['parse'],
 }
 
 const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
-  [`${PREFIX}update`, enumAnnotation('update', 'Apply', 'CreateOnly')],
+  [UPDATE_ANNOTATION, enumAnnotation('update', 'Apply', 'CreateOnly')],
   [`${PREFIX}recreate`, enumAnnotation('recreate', 'Never', 'IfImmutable')],
-  [PRUNE, enumAnnotation('prune', 'None', 'IfCreated', 'All')],
+  [PRUNE_ANNOTATION, enumAnnotation('prune', 'None', 'IfCreated', 'All')],
   [`${PREFIX}take-over`, enumAnnotation('takeOver', 'IfNoConflict', 'Never', 'Always')],
   [`${PREFIX}on-blocked`, enumAnnotation('onBlocked', 'Keep', 'Withdraw')],
   [`${PREFIX}wave`, parsedAnnotation('wave', parseWave, 'an integer that fits 32 bits')],
@@ -87,7 +93,7 @@ const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
     ),
   ],
   [`${PREFIX}absent`, booleanAnnotation('absent')],
-  [`${PREFIX}allow-data-loss`, booleanAnnotation('allowDataLoss')],
+  [DATA_LOSS_ANNOTATION, booleanAnnotation('allowDataLoss')],
 ]);
 const CONTROL_KEYS: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
 
@@ -152,6 +158,6 @@ export function policyOf(object: KubeObject, defaults: BundlePolicy = {}): Polic
 
 /** Whether the object itself asks to be kept. A misspelt value of ours counts as asking, since a delete is final. */
 export function forbidsPrune({ metadata }: HasMetadata): boolean {
-  const own = metadata.annotations?.[PRUNE];
+  const own = metadata.annotations?.[PRUNE_ANNOTATION];
   return own === undefined ? otherToolsPolicy(metadata).prune === 'None' : own !== 'All' && own !== 'IfCreated';
 }

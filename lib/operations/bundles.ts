@@ -3,7 +3,7 @@ import { type BundleKey, LABEL } from '../api/names.ts';
 import { bundleAt, DELIVERIES, hasCanonicalName, keyOfBundle, TARGET_CLUSTERS } from '../api/resources.ts';
 import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../api/types.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { hasCode, ignoring } from '../kube/errors.ts';
+import { hasCode, ignoreCodes } from '../kube/errors.ts';
 import type { Metadata } from '../kube/objects.ts';
 import { NoSuchBundle } from './errors.ts';
 
@@ -62,7 +62,7 @@ export async function waitUntilObserved(hub: KubeClient, bundle: Bundle): Promis
 
 /** Lists the TargetClusters. Returns undefined for a tenant, who may not list them. */
 export function readFleet(hub: KubeClient): Promise<TargetCluster[] | undefined> {
-  return hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoring(403));
+  return hub.list<TargetCluster>(TARGET_CLUSTERS).catch(ignoreCodes(403));
 }
 
 export async function readDeliveries(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<Delivery[]> {

@@ -1,11 +1,11 @@
 import type { Approval, BundleSpec, RolloutStatus, Stage } from '../api/types.ts';
 import { durationMs } from '../base/duration.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 
 const DEFAULT_MAX_UNAVAILABLE = '25%';
 
 /** One selected cluster, as a rollout sees it. */
-export interface Member {
+export interface RolloutCluster {
   readonly name: string;
   readonly labels?: Record<string, string>;
   /** The revision that it has been given. Undefined for a cluster that joins now. */
@@ -17,7 +17,7 @@ export interface Member {
 }
 
 export interface RolloutInput {
-  readonly members: readonly Member[];
+  readonly members: readonly RolloutCluster[];
   readonly revision: number;
   readonly rollout?: BundleSpec['rollout'];
   readonly approvals?: readonly Approval[];
@@ -36,10 +36,13 @@ export interface RolloutStep {
 interface StageGroup {
   /** Undefined for the clusters in no stage. */
   readonly stage?: Stage;
-  readonly members: readonly Member[];
+  readonly members: readonly RolloutCluster[];
 }
 
-export function budgetOf(clusters: number, maxUnavailable: number | string = DEFAULT_MAX_UNAVAILABLE): number {
+export function maxUnavailableCount(
+  clusters: number,
+  maxUnavailable: number | string = DEFAULT_MAX_UNAVAILABLE,
+): number {
   if (typeof maxUnavailable === 'number') return maxUnavailable;
   return Math.max(1, Math.floor((Number.parseInt(maxUnavailable, 10) * clusters) / 100));
 }
@@ -47,7 +50,7 @@ export function budgetOf(clusters: number, maxUnavailable: number | string = DEF
 function groupByStage({ members, rollout }: RolloutInput): StageGroup[] {
   const stages = rollout?.stages ?? [];
   const byStage = Map.groupBy(members, ({ labels }) =>
-    stages.find(({ clusterSelector }) => matches(clusterSelector, labels)),
+    stages.find(({ clusterSelector }) => matchesSelector(clusterSelector, labels)),
   );
   return [...stages, undefined].flatMap((stage) => {
     const own = byStage.get(stage);
@@ -64,11 +67,11 @@ function awaitsApproval({ stage }: StageGroup, { approvals = [], revision, isRol
  * Whether the rollout waits for the cluster and counts it against `maxUnavailable`. Suspended and unreachable clusters
  * are skipped, except one that became unreachable after taking the revision, since the revision may be the cause.
  */
-function isCounted({ state, revision: given }: Member, revision: number): boolean {
+function isCounted({ state, revision: given }: RolloutCluster, revision: number): boolean {
   return state !== 'suspended' && (state !== 'unreachable' || given === revision);
 }
 
-function isDone(member: Member, revision: number): boolean {
+function isDone(member: RolloutCluster, revision: number): boolean {
   return !isCounted(member, revision) || (member.revision === revision && member.state === 'available');
 }
 
@@ -84,7 +87,7 @@ function soakEnd(
 }
 
 type RolloutPosition = Pick<RolloutStatus, 'waitsFor' | 'stage' | 'soakUntil' | 'passed'> & {
-  readonly open: readonly Member[];
+  readonly open: readonly RolloutCluster[];
 };
 
 /** What keeps the revision in a stage that it has not passed yet. */
@@ -101,7 +104,7 @@ function stageGate(
 /** How far the revision has come, and the members of the stages that are open to it. */
 function rolloutPosition(groups: readonly StageGroup[], input: RolloutInput): RolloutPosition {
   const passed: string[] = [];
-  const open: Member[] = [];
+  const open: RolloutCluster[] = [];
   for (const group of groups) {
     const stage = group.stage?.name;
     const gate = stage && input.before.passed?.includes(stage) ? undefined : stageGate(group, input);
@@ -114,12 +117,12 @@ function rolloutPosition(groups: readonly StageGroup[], input: RolloutInput): Ro
   return { open, passed, waitsFor: isComplete ? undefined : 'Clusters' };
 }
 
-function listNames(members: readonly Member[]): string {
+function listNames(members: readonly RolloutCluster[]): string {
   const shown = members.slice(0, 5).map(({ name }) => name);
   return shown.join(', ') + (members.length > shown.length ? ` and ${members.length - shown.length} more` : '');
 }
 
-function rolloutStatus(position: RolloutPosition, input: RolloutInput, busy: readonly Member[]): RolloutStatus {
+function rolloutStatus(position: RolloutPosition, input: RolloutInput, busy: readonly RolloutCluster[]): RolloutStatus {
   const { waitsFor, stage, soakUntil, passed } = position;
   const { revision, before, members } = input;
   const status = { completedRevision: before.completedRevision, waitsFor, stage, soakUntil, passed };
@@ -146,13 +149,13 @@ function rolloutStatus(position: RolloutPosition, input: RolloutInput, busy: rea
  * turn. Otherwise a halted revision would reach every cluster on which a pod restarts.
  */
 function unavailableToUpdate(
-  unavailable: readonly Member[],
-  open: ReadonlySet<Member>,
+  unavailable: readonly RolloutCluster[],
+  open: ReadonlySet<RolloutCluster>,
   budget: number,
   input: RolloutInput,
-): Member[] {
+): RolloutCluster[] {
   const { revision, members, isRollback } = input;
-  const takesAtOnce = (member: Member): boolean =>
+  const takesAtOnce = (member: RolloutCluster): boolean =>
     member.revision === revision || (member.state !== 'silent' && (isRollback || !member.since));
   const first = unavailable.filter(takesAtOnce);
   const late = unavailable.filter((member) => !takesAtOnce(member) && member.state !== 'silent' && open.has(member));
@@ -183,11 +186,11 @@ export function nextStep(input: RolloutInput): RolloutStep {
   const gate = groups.findIndex((group) => awaitsApproval(group, input));
   const approved = groups.slice(0, gate < 0 ? undefined : gate).flatMap((group) => group.members);
   const unavailable = approved.filter((member) => isCounted(member, revision) && member.state !== 'available');
-  const budget = budgetOf(members.length, input.rollout?.maxUnavailable);
+  const budget = maxUnavailableCount(members.length, input.rollout?.maxUnavailable);
   const waiting = position.open.filter((member) => member.state === 'available' && member.revision !== revision);
   const next = waiting.slice(0, Math.max(0, budget - unavailable.length));
   const taking = new Set([...unavailableToUpdate(unavailable, new Set(position.open), budget, input), ...next]);
-  const nextRevision = (member: Member): number =>
+  const nextRevision = (member: RolloutCluster): number =>
     taking.has(member) ? revision : (member.revision ?? completed ?? revision);
   return {
     revisions: new Map(members.map((member) => [member.name, nextRevision(member)])),

@@ -1,12 +1,12 @@
 import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE } from '../api/names.ts';
 import type { BundleSpec, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 import { isOpenTo } from './tenants.ts';
 
 export type Targets = NonNullable<BundleSpec['targets']>;
 
-export interface Selection {
+export interface ClusterSelection {
   readonly clusters: readonly TargetCluster[];
   /** Clusters that the Bundle names but cannot use, each with the reason. */
   readonly missing: readonly string[];
@@ -14,7 +14,7 @@ export interface Selection {
 
 export function isTargeted(targets: Targets | undefined, { metadata }: TargetCluster): boolean {
   if (targets?.clusterNames?.includes(metadata.name)) return true;
-  return targets?.clusterSelector !== undefined && matches(targets.clusterSelector, metadata.labels);
+  return targets?.clusterSelector !== undefined && matchesSelector(targets.clusterSelector, metadata.labels);
 }
 
 /** Whether a Bundle of this namespace may go to the cluster, before `count` narrows the choice. */
@@ -61,7 +61,7 @@ export function selectClusters(
   bundle: { readonly namespace: string; readonly name: string; readonly targets?: Targets },
   fleet: readonly TargetCluster[],
   current: ReadonlySet<string>,
-): Selection {
+): ClusterSelection {
   const { namespace, name, targets = {} } = bundle;
   const candidates = fleet.filter((cluster) => isCandidate(namespace, targets, cluster));
   const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, current) : candidates;

@@ -4,22 +4,23 @@ import { digest, isRecord } from '../base/json.ts';
 const VERSION = 1;
 
 /** Why a pass is asked for. A pass reads the present state whatever the reason, except that a roll-up skips the sources. */
-export type Reason = 'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'continue' | 'retry';
+export type MessageReason =
+  'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'continue' | 'retry';
 
 /** A key and a reason, never content. With a cluster the key is a Delivery's, and without one a Bundle's. */
 export interface Message extends BundleKey {
   readonly cluster?: string;
-  readonly reason: Reason;
+  readonly reason: MessageReason;
   /** On a retry: it counts only while status holds the same token. */
   readonly token?: string;
 }
 
-export function idOf(message: Omit<Message, 'reason'>): string {
+export function messageKey(message: Omit<Message, 'reason'>): string {
   return message.cluster ? deliveryId({ ...message, cluster: message.cluster }) : bundleId(message);
 }
 
 export function groupIdOf(message: Message): string {
-  return digest(idOf(message));
+  return digest(messageKey(message));
 }
 
 export function encodeMessage({ namespace, bundle, cluster, reason, token }: Message): string {

@@ -6,7 +6,7 @@ import {
 } from '@aws-sdk/client-sqs';
 import pLimit from 'p-limit';
 import { digest } from '../base/json.ts';
-import { encodeMessage, groupIdOf, idOf, type Message } from './message.ts';
+import { encodeMessage, groupIdOf, type Message, messageKey } from './message.ts';
 import type { QueueName, WorkQueue } from './table.ts';
 
 const BATCH_SIZE = 10;
@@ -38,7 +38,7 @@ export class Queues {
     return this.#enqueue(queue, {
       MessageBody: encodeMessage(message),
       MessageGroupId: groupIdOf(message),
-      MessageDeduplicationId: digest(`${idOf(message)} ${message.reason} ${event}`),
+      MessageDeduplicationId: digest(`${messageKey(message)} ${message.reason} ${event}`),
     });
   }
 

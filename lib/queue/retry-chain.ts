@@ -37,7 +37,7 @@ export interface RetryRequest {
  * pending is kept, so that a key has one however many events it gets. If the caller's status write then fails, the
  * message's token matches nothing, and the message is ignored.
  */
-export async function planRetry(queues: Queues, { messages, chain, now, at }: RetryRequest): Promise<Retry> {
+export async function ensureRetry(queues: Queues, { messages, chain, now, at }: RetryRequest): Promise<Retry> {
   const isWaiting = chain && !isOverdue(chain, now) && !messages.some(({ token }) => token === chain.token);
   if (isWaiting && (at === undefined || Date.parse(chain.dueAt) <= at + 1000)) return chain;
   const attempt = at === undefined ? (chain?.attempt ?? 0) + 1 : 0;

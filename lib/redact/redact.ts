@@ -6,33 +6,38 @@ const MASK = '***';
 const SECRET_FIELDS = ['data', 'stringData'];
 
 /** Unquoted YAML such as `{hunter2}` turns a password into a key, so below a Secret's own keys, keys count too. */
-function partsOf(value: unknown): string[] {
-  if (Array.isArray(value)) return value.flatMap(partsOf);
-  return isRecord(value) ? partsOf(Object.entries(value)) : scalarsOf(value);
+function keysAndScalars(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(keysAndScalars);
+  return isRecord(value) ? keysAndScalars(Object.entries(value)) : scalarsOf(value);
 }
 
 export function secretValuesOf(object: KubeObject): string[] {
   if (groupKind(object) !== 'Secret') return [];
-  const valuesOf = (field: unknown): string[] => partsOf(isRecord(field) ? Object.values(field) : field);
+  const valuesOf = (field: unknown): string[] => keysAndScalars(isRecord(field) ? Object.values(field) : field);
   const encoded = valuesOf(object.data);
   const decoded = encoded.map((value) => Buffer.from(value, 'base64').toString());
   return [...new Set([...encoded, ...decoded, ...valuesOf(object.stringData)])].filter((value) => value !== '');
 }
 
+declare const MASKED: unique symbol;
+
+/** Text from which secret values have been removed. Only `redact` makes it. */
+export type Masked = string & { readonly [MASKED]: true };
+
 /** Removes each secret from a message, in every form that an API server echoes one. */
-export function redact(text: string, secrets: Iterable<string>): string {
+export function redact(text: string, secrets: Iterable<string>): Masked {
   const hidden = echoesIn(text, formsOf(secrets));
   let result = '';
   for (let at = 0; at < text.length; at++) {
     if (!hidden[at]) result += text[at];
     else if (!hidden[at - 1]) result += REDACTED;
   }
-  return result;
+  return result as Masked;
 }
 
 /** One field before and after; `undefined` where it is absent. */
 type Pair = readonly [before: unknown, after: unknown];
-type Holds = (value: unknown) => boolean;
+type SecretTest = (value: unknown) => boolean;
 
 function hide([before, after]: Pair): Pair {
   const differs = before !== undefined && after !== undefined && toJson(before) !== toJson(after);
@@ -68,37 +73,44 @@ function identityOf(item: unknown): string {
   return isRecord(item) && typeof item.name === 'string' ? `name ${item.name}` : toJson(item);
 }
 
-function hideItem(item: unknown, holds: Holds): unknown {
+function hideItem(item: unknown, hasSecretValue: SecretTest): unknown {
   if (!isRecord(item)) return `${MASK} (before)`;
-  return eachField([item, undefined], (field, key) => (key === 'name' ? maskHolders(field, holds) : hide(field)))[0];
+  return eachField([item, undefined], (field, key) =>
+    key === 'name' ? maskSecretValues(field, hasSecretValue) : hide(field),
+  )[0];
 }
 
 /** Items pair up by name or by value. One that left a list with a secret in it may be that secret's old value. */
-function maskList(before: unknown[] | undefined, after: unknown[] | undefined, holds: Holds): Pair {
+function maskList(before: unknown[] | undefined, after: unknown[] | undefined, hasSecretValue: SecretTest): Pair {
   const old = [...(before ?? [])];
   const unpaired = Map.groupBy(old.keys(), (index) => identityOf(old[index]));
   const next = after?.map((item) => {
     const index = unpaired.get(identityOf(item))?.shift();
-    const [oldItem, nextItem] = maskHolders([index === undefined ? undefined : old[index], item], holds);
+    const [oldItem, nextItem] = maskSecretValues([index === undefined ? undefined : old[index], item], hasSecretValue);
     if (index !== undefined) old[index] = oldItem;
     return nextItem;
   });
   const left = [...unpaired.values()].flat();
-  const hasSecret = left.length > 0 && scalarsOf(after).some(holds);
+  const hasSecret = left.length > 0 && scalarsOf(after).some(hasSecretValue);
   for (const index of left) {
-    old[index] = hasSecret ? hideItem(old[index], holds) : maskHolders([old[index], undefined], holds)[0];
+    old[index] = hasSecret
+      ? hideItem(old[index], hasSecretValue)
+      : maskSecretValues([old[index], undefined], hasSecretValue)[0];
   }
   return [before && old, next];
 }
 
-function maskHolders(pair: Pair, holds: Holds): Pair {
+function maskSecretValues(pair: Pair, hasSecretValue: SecretTest): Pair {
   const [before, after] = pair;
-  if (isListOrAbsent(before) && isListOrAbsent(after)) return maskList(before, after, holds);
-  if (!isRecordOrAbsent(before) || !isRecordOrAbsent(after)) return scalarsOf(pair).some(holds) ? hide(pair) : pair;
+  if (isListOrAbsent(before) && isListOrAbsent(after)) return maskList(before, after, hasSecretValue);
+  if (!isRecordOrAbsent(before) || !isRecordOrAbsent(after))
+    return scalarsOf(pair).some(hasSecretValue) ? hide(pair) : pair;
   // A map may be a copy of a Secret, and then a key that left it held a secret too.
-  const hasSecret = Object.values(after ?? {}).some(holds);
+  const hasSecret = Object.values(after ?? {}).some(hasSecretValue);
   return eachField(pair, (field, key) =>
-    key === LAST_APPLIED || (hasSecret && field[1] === undefined) ? hide(field) : maskHolders(field, holds),
+    key === LAST_APPLIED || (hasSecret && field[1] === undefined)
+      ? hide(field)
+      : maskSecretValues(field, hasSecretValue),
   );
 }
 
@@ -111,9 +123,10 @@ export function maskSecret(
   const isSecret = [before, after].some((object) => object && groupKind(object) === 'Secret');
   const forms = formsOf(secrets);
   if (!isSecret && forms.length === 0) return [before, after];
-  const holds: Holds = (value) => value !== undefined && typeof value !== 'object' && holdsAny(String(value), forms);
+  const hasSecretValue: SecretTest = (value) =>
+    value !== undefined && typeof value !== 'object' && holdsAny(String(value), forms);
   return eachField([before, after], (field, key) => {
     if (key === 'apiVersion' || key === 'kind') return field;
-    return isSecret && SECRET_FIELDS.includes(key) ? eachField(field, hide) : maskHolders(field, holds);
+    return isSecret && SECRET_FIELDS.includes(key) ? eachField(field, hide) : maskSecretValues(field, hasSecretValue);
   }) as [KubeObject | undefined, KubeObject | undefined];
 }

@@ -63,12 +63,12 @@ export class Kinds {
 
   /** The mapping in the requested version if the cluster or a CRD of the Bundle has it, or else in any version. */
   find(type: TypeMeta): RESTMapping | undefined {
-    const served = this.mapper.exactly(type);
+    const served = this.mapper.findExact(type);
     if (served) return served;
     const defined = this.#definedByCrds.get(groupKind(type));
     return (
       defined?.find(({ apiVersion }) => apiVersion === type.apiVersion) ??
-      this.mapper.inAnyVersion(type) ??
+      this.mapper.findAnyVersion(type) ??
       defined?.[0]
     );
   }

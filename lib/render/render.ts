@@ -1,11 +1,12 @@
 import { LIMITS } from '../api/names.ts';
+import type { Cause } from '../api/reasons.ts';
 import type { Override, TargetCluster } from '../api/types.ts';
 import { digestOf, toJson } from '../base/json.ts';
 import { newBudget } from '../cel/budget.ts';
 import type { RESTMapper, RESTMapping } from '../kube/discovery.ts';
 import { type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 import { type Manifest, SourceError } from '../manifests/manifest.ts';
 import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
 import type { Original, Snapshot } from '../revisions/snapshot.ts';
@@ -18,11 +19,6 @@ const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-err
 /** Each manifest's templates are bounded, and this bounds their sum, so that a pass always ends. */
 const STEPS_PER_RENDERING = 40_000_000;
 
-export interface RenderError {
-  readonly reason: string;
-  readonly message: string;
-}
-
 /** One manifest as one cluster is to have it. */
 export interface Rendered {
   readonly key: string;
@@ -31,14 +27,14 @@ export interface Rendered {
   readonly digest: string;
   readonly policy: Policy;
   /** The kind, in the manifest's version if that is served, else in another. Undefined if it is in none. */
-  readonly served?: RESTMapping;
-  readonly error?: RenderError;
+  readonly mapping?: RESTMapping;
+  readonly error?: Cause;
   /** A template failed in its name or namespace, so there is no telling which object it means. */
   readonly isNameless?: boolean;
   /** Text that templates made from secret inputs. */
   readonly derived?: readonly string[];
   readonly original?: Original;
-  /** The namespace whose matching `namespaceSelector` brought it about. */
+  /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
 }
 
@@ -53,13 +49,13 @@ export interface Rendering {
 export interface RenderTarget {
   readonly cluster: TargetCluster;
   readonly mapper: RESTMapper;
-  /** Those that match `namespaceSelector`. */
+  /** The names of the namespaces that match `namespaceSelector`. */
   readonly namespaces?: readonly string[];
 }
 
 interface Draft {
   readonly object: KubeObject;
-  readonly error?: RenderError;
+  readonly error?: Cause;
   readonly derived?: readonly string[];
 }
 
@@ -78,7 +74,9 @@ class Renderer {
     this.kinds = new Kinds(target.mapper, snapshot.manifests);
     const overrides = [...(snapshot.settings.overrides ?? []).entries()];
     this.#overrides = new Map(
-      overrides.filter(([, { clusterSelector = {} }]) => matches(clusterSelector, target.cluster.metadata.labels)),
+      overrides.filter(([, { clusterSelector = {} }]) =>
+        matchesSelector(clusterSelector, target.cluster.metadata.labels),
+      ),
     );
   }
 
@@ -106,7 +104,7 @@ class Renderer {
     const json = overridden.object === manifest.object ? manifest.json : toJson(overridden.object);
     const draft = hasTemplate(json) ? this.#fill(overridden, targetNamespace) : overridden;
     const { object, derived } = draft;
-    const served = this.kinds.find(object);
+    const mapping = this.kinds.find(object);
     const ref = {
       ...refOf(object),
       namespace: this.#namespaceOf(object, targetNamespace),
@@ -130,8 +128,8 @@ class Renderer {
       object,
       digest: (object === manifest.object ? manifest.digest : digestOf(object)).slice(0, 16),
       policy,
-      served,
-      error: draft.error ?? policyError ?? faultOf(object, original, isNameless),
+      mapping,
+      error: draft.error ?? policyError ?? findError(object, original, isNameless),
       isNameless,
       derived,
       original,
@@ -150,7 +148,7 @@ class Renderer {
 
   #override(start: KubeObject, ref: ObjectRef): Draft | undefined {
     let object = start;
-    let error: RenderError | undefined;
+    let error: Cause | undefined;
     let isOmitted = false;
     for (const [index, override] of this.#overrides) {
       if (!overrideMatches(override, ref)) continue;
@@ -168,15 +166,15 @@ class Renderer {
     const { inputs = {}, secretInputs = [] } = this.#snapshot.settings;
     const { name, labels = {}, annotations = {} } = this.#target.cluster.metadata;
     const context = { cluster: { name, labels, annotations }, inputs, secretInputs, targetNamespace };
-    const allowed = Math.min(newBudget().left, this.#stepsLeft);
-    const budget = { left: allowed };
+    const allowed = Math.min(newBudget().remaining, this.#stepsLeft);
+    const budget = { remaining: allowed };
     const filled = fillTemplates(draft.object, context, budget);
-    this.#stepsLeft -= allowed - Math.max(0, budget.left);
-    const error = filled.error ? { reason: 'TemplateError', message: filled.error } : undefined;
+    this.#stepsLeft -= allowed - Math.max(0, budget.remaining);
+    const error: Cause | undefined = filled.error ? { reason: 'TemplateError', message: filled.error } : undefined;
     return { object: filled.object, derived: filled.derived, error: draft.error ?? error };
   }
 
-  #policyOf(object: KubeObject): { readonly policy: Policy; readonly error?: RenderError } {
+  #policyOf(object: KubeObject): { readonly policy: Policy; readonly error?: Cause } {
     const defaults = this.#snapshot.settings.policy;
     try {
       const policy = policyOf(object, defaults);
@@ -203,18 +201,18 @@ function secretPartsOf(unfilled: KubeObject, { object, derived = [] }: Draft): P
   return secretParts.length > 0 ? { secretParts } : {};
 }
 
-function faultOf(object: KubeObject, original: Original | undefined, isNameless: boolean): RenderError | undefined {
+function findError(object: KubeObject, original: Original | undefined, isNameless: boolean): Cause | undefined {
   const hubError = object.metadata.annotations?.[HUB_TEMPLATES_ERROR];
   if (hubError) return { reason: 'TemplateError', message: `its hub templates failed: ${hubError}` };
   if (original?.error) return { reason: 'MissingReference', message: original.error };
   return isNameless ? { reason: 'TemplateError', message: 'its name or namespace is not a valid name' } : undefined;
 }
 
-function placed({ object, ref }: Rendered): string {
+function digestInNamespace({ object, ref }: Rendered): string {
   return digestOf({ ...object, metadata: { ...object.metadata, namespace: ref.namespace } });
 }
 
-/** A pure function of a revision and a cluster. */
+/** Gives the manifests that a revision has for one cluster, with overrides applied and templates filled in. No I/O. */
 export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
   const renderer = new Renderer(snapshot, target);
   const copies = snapshot.manifests.map((manifest) => ({ manifest, namespaces: renderer.copiesOf(manifest) }));
@@ -226,9 +224,10 @@ export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
   const byKey = new Map<string, Rendered>();
   for (const { manifest, namespaces } of copies) {
     for (const rendered of namespaces.flatMap((namespace) => renderer.render(manifest, namespace) ?? [])) {
-      const twin = byKey.get(rendered.key);
-      const error = { reason: 'Invalid', message: 'it is defined twice, in different ways' };
-      const isClash = twin && (twin.error !== undefined || placed(twin) !== placed(rendered));
+      const duplicate = byKey.get(rendered.key);
+      const error: Cause = { reason: 'Invalid', message: 'it is defined twice, in different ways' };
+      const isClash =
+        duplicate && (duplicate.error !== undefined || digestInNamespace(duplicate) !== digestInNamespace(rendered));
       byKey.set(
         rendered.key,
         isClash ? { ...rendered, error, policy: { ...rendered.policy, onBlocked: 'Keep' } } : rendered,

@@ -84,7 +84,7 @@ function converterFor([top, field, ...rest]: FieldPath): (value: unknown) => unk
 function evaluateSource(source: string, state: FillState): unknown {
   const compiled = compile('template', source);
   if (!compiled.ok) {
-    state.budget.left -= 100 + source.length;
+    state.budget.remaining -= 100 + source.length;
     throw new CelError(compiled.message);
   }
   const result = evaluate(compiled.value, state.variables, state.budget);
@@ -109,7 +109,7 @@ function fillSegment(segment: TemplateSegment, convert: (value: unknown) => unkn
 }
 
 function fillString(text: string, path: FieldPath, state: FillState): unknown {
-  if (state.error !== undefined && state.budget.left < 0) return text;
+  if (state.error !== undefined && state.budget.remaining < 0) return text;
   const segments = splitTemplate(text);
   try {
     if (segments.length === 1 && segments[0]) return fillSegment(segments[0], converterFor(path), state);

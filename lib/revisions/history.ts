@@ -1,7 +1,7 @@
 import { type BundleKey, LABEL } from '../api/names.ts';
 import { deleteSecrets } from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { ignoring } from '../kube/errors.ts';
+import { ignoreCodes } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, SECRETS } from '../kube/paths.ts';
 
@@ -40,7 +40,7 @@ export function revisionAt({ namespace, bundle }: BundleKey, number: number): Lo
   return { ...SECRETS, namespace, name: `kubeferry.revision.${bundle}.${number}` };
 }
 
-export function revisionOf({ metadata }: HasMetadata): Revision | undefined {
+export function parseRevision({ metadata }: HasMetadata): Revision | undefined {
   try {
     const summary: RevisionSummary = JSON.parse(metadata.annotations?.[SUMMARY_ANNOTATION] ?? '');
     if (!Number.isInteger(summary.number) || !Array.isArray(summary.blobs) || !Array.isArray(summary.needs))
@@ -58,7 +58,7 @@ export async function readHistory(hub: KubeClient, key: BundleKey, { cached = fa
   const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace: key.namespace }, options);
   const blobs = secrets.filter(({ metadata }) => metadata.labels?.[LABEL.holds] === 'revision-part');
   return {
-    revisions: secrets.flatMap((secret) => revisionOf(secret) ?? []).sort((a, b) => a.number - b.number),
+    revisions: secrets.flatMap((secret) => parseRevision(secret) ?? []).sort((a, b) => a.number - b.number),
     blobs: new Map(blobs.map(({ metadata }) => [metadata.name, metadata])),
   };
 }
@@ -75,7 +75,7 @@ export function lastCompleted({ revisions }: History): Revision | undefined {
 export async function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {
   const patch = { metadata: { annotations: { [COMPLETED_ANNOTATION]: new Date(now).toISOString() } } };
   const at = revisionAt(key, revision.number);
-  await hub.mergePatch(at, patch, revision.metadata, { metadataOnly: true }).catch(ignoring(404, 409));
+  await hub.mergePatch(at, patch, revision.metadata, { metadataOnly: true }).catch(ignoreCodes(404, 409));
 }
 
 function findUnused(

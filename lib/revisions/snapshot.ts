@@ -18,7 +18,7 @@ export interface Original {
 }
 
 /** All that rendering reads besides the manifests and the cluster. */
-export interface Settings {
+export interface RevisionSettings {
   readonly inputs?: Record<string, Record<string, string>>;
   readonly secretInputs?: string[];
   readonly overrides?: readonly Override[];
@@ -39,7 +39,7 @@ export interface Part {
 /** The content of a revision. */
 export interface Snapshot {
   readonly digest: string;
-  readonly settings: Settings;
+  readonly settings: RevisionSettings;
   readonly parts: readonly Part[];
   readonly manifests: readonly Manifest[];
 }
@@ -69,11 +69,16 @@ export function partsOf(manifests: readonly Manifest[]): Part[] {
 }
 
 /** One JSON object a line. */
-export function textOf(part: Part): string {
+export function partText(part: Part): string {
   return part.manifests.map((manifest) => manifest.json).join('\n');
 }
 
-export function newSnapshot(settings: Settings, parts: readonly Part[]): Snapshot {
+export function newSnapshot(settings: RevisionSettings, parts: readonly Part[]): Snapshot {
   const manifests = parts.flatMap((part) => part.manifests);
   return { digest: digestOf([settings, parts.map((part) => part.digest)]), settings, parts, manifests };
+}
+
+/** The values of the inputs that came from Secrets. */
+export function secretInputValues({ inputs = {}, secretInputs = [] }: RevisionSettings): string[] {
+  return secretInputs.flatMap((name) => Object.values(inputs[name] ?? {}));
 }

@@ -2,20 +2,28 @@ import pMap from 'p-map';
 import { type BundleKey, LABEL, LIMITS } from '../api/names.ts';
 import { newCache } from '../base/cache.ts';
 import { digest, parseJson, toJson } from '../base/json.ts';
-import { type Blob, blobsOf, CorruptDataError, compress, decompress, readBlobs, writeBlobs } from '../blobs/blobs.ts';
+import {
+  type Blob,
+  CorruptDataError,
+  compress,
+  decompress,
+  readBlobs,
+  splitIntoBlobs,
+  writeBlobs,
+} from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { dataOf, secretOf } from '../kube/secrets.ts';
+import { decodeData, newSecret } from '../kube/secrets.ts';
 import { dependenciesOf } from './dependencies.ts';
 import {
   type History,
+  parseRevision,
   type Revision,
   type RevisionSummary,
   revisionAt,
-  revisionOf,
   SUMMARY_ANNOTATION,
 } from './history.ts';
-import { newSnapshot, type Part, partOf, type Settings, type Snapshot, textOf } from './snapshot.ts';
+import { newSnapshot, type Part, partOf, partText, type RevisionSettings, type Snapshot } from './snapshot.ts';
 
 /** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
 const INLINE_BYTES = 48 * 1024;
@@ -67,7 +75,7 @@ export class RevisionStore {
         data[name] = bytes;
         return { key: name };
       }
-      const slices = blobsOf(`kubeferry.part.${key.bundle}`, bytes);
+      const slices = splitIntoBlobs(`kubeferry.part.${key.bundle}`, bytes);
       blobs.push(...slices);
       return { key: name, blobs: slices.map((blob) => blob.name) };
     });
@@ -86,7 +94,7 @@ export class RevisionStore {
     };
     const at = revisionAt(key, header.number);
     const annotations = { [SUMMARY_ANNOTATION]: JSON.stringify(summary) };
-    const secret = secretOf(
+    const secret = newSecret(
       { name: at.name, labels: labelled('revision'), annotations },
       'kubeferry.dev/revision',
       data,
@@ -102,10 +110,10 @@ export class RevisionStore {
     this.#secrets.set(id, fetching);
     try {
       const secret = await fetching;
-      const revision = secret && revisionOf(secret);
+      const revision = secret && parseRevision(secret);
       if (!secret || !revision) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
       if (revision.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
-      const snapshot = await this.#open(key.namespace, dataOf(secret));
+      const snapshot = await this.#open(key.namespace, decodeData(secret));
       if (snapshot.digest !== wanted.digest) throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {
@@ -135,11 +143,11 @@ export class RevisionStore {
       read(index.settings),
       pMap(index.parts, readPart, { concurrency: PARTS_AT_ONCE }),
     ]);
-    return newSnapshot(parseJson<Settings>(settings), parts);
+    return newSnapshot(parseJson<RevisionSettings>(settings), parts);
   }
 
   #compress(part: Part): Buffer {
-    const bytes = this.#compressed.get(part.digest) ?? compress(textOf(part));
+    const bytes = this.#compressed.get(part.digest) ?? compress(partText(part));
     this.#compressed.set(part.digest, bytes);
     return bytes;
   }

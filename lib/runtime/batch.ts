@@ -1,7 +1,7 @@
 import middy from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { messageOf } from '../kube/errors.ts';
-import { decodeMessage, idOf, type Message } from '../queue/message.ts';
+import { decodeMessage, type Message, messageKey } from '../queue/message.ts';
 import { belongsIn, type QueueName } from '../queue/table.ts';
 import type { Services } from './services.ts';
 
@@ -47,7 +47,7 @@ async function runGroup(
     }
     readable.push({ record, message });
   }
-  for (const decoded of Map.groupBy(readable, ({ message }) => idOf(message)).values()) {
+  for (const decoded of Map.groupBy(readable, ({ message }) => messageKey(message)).values()) {
     if (!(await run(decoded))) return records.slice(readable.findIndex((one) => decoded.includes(one)));
   }
   return records.slice(readable.length);

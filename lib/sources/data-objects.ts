@@ -3,11 +3,11 @@ import { newCache } from '../base/cache.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { CONFIG_MAPS, type Location, SECRETS } from '../kube/paths.ts';
-import { dataOf } from '../kube/secrets.ts';
+import { decodeData } from '../kube/secrets.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import type { SourcedManifest } from '../manifests/read.ts';
 import type { ParseBudget } from '../yaml/budget.ts';
-import { readOf, type SourceReads } from './reads.ts';
+import { type SourceReads, toSourceRead } from './reads.ts';
 import { readSourceData } from './source-data.ts';
 
 const COLLECTIONS = { Secret: SECRETS, ConfigMap: CONFIG_MAPS };
@@ -52,26 +52,26 @@ export class DataObjectReader {
     const { at, origin } = locate(ref);
     const cached = this.#parsed.get(origin);
     const live = cached && (await this.#hub.get(at, { metadataOnly: true }));
-    if (cached && live && readOf(at, [live]).version === cached.version) {
+    if (cached && live && toSourceRead(at, [live]).version === cached.version) {
       log.reads.push({ ...at, version: cached.version });
       return cached.manifests;
     }
     this.#parsed.delete(origin);
     const object = await this.#fetch(ref, log);
-    const manifests = readSourceData(dataOf(object), origin, budget);
-    this.#parsed.set(origin, { version: readOf(at, [object]).version, manifests });
+    const manifests = readSourceData(decodeData(object), origin, budget);
+    this.#parsed.set(origin, { version: toSourceRead(at, [object]).version, manifests });
     return manifests;
   }
 
   async readValues(ref: DataObjectRef, log: SourceReads): Promise<Record<string, string>> {
-    const data = dataOf(await this.#fetch(ref, log));
+    const data = decodeData(await this.#fetch(ref, log));
     return Object.fromEntries(data.entries().map(([key, bytes]) => [key, bytes.toString()]));
   }
 
   async #fetch(ref: DataObjectRef, log: SourceReads): Promise<KubeObject> {
     const { at, origin } = locate(ref);
     const object = await this.#hub.get(at);
-    log.reads.push(readOf(at, object ? [object] : []));
+    log.reads.push(toSourceRead(at, object ? [object] : []));
     if (!object) throw new SourceError(`${origin} does not exist`);
     return object;
   }

@@ -1,15 +1,15 @@
 import { ADMIN_NAMESPACE, HUB_OBJECTS_LABEL, UPDATE_ANNOTATION } from '../api/names.ts';
 import type { Bundle, HubObjects } from '../api/types.ts';
 import type { Connection } from '../clusters/clusters.ts';
-import { hasCode, isUnserved } from '../kube/errors.ts';
+import { hasCode, isNotServed } from '../kube/errors.ts';
 import { groupKind, type KubeObject, nameOf, type ObjectRef } from '../kube/objects.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 import { SourceError } from '../manifests/manifest.ts';
-import { trackingMarks } from '../manifests/other-tools.ts';
+import { trackingKeys } from '../manifests/other-tools.ts';
 import { readInline, type SourcedManifest } from '../manifests/read.ts';
 import type { Original } from '../revisions/snapshot.ts';
 import { templateReferences, withPortableReferences } from './cluster-class.ts';
-import { readOf, type SourceReads } from './reads.ts';
+import { type SourceReads, toSourceRead } from './reads.ts';
 
 /** A manifest made from an object on the hub. */
 export interface HubObjectCopy {
@@ -51,7 +51,7 @@ export class HubObjectReader {
   /** Rule 1: a copy has no uid, owners or finalizers, and none of the labels by which other tools track the original. */
   #copy(object: KubeObject, extra?: Original): HubObjectCopy {
     const { name, namespace, uid, labels, annotations } = object.metadata;
-    const marks = trackingMarks(object);
+    const marks = trackingKeys(object);
     const metadata = {
       name,
       namespace: this.#changesNamespace ? undefined : namespace,
@@ -106,7 +106,7 @@ export class HubObjectReader {
 
   async #fetch(source: HubObjects): Promise<KubeObject[]> {
     const bundleNamespace = this.#bundle.metadata.namespace;
-    const mapping = (await this.#hub.discovery.mapperFor([source])).exactly(source);
+    const mapping = (await this.#hub.discovery.mapperFor([source])).findExact(source);
     const unserved = `the hub does not serve ${source.kind} in ${source.apiVersion}`;
     if (!mapping) throw this.#cannotList(unserved);
     const namespace = mapping.namespaced ? (source.namespace ?? bundleNamespace) : undefined;
@@ -123,14 +123,14 @@ export class HubObjectReader {
       labelSelector: source.labelSelector,
     };
     const objects = await this.#hub.client.list(target).catch((error: unknown) => {
-      if (isUnserved(error)) throw this.#cannotList(unserved);
+      if (isNotServed(error)) throw this.#cannotList(unserved);
       if (!hasCode(error, 403)) throw error;
       const remedy = `an admin can allow it with a ClusterRole labelled ${HUB_OBJECTS_LABEL}=true`;
       throw this.#cannotList(`kubeferry may not list ${groupKind(source)} on the hub; ${remedy}`);
     });
-    this.#log.reads.push(readOf(target, objects));
+    this.#log.reads.push(toSourceRead(target, objects));
     return objects.filter(
-      ({ metadata }) => !metadata.deletionTimestamp && matches(source.labelSelector ?? {}, metadata.labels),
+      ({ metadata }) => !metadata.deletionTimestamp && matchesSelector(source.labelSelector ?? {}, metadata.labels),
     );
   }
 }

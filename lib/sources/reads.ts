@@ -3,7 +3,7 @@ import { digestOf } from '../base/json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { type ObjectVersion, objectVersion } from '../kube/object-version.ts';
 import type { HasMetadata } from '../kube/objects.ts';
-import { matches } from '../kube/selector.ts';
+import { matchesSelector } from '../kube/selector.ts';
 
 export type ReadTarget = Omit<SourceRead, 'version'>;
 
@@ -15,15 +15,15 @@ export interface SourceReads {
 }
 
 /** One digest of the versions of all the objects that `target` selects. */
-export function versionOf(target: ReadTarget, objects: readonly ObjectVersion[]): string {
+export function readVersion(target: ReadTarget, objects: readonly ObjectVersion[]): string {
   const read = objects.filter(
-    ({ name, labels }) => (target.name ?? name) === name && matches(target.labelSelector ?? {}, labels),
+    ({ name, labels }) => (target.name ?? name) === name && matchesSelector(target.labelSelector ?? {}, labels),
   );
   return digestOf(read.map(({ version }) => version).sort()).slice(0, 16);
 }
 
-export function readOf(target: ReadTarget, objects: readonly HasMetadata[]): SourceRead {
-  return { ...target, version: versionOf(target, objects.map(objectVersion)) };
+export function toSourceRead(target: ReadTarget, objects: readonly HasMetadata[]): SourceRead {
+  return { ...target, version: readVersion(target, objects.map(objectVersion)) };
 }
 
 /** Whether the objects of an earlier read are still at the same versions. */
@@ -31,5 +31,5 @@ export async function isCurrent(hub: KubeClient, read: SourceRead): Promise<bool
   const { name } = read;
   const options = { metadataOnly: true };
   const objects = name ? [(await hub.get({ ...read, name }, options)) ?? []].flat() : await hub.list(read, options);
-  return readOf(read, objects).version === read.version;
+  return toSourceRead(read, objects).version === read.version;
 }

@@ -2,10 +2,10 @@ import pMap from 'p-map';
 import { LIMITS } from '../api/names.ts';
 import type { Bundle } from '../api/types.ts';
 import type { Connection } from '../clusters/clusters.ts';
-import { collect } from '../manifests/collect.ts';
+import { collectManifests } from '../manifests/collect.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import type { SourcedManifest } from '../manifests/read.ts';
-import { newSnapshot, partsOf, type Settings, type Snapshot } from '../revisions/snapshot.ts';
+import { newSnapshot, partsOf, type RevisionSettings, type Snapshot } from '../revisions/snapshot.ts';
 import { newParseBudget } from '../yaml/budget.ts';
 import { DataObjectReader, manifestBytes } from './data-objects.ts';
 import { HubObjectReader } from './hub-objects.ts';
@@ -54,7 +54,7 @@ export class SourceReader {
     log.reads.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b), 'en'));
     try {
       const { manifests, originals } = valueOrThrow(sources);
-      const settings: Settings = {
+      const settings: RevisionSettings = {
         ...valueOrThrow(inputs),
         overrides: nonEmpty(spec.overrides),
         policy: nonEmpty(spec.policy),
@@ -64,7 +64,7 @@ export class SourceReader {
         namespaceSelector: spec.namespaceSelector,
         originals: nonEmpty(originals),
       };
-      return { ...log, snapshot: newSnapshot(settings, partsOf(collect([...extra, ...manifests]))) };
+      return { ...log, snapshot: newSnapshot(settings, partsOf(collectManifests([...extra, ...manifests]))) };
     } catch (error) {
       if (error instanceof SourceError) return { ...log, error: error.message };
       throw error;
@@ -103,7 +103,7 @@ export class SourceReader {
     { metadata: { namespace } }: Bundle,
     { inputs = [] }: RevisionSpec,
     log: SourceReads,
-  ): Promise<Pick<Settings, 'inputs' | 'secretInputs'>> {
+  ): Promise<Pick<RevisionSettings, 'inputs' | 'secretInputs'>> {
     const results = await Promise.allSettled(
       inputs.map(async ({ name, secretRef, configMapRef }) => {
         const kind = secretRef ? 'Secret' : 'ConfigMap';

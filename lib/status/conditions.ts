@@ -1,5 +1,6 @@
 import type { ConditionState } from '../api/conditions.ts';
 import { LIMITS } from '../api/names.ts';
+import type { Cause, Reason } from '../api/reasons.ts';
 import type { Finding } from '../api/types.ts';
 import { nameOf } from '../kube/objects.ts';
 
@@ -10,13 +11,11 @@ export interface Conditions {
   readonly Stalled: ConditionState;
 }
 
-export type Cause = Pick<ConditionState, 'reason' | 'message'>;
-
-export function unknown(reason: string, message: string): ConditionState {
+export function unknown(reason: Reason, message: string): ConditionState {
   return { status: 'Unknown', reason, message };
 }
 
-/** The first of a list in full, and how many follow. */
+/** The first finding in full, and how many follow. */
 export function summarizeFindings([first, ...rest]: readonly Finding[]): string {
   return first ? `${nameOf(first)}: ${first.message}${rest.length > 0 ? ` (and ${rest.length} more)` : ''}` : '';
 }
@@ -32,8 +31,8 @@ export function capUnhealthy(findings: readonly Finding[]): Finding[] | undefine
 }
 
 /**
- * Completes the four conditions. `unhealthy` is what is known to be so; with none, the objects are available once all
- * are applied. `stall` is a cause that will not pass unless someone acts.
+ * Completes the four conditions. `unhealthy` names the objects that are known to be unhealthy; without it, the objects
+ * are available once all are applied. `stall` is a cause that will not pass unless someone acts.
  */
 export function deriveConditions(Applied: ConditionState, unhealthy?: Cause, stall?: Cause): Conditions {
   const isApplied = Applied.status === 'True';

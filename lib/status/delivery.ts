@@ -1,27 +1,30 @@
 import { type ConditionState, currentCondition, isConditionTrue, lastCondition } from '../api/conditions.ts';
+import { hasTrait } from '../api/reasons.ts';
 import type { BundleDependency, Delivery, Finding } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import { pluralize } from '../base/words.ts';
+import type { Masked } from '../redact/redact.ts';
 import { type Conditions, deriveConditions, summarizeFindings, unknown } from './conditions.ts';
 
-/** Pending reasons that pass with time alone, unlike those that wait for something else to change. */
-const PASSING = new Set(['Retrying', 'OutOfTime']);
+export interface MaskedFinding extends Finding {
+  readonly message: Masked;
+}
 
 export interface Findings {
   readonly objects: number;
-  readonly failures: readonly Finding[];
-  readonly pending: readonly Finding[];
-  readonly unhealthy: readonly Finding[];
-  readonly leftovers: readonly Finding[];
-  readonly differences: readonly Finding[];
+  readonly failures: readonly MaskedFinding[];
+  readonly pending: readonly MaskedFinding[];
+  readonly unhealthy: readonly MaskedFinding[];
+  readonly leftovers: readonly MaskedFinding[];
+  readonly differences: readonly MaskedFinding[];
 }
 
 /** Rule 5: True when everything is applied, False when some manifest failed, otherwise Unknown. */
-function appliedOf({ objects, failures, pending, differences }: Findings): ConditionState {
+function appliedCondition({ objects, failures, pending, differences }: Findings): ConditionState {
   if (failures.length > 0) return { status: 'False', reason: 'ManifestsFailed', message: summarizeFindings(failures) };
   if (pending.length > 0) {
     return unknown(
-      pending.every(({ reason }) => PASSING.has(reason)) ? 'Progressing' : 'Pending',
+      pending.every(({ reason }) => hasTrait(reason, 'transient')) ? 'Progressing' : 'Pending',
       summarizeFindings(pending),
     );
   }
@@ -37,7 +40,7 @@ export function deliveryConditions(findings: Findings): Conditions {
   const [unhealthy, stall] = [worst, cycle.length > 0 ? cycle.slice(0, 1) : degraded].map(
     (some) => some[0] && { reason: some[0].reason, message: summarizeFindings(some) },
   );
-  return deriveConditions(appliedOf(findings), unhealthy, stall);
+  return deriveConditions(appliedCondition(findings), unhealthy, stall);
 }
 
 export function isObserved({
@@ -51,31 +54,24 @@ export function dependencyStateOf(delivery: Delivery | undefined): BundleDepende
   if (!delivery) return 'Unmet';
   if (isConditionTrue(delivery, 'Ready') && !delivery.spec.remove) return 'Met';
   if (currentCondition(delivery, 'Stalled')?.reason === 'DependencyCycle') return 'Cycle';
-  // Such a verdict says nothing of the objects on the cluster, and an unmet dependency may withdraw others.
+  // These conditions say nothing of the objects on the cluster, and `Unmet` could get a dependent's objects withdrawn.
   if (delivery.spec.report || !isTracked(delivery)) return 'Unknown';
   const ready = currentCondition(delivery, 'Ready');
   const isWaiting = delivery.status?.pending?.some(
-    ({ reason }) => !PASSING.has(reason) && reason !== 'DependencyUnknown',
+    ({ reason }) => !hasTrait(reason, 'transient') && reason !== 'DependencyUnknown',
   );
   return ready?.status === 'False' || (ready?.reason === 'Pending' && isWaiting) ? 'Unmet' : 'Unknown';
 }
 
-/** The last pass compared the target with its inventory, so a difference between the two is news. */
+/** Whether the last pass compared the target with its inventory, so that any difference between them has arisen since. */
 export function isTracked(delivery: Delivery): boolean {
   const reasons = [lastCondition(delivery, 'Applied')?.reason, lastCondition(delivery, 'Stalled')?.reason];
-  const stops = [
-    'Suspended',
-    'ClusterUnreachable',
-    'SourceError',
-    'TargetAhead',
-    'Forbidden',
-    'StateNotWritable',
-    'InternalError',
-  ];
-  return isObserved(delivery) && !delivery.status?.removed && !reasons.some((reason) => stops.includes(reason ?? ''));
+  return (
+    isObserved(delivery) && !delivery.status?.removed && !reasons.some((reason) => hasTrait(reason, 'stopsTracking'))
+  );
 }
 
-/** Changes when the Bundle's roll-up may. */
+/** A digest of the parts of a Delivery's status that the Bundle's status is made from. */
 export function statusDigestOf({ status }: Delivery): string {
   return digestOf({ observedGeneration: -1, ...status, retry: undefined, dependencies: undefined }).slice(0, 16);
 }

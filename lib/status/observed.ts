@@ -40,8 +40,8 @@ export function deliveryHash(delivery: Delivery): string {
  * Place stores this for the Bundle, the clusters that it targets and its Deliveries. The watcher works out the same from
  * its own view, so it needs no checkpoint to know whether place has seen everything.
  */
-export function observedDigest(stamps: readonly string[]): string {
-  return digest(stamps.toSorted().join('\n')).slice(0, 16);
+export function observedDigest(hashes: readonly string[]): string {
+  return digest(hashes.toSorted().join('\n')).slice(0, 16);
 }
 
 /** A Delivery without a Bundle may be part of a restore that is under way, so it is given five minutes. */

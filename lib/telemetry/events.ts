@@ -1,8 +1,6 @@
 import type { BundleKey, DeliveryKey } from '../api/names.ts';
 import type { Condition } from '../kube/objects.ts';
-
-export type Action =
-  'created' | 'updated' | 'repaired' | 'adopted' | 'recreated' | 'pruned' | 'withdrawn' | 'handedOver';
+import type { Action } from './actions.ts';
 
 /** The Applied condition. */
 type Result = Pick<Condition, 'status' | 'reason' | 'message'>;

@@ -1,4 +1,5 @@
-import type { Action, FleetCounts, TelemetryEvent } from './events.ts';
+import type { Action } from './actions.ts';
+import type { FleetCounts, TelemetryEvent } from './events.ts';
 
 export const METRIC_NAMESPACE = 'Kubeferry';
 

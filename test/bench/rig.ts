@@ -8,7 +8,7 @@ import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
 import { Informer } from '../../lib/kube/informer.ts';
-import { byName } from '../../lib/kube/paths.ts';
+import { nameSelector } from '../../lib/kube/paths.ts';
 import { install } from '../../lib/operations/install/install.ts';
 import { type Any, Cluster, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
@@ -183,7 +183,7 @@ export class Rig {
     const at = await target.at(manifest);
     const options = {
       signal,
-      fieldSelector: byName(at.name),
+      fieldSelector: nameSelector(at.name),
       summarize: (object: Any) => object,
       onChange: (now: Any) => events.emit('change', now),
     };

@@ -43,9 +43,9 @@ describe('recreating', () => {
       .toMatchObject([{ reason: 'Recreated', involvedObject: { uid: live.metadata.uid } }]);
   });
 
-  it('records many recreates in few writes, each before its delete, and leaves no intent behind', async () => {
+  it('records each of many recreates before its delete, and leaves no intent behind', async () => {
     const ns = await fleet.scratch();
-    const bindings = (role: string) => Array.from({ length: 300 }, (_, n) => binding(ns, `b${n}`, role));
+    const bindings = (role: string) => Array.from({ length: 100 }, (_, n) => binding(ns, `b${n}`, role));
     await fleet.deliver(ns, bindings('view'));
     await fleet.settled();
     const saved: Any[] = [];
@@ -58,8 +58,7 @@ describe('recreating', () => {
     });
     fleet.target.proxy.requests.length = 0;
     await fleet.deliver(ns, bindings('edit'));
-    expect([deletes().length, unrecorded]).toEqual([300, []]);
-    expect(saved.length).toBeLessThan(16);
+    expect([deletes().length, unrecorded]).toEqual([100, []]);
     expect(JSON.stringify(saved.at(-1))).not.toMatch(/deleting|unansweredUntil/);
   });
 

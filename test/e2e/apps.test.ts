@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toJson } from '../../lib/base/json.ts';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { nameOf, refOf } from '../../lib/kube/objects.ts';
 import { withoutNoise } from '../../lib/operations/diff/patch.ts';
 import { CASES, hasCases } from '../support/cases.ts';
@@ -53,7 +53,7 @@ describe.skipIf(!hasCases)('real applications', () => {
     const { proxy, client } = fleet.targets[cluster]!;
     const delivered = proxy.requests.filter(({ isWrite, path }) => isWrite && !BOOKKEEPING.test(path));
     const paths = [...new Set(delivered.map(({ path }) => path))];
-    const readAll = () => Promise.all(paths.map((path) => client.request<Any>('GET', path).catch(ignoring(404))));
+    const readAll = () => Promise.all(paths.map((path) => client.request<Any>('GET', path).catch(ignoreCodes(404))));
     const before = await readAll();
     const [events, requests] = [fleet.events.length, proxy.requests.length];
     await deliver(release, cluster);

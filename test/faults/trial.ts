@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../lib/kube/errors.ts';
+import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { pathOf } from '../../lib/kube/paths.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type Any, until } from '../support/cluster.ts';
@@ -138,7 +138,7 @@ export class Trial {
     this.model.pastOf(name).isDisturbed = true;
     const { target } = this.#rig;
     if (how === 'delete') await target.delete(this.manifest(name));
-    else await target.patch(this.manifest(name), { data: { value: 'drifted' } }).catch(ignoring(404));
+    else await target.patch(this.manifest(name), { data: { value: 'drifted' } }).catch(ignoreCodes(404));
   }
 
   /** Someone else's ConfigMap takes the place of one that is no longer wanted. */
@@ -147,10 +147,10 @@ export class Trial {
     const { target } = this.#rig;
     const made = await until(`room for ${name}`, async () => {
       await this.drift(name, 'delete');
-      return target.client.create(await target.at(theirs), theirs, {}).catch(ignoring(409));
+      return target.client.create(await target.at(theirs), theirs, {}).catch(ignoreCodes(409));
     });
     // The client writes under the engine's manager name, which a stranger would not.
-    await target.patch(theirs, { metadata: { managedFields: [{}] } }).catch(ignoring(404));
+    await target.patch(theirs, { metadata: { managedFields: [{}] } }).catch(ignoreCodes(404));
     this.#note(`a stranger creates ${name}`);
     this.model.foreign.set(name, liveOf(made));
   }

@@ -131,7 +131,7 @@ describe('a fault of AWS is told as an unreachable cluster, with its cause', () 
   ])('as %s with %j: %s', async (principal, cluster, reason, message) => {
     cloud.clusters.set('young', { status: 'CREATING' });
     actAs(principal);
-    const expected = { name: 'Unreachable', reason, message: expect.stringContaining(message) };
+    const expected = { name: 'UnreachableError', reason, message: expect.stringContaining(message) };
     await expect(eksAccess()({ ...PROD, ...cluster })(false)).rejects.toMatchObject(expected);
   });
 
@@ -148,7 +148,7 @@ describe('a fault of AWS is told as an unreachable cluster, with its cause', () 
   test('when it never answers, and SQS calls end too', async () => {
     cloud.isHung = true;
     await Promise.all([
-      expect(eksAccess()(PROD)(false)).rejects.toMatchObject({ name: 'Unreachable', reason: 'Timeout' }),
+      expect(eksAccess()(PROD)(false)).rejects.toMatchObject({ name: 'UnreachableError', reason: 'Timeout' }),
       expect(sqsClient().send(new SendMessageCommand({ QueueUrl: 'place', MessageBody: 'x' }))).rejects.toMatchObject({
         name: 'TimeoutError',
       }),

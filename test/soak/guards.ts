@@ -13,20 +13,20 @@ interface Guard {
 export const GUARDS: Readonly<Record<string, Guard>> = {
   'write-preconditions': {
     file: 'lib/kube/client.ts',
-    text: '...guardOf(guard ?? { resourceVersion: CREATE_ONLY_VERSION })',
+    text: '...preconditionsOf(observed ?? { resourceVersion: CREATE_ONLY_VERSION })',
     replacement: '',
     symptom: /^overwrite: PATCH/,
   },
   'owner-mark': {
-    file: 'lib/engine/steps/prune.ts',
-    text: '!isOwnedBy(pass.key, mark)',
+    file: 'lib/engine/plan/decide-prune.ts',
+    text: '!isOwnedBy(facts.owner, parseOwner(live.metadata))',
     replacement: 'false',
     symptom: /^loss: .* not ours/,
   },
   'prune-after-success': {
     file: 'lib/engine/converge.ts',
-    text: 'postponed: holds.size > 0',
-    replacement: 'postponed: false',
+    text: 'unapplied.size === 0',
+    replacement: 'true',
     symptom: /^loss/,
   },
   'data-stays': {

@@ -21,7 +21,7 @@ export class Cluster {
   }
 
   async at(object: Any) {
-    const served = (await this.#discovery.mapperFor([object])).exactly(object);
+    const served = (await this.#discovery.mapperFor([object])).findExact(object);
     if (!served) throw new Error(`${object.kind} is not served`);
     const namespace = served.namespaced ? (object.metadata?.namespace ?? 'default') : undefined;
     return { apiVersion: served.apiVersion, plural: served.plural, namespace, name: object.metadata?.name };

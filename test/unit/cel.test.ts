@@ -1,7 +1,7 @@
 import { Environment } from '@marcbachmann/cel-js';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { testObject } from '../../lib/cel/expression.ts';
+import { evaluatePredicate } from '../../lib/cel/expression.ts';
 import { installMeter } from '../../lib/cel/meter.ts';
 
 const self = {
@@ -40,13 +40,16 @@ describe('an object in CEL', () => {
     "timestamp('2026-01-01T00:00:00Z') + duration('1h30m') > timestamp('2026-01-01T01:00:00Z')",
     "size(self.spec.ports + ['a']) == 3 && {1: 'a'}[1] == 'a'",
   ])('%s', (expression) => {
-    expect(testObject(expression, self)).toEqual({ ok: true, value: true });
+    expect(evaluatePredicate(expression, self)).toEqual({ ok: true, value: true });
   });
 
   test('does arithmetic on any JSON integers as ints', () => {
     const property = fc.property(fc.integer(), fc.integer({ min: 1 }), (a, b) => {
       const expression = 'self.a / self.b[0] == self.quotient';
-      expect(testObject(expression, { a, b: [b], quotient: Math.trunc(a / b) })).toEqual({ ok: true, value: true });
+      expect(evaluatePredicate(expression, { a, b: [b], quotient: Math.trunc(a / b) })).toEqual({
+        ok: true,
+        value: true,
+      });
     });
     return fc.assert(property, { seed: 1 });
   });
@@ -56,7 +59,7 @@ describe('an object in CEL', () => {
       enumerable: true,
       get: () => expect.unreachable(),
     });
-    expect(testObject('self.ready', unread)).toEqual({ ok: true, value: true });
+    expect(evaluatePredicate('self.ready', unread)).toEqual({ ok: true, value: true });
   });
 
   test.each([
@@ -73,7 +76,11 @@ describe('an object in CEL', () => {
     ['installMeter(0)', 'invalid', 'not valid CEL'],
     [`'${'a'.repeat(5000)}' == ''`, 'invalid', 'longer than 4096'],
   ])('explains failure %#', (expression, cause, message) => {
-    expect(testObject(expression, self)).toEqual({ ok: false, cause, message: expect.stringContaining(message) });
+    expect(evaluatePredicate(expression, self)).toEqual({
+      ok: false,
+      cause,
+      message: expect.stringContaining(message),
+    });
   });
 });
 
@@ -103,8 +110,11 @@ describe('cost', () => {
     ['ignoring case in wide ranges', `'x'.matches(r'(?i)${'[B-\\x{1e942}]'.repeat(30)}')`],
     ['time zones', "self.n.all(a, timestamp(a).getHours('Europe/Paris') >= 0)"],
   ])('is bounded for %s', (_name, expression) => {
-    expect(testObject(expression, large)).toMatchObject({ ok: false, message: expect.stringContaining('costs more') });
-    expect(testObject('self.n.all(a, a < size(self.n))', large)).toEqual({ ok: true, value: true });
+    expect(evaluatePredicate(expression, large)).toMatchObject({
+      ok: false,
+      message: expect.stringContaining('costs more'),
+    });
+    expect(evaluatePredicate('self.n.all(a, a < size(self.n))', large)).toEqual({ ok: true, value: true });
   });
 });
 

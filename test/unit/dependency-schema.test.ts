@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { dependency } from '../../lib/api/bundle-spec.ts';
-import { testObject } from '../../lib/cel/expression.ts';
+import { evaluatePredicate } from '../../lib/cel/expression.ts';
 import { parseDependencies } from '../../lib/manifests/policy-values.ts';
 
 const gate = { apiVersion: 'v1', kind: 'ConfigMap', namespace: 'web', name: 'gate' };
@@ -10,7 +10,9 @@ const withObject = (change) => ({ object: { ...gate, ...change } });
 /** As the API server checks `spec.dependsOn`: the schema, then its CEL rules. */
 function specAccepts(entry) {
   const rules = dependency.meta()['x-kubernetes-validations'];
-  return dependency.safeParse(entry).success && rules.every(({ rule }) => testObject(rule, entry).value === true);
+  return (
+    dependency.safeParse(entry).success && rules.every(({ rule }) => evaluatePredicate(rule, entry).value === true)
+  );
 }
 
 const annotationAccepts = (entry) => parseDependencies(JSON.stringify([entry])) !== undefined;

@@ -1,5 +1,12 @@
 import { describe, expect, test } from 'vitest';
-import { allFieldsOf, difference, fingerprintOf, leavesOf, ourFields, union } from '../../lib/kube/managed-fields.ts';
+import {
+  allFieldsOf,
+  fieldValues,
+  fingerprintOf,
+  ourFields,
+  subtractFields,
+  unionFields,
+} from '../../lib/kube/managed-fields.ts';
 
 const applied = (fieldsV1) => ({ manager: 'kubeferry', operation: 'Apply', fieldsV1 });
 const [A, B] = ['k:{"name":"a"}', 'k:{"name":"b"}'];
@@ -30,7 +37,7 @@ test.each([
   ['a map that was applied empty', { m: {} }, { 'f:m': {} }, [], {}],
   ['a map that others filled', { m: { x: 1 } }, { 'f:m': {} }, [{ 'f:m': { 'f:x': {} } }], {}],
 ])('the values of a field set: %s', (_name, object, set, others, expected) => {
-  expect(Object.fromEntries(leavesOf(object, set, others))).toEqual(expected);
+  expect(Object.fromEntries(fieldValues(object, set, others))).toEqual(expected);
 });
 
 describe('the fingerprint', () => {
@@ -59,7 +66,7 @@ test('all the fields of an object include its lists, but not their items', () =>
 });
 
 test('a union merges at every depth', () => {
-  const merged = union({ 'f:a': { 'f:x': {} } }, { 'f:a': { 'f:y': {} }, 'f:b': {} });
+  const merged = unionFields({ 'f:a': { 'f:x': {} } }, { 'f:a': { 'f:y': {} }, 'f:b': {} });
   expect(merged).toEqual({ 'f:a': { 'f:x': {}, 'f:y': {} }, 'f:b': {} });
 });
 
@@ -81,6 +88,6 @@ describe('a difference', () => {
       { [A]: { 'f:y': {} } },
     ],
   ])('%s', (_name, set, removed, hasDefaults, expected) => {
-    expect(difference(set, removed, hasDefaults)).toEqual(expected);
+    expect(subtractFields(set, removed, hasDefaults)).toEqual(expected);
   });
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { dependency } from '../../lib/api/bundle-spec.ts';
-import { isDeploymentTool, trackingMarks, wasDeployedByTool } from '../../lib/manifests/other-tools.ts';
+import { isDeploymentTool, trackingKeys, wasDeployedByTool } from '../../lib/manifests/other-tools.ts';
 import { forbidsPrune, PolicyError, policyOf } from '../../lib/manifests/policy.ts';
 
 const object = (metadata, apiVersion = 'v1', kind = 'Service') => ({
@@ -146,12 +146,12 @@ describe('adoption', () => {
   const argo = (id) => ({ annotations: { 'argocd.argoproj.io/tracking-id': id } });
 
   test('lists tracking marks, and common labels only where a tool tracks by them', () => {
-    expect(trackingMarks(object({ ...helm, managedFields: by('helm') }))).toEqual({
+    expect(trackingKeys(object({ ...helm, managedFields: by('helm') }))).toEqual({
       labels: ['app.kubernetes.io/managed-by'],
       annotations: ['meta.helm.sh/release-name'],
     });
-    expect(trackingMarks(object({ ...legacy, managedFields: by('argocd-controller') })).labels).toEqual([INSTANCE]);
-    expect(trackingMarks(object({ labels: { 'app.kubernetes.io/managed-by': 'us' } })).labels).toEqual([]);
+    expect(trackingKeys(object({ ...legacy, managedFields: by('argocd-controller') })).labels).toEqual([INSTANCE]);
+    expect(trackingKeys(object({ labels: { 'app.kubernetes.io/managed-by': 'us' } })).labels).toEqual([]);
   });
 
   test.each([

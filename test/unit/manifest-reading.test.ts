@@ -3,7 +3,7 @@ import * as fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { LIMITS } from '../../lib/api/names.ts';
-import { collect } from '../../lib/manifests/collect.ts';
+import { collectManifests } from '../../lib/manifests/collect.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { parseYaml, readInline, readManifests } from '../../lib/manifests/read.ts';
 import { readSourceData } from '../../lib/sources/source-data.ts';
@@ -204,9 +204,9 @@ describe('limits', () => {
   test('accepts exactly the most objects, and counts sources together', () => {
     const allowance = newParseBudget();
     const located = readManifests(many(LIMITS.objects), 'a', allowance);
-    expect(collect(located)).toHaveLength(LIMITS.objects);
+    expect(collectManifests(located)).toHaveLength(LIMITS.objects);
     expect(refusal(() => readInline([object('x')], 'b', allowance))).toMatch(/^b:1: more than 10,000 objects/);
-    expect(refusal(() => collect([...located, ...read(config('x'))]))).toMatch(/10,000 objects/);
+    expect(refusal(() => collectManifests([...located, ...read(config('x'))]))).toMatch(/10,000 objects/);
   });
 
   test('refuses decompression bombs, also when spread over keys', () => {
@@ -238,15 +238,17 @@ describe('sources', () => {
 describe('collecting', () => {
   test('keeps input order and collapses identical objects', () => {
     const located = [...read(`${config('b')}---\n${config('a')}`), ...readInline([object('b')], 'inline')];
-    expect(collect(located).map(({ object }) => object.metadata.name)).toEqual(['b', 'a']);
+    expect(collectManifests(located).map(({ object }) => object.metadata.name)).toEqual(['b', 'a']);
   });
 
   test('names both places of an object defined in two ways', () => {
     const located = [...read(config('a')), ...readInline([object('b'), object('a', { apiVersion: 'v2' })], 'inline')];
-    expect(refusal(() => collect(located))).toBe('inline:2: ConfigMap a is already defined differently at f.yaml:1');
+    expect(refusal(() => collectManifests(located))).toBe(
+      'inline:2: ConfigMap a is already defined differently at f.yaml:1',
+    );
   });
 
   test('refuses an empty input', () => {
-    expect(refusal(() => collect([]))).toMatch(/empty/);
+    expect(refusal(() => collectManifests([]))).toMatch(/empty/);
   });
 });

@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { durationMs } from '../../lib/base/duration.ts';
-import { matches } from '../../lib/kube/selector.ts';
-import { budgetOf, type Member, nextStep, type RolloutInput } from '../../lib/placement/rollout.ts';
+import { matchesSelector } from '../../lib/kube/selector.ts';
+import { maxUnavailableCount, nextStep, type RolloutCluster, type RolloutInput } from '../../lib/placement/rollout.ts';
 import { selectClusters } from '../../lib/placement/select.ts';
 import { targetCluster } from '../support/objects.ts';
 
@@ -15,7 +15,7 @@ const members = fc
     fc.record({
       ring: fc.constantFrom('canary', 'prod', 'none'),
       revision: fc.constantFrom(OLD, OLD, NEW, undefined),
-      state: fc.constantFrom<Member['state']>(
+      state: fc.constantFrom<RolloutCluster['state']>(
         'available',
         'available',
         'available',
@@ -30,7 +30,7 @@ const members = fc
   )
   .map((all) =>
     all.map(
-      ({ ring: label, revision, state }, n): Member => ({
+      ({ ring: label, revision, state }, n): RolloutCluster => ({
         name: `c${n}`,
         labels: { ring: label },
         revision,
@@ -68,7 +68,7 @@ describe('the choice of next clusters', () => {
         );
         if (disturbed.length > 0)
           expect(disturbed.length + down.length).toBeLessThanOrEqual(
-            budgetOf(input.members.length, input.rollout?.maxUnavailable),
+            maxUnavailableCount(input.members.length, input.rollout?.maxUnavailable),
           );
       }),
       seeded,
@@ -92,7 +92,8 @@ describe('the choice of next clusters', () => {
         const input = { ...free, rollout: { maxUnavailable: 3 } };
         const takers = takersOf(input);
         const next = input.members.map(
-          (member): Member => (takers.includes(member) ? { ...member, revision: NEW, state: 'silent' } : member),
+          (member): RolloutCluster =>
+            takers.includes(member) ? { ...member, revision: NEW, state: 'silent' } : member,
         );
         const idle = next.filter(({ state }) => state === 'available');
         for (const all of [
@@ -109,9 +110,13 @@ describe('the choice of next clusters', () => {
   it('completes a good revision stage by stage, whatever the clusters that do not count', () =>
     fc.assert(
       fc.property(inputs, (start) => {
-        const isExcused = ({ state }: Member) => state === 'unreachable' || state === 'suspended';
+        const isExcused = ({ state }: RolloutCluster) => state === 'unreachable' || state === 'suspended';
         let all = start.members.map(
-          (member): Member => ({ ...member, revision: OLD, state: isExcused(member) ? member.state : 'available' }),
+          (member): RolloutCluster => ({
+            ...member,
+            revision: OLD,
+            state: isExcused(member) ? member.state : 'available',
+          }),
         );
         fc.pre(!all.every(isExcused));
         const order: string[] = [];
@@ -143,7 +148,7 @@ describe('the choice of next clusters', () => {
     ));
 
   it('starts the soak again when a cluster of the stage turns unavailable', () => {
-    const at = (state: Member['state'], now: number, before: RolloutInput['before']) =>
+    const at = (state: RolloutCluster['state'], now: number, before: RolloutInput['before']) =>
       nextStep({
         members: [
           { name: 'a', labels: { ring: 'canary' }, revision: NEW, state },
@@ -220,7 +225,7 @@ describe('a label selector', () => {
     const selector = { matchExpressions: [{ key: 'constructor', operator, values: values && [...values] }] };
     expect(
       [{ constructor: 'a' }, { constructor: 'b' }, {}].map((labels) =>
-        matches(selector, labels as Record<string, string>),
+        matchesSelector(selector, labels as Record<string, string>),
       ),
     ).toEqual(expected);
   });

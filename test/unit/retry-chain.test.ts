@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { areSuperseded, backoffSeconds, isOverdue, planRetry } from '../../lib/queue/retry-chain.ts';
+import { areSuperseded, backoffSeconds, ensureRetry, isOverdue } from '../../lib/queue/retry-chain.ts';
 
 const event = { namespace: 'kubeferry', bundle: 'b', cluster: 'a', reason: 'drift' };
 const retryOf = ({ token }) => ({ ...event, reason: 'retry', token });
@@ -9,7 +9,7 @@ const retryOf = ({ token }) => ({ ...event, reason: 'retry', token });
 function planner() {
   const sent = [];
   const queues = { sendLater: async (message, seconds) => void sent.push({ message, seconds }) };
-  return { sent, plan: (request) => planRetry(queues, { messages: [event], now: 0, ...request }) };
+  return { sent, plan: (request) => ensureRetry(queues, { messages: [event], now: 0, ...request }) };
 }
 
 describe('a retry chain', () => {

@@ -1,33 +1,36 @@
 import pMap from 'p-map';
 import { ADMIN_NAMESPACE, bundleId, type DeliveryKey, deliveryId, LABEL, SOURCE_PREFIX } from '../../api/names.ts';
-import { BUNDLES, DELIVERIES, deliveryAt, hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../api/resources.ts';
+import {
+  BUNDLES,
+  bundleAt,
+  DELIVERIES,
+  deliveryAt,
+  hasCanonicalName,
+  keyOfBundle,
+  keyOfDelivery,
+} from '../../api/resources.ts';
 import type { Bundle, Delivery } from '../../api/types.ts';
 import { once } from '../../base/once.ts';
 import { CorruptDataError } from '../../blobs/blobs.ts';
 import { type Entry, type Inventory, isWanted } from '../../inventory/inventory.ts';
 import { isOwnedBy, type Owner, parseOwner } from '../../inventory/marks.ts';
-import { InventoryStore } from '../../inventory/store.ts';
+import type { InventoryStore } from '../../inventory/store.ts';
 import { keyOf, type Metadata } from '../../kube/objects.ts';
 import { SourceError } from '../../manifests/manifest.ts';
-import { isCandidate, stateNamespaceOf } from '../../placement/select.ts';
+import { isCandidate } from '../../placement/select.ts';
 import { readHistory } from '../../revisions/history.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import { isCurrent } from '../../sources/reads.ts';
 import { isObserved, isTracked } from '../../status/delivery.ts';
 import type { Ownership } from '../plan/decide.ts';
+import type { NextOwner } from '../plan/decide-prune.ts';
 import { renderFor } from './render-for.ts';
-import type { Hub, Target } from './target.ts';
+import { type Hub, inventoryStore, type Target } from './target.ts';
 
-const AT_ONCE = 8;
+const BUNDLES_AT_ONCE = 8;
 
-/** What an owner's inventory said of an object when it was read. */
+/** Says, by an object's key, whether one owner still wanted that object when its inventory was read. */
 type OwnershipLookup = (key: string) => Ownership['is'];
-
-export interface NextOwner {
-  readonly key: DeliveryKey;
-  /** Its inventory has an entry for the object already. */
-  readonly isWaiting: boolean;
-}
 
 /** What the other Bundles on the cluster have and want. Nothing is read until it is asked for. */
 export class OtherBundles {
@@ -39,25 +42,27 @@ export class OtherBundles {
   constructor(hub: Hub, target: Target) {
     this.#hub = hub;
     this.#target = target;
-    this.#store = new InventoryStore(target.connection.client, stateNamespaceOf(target.cluster));
+    this.#store = inventoryStore(target);
   }
 
-  /** An object stays ours if someone strips its mark, but not if another Bundle's takes its place. */
-  async ownershipOf(key: string, metadata: Metadata, entry: Entry | undefined): Promise<Ownership> {
-    const mark = parseOwner(metadata);
-    if (!mark)
-      return entry?.uid && entry.uid === metadata.uid
-        ? { is: 'ours', created: entry.created ?? false }
-        : { is: 'foreign' };
-    const { created } = mark;
-    if (isOwnedBy(this.#target.key, mark)) return { is: 'ours', created };
-    const standing = await (this.#owners.get(deliveryId(mark)) ?? this.#readStanding(mark));
-    const is = standing(key);
-    return is === 'taken' ? { is, by: mark, isTwin: bundleId(mark) === bundleId(this.#target.key) } : { is, created };
+  /** Whose the live object is. It stays ours if someone strips its mark, but not if another Bundle's mark replaces ours. */
+  async readOwnership(key: string, metadata: Metadata, entry: Entry | undefined): Promise<Ownership> {
+    const owner = parseOwner(metadata);
+    if (!owner) {
+      const isOurs = entry?.uid !== undefined && entry.uid === metadata.uid;
+      return isOurs ? { is: 'ours', created: entry.created ?? false } : { is: 'foreign' };
+    }
+    const { created } = owner;
+    if (isOwnedBy(this.#target.key, owner)) return { is: 'ours', created };
+    const lookup = this.#owners.get(deliveryId(owner)) ?? this.#readOwner(owner);
+    this.#owners.set(deliveryId(owner), lookup);
+    const is = (await lookup)(key);
+    if (is !== 'taken') return { is, created };
+    return { is, by: owner, isSameBundle: bundleId(owner) === bundleId(this.#target.key) };
   }
 
-  /** To be called when an object has been observed anew, since its owner's word must be newer than that. */
-  forgetOwners(): void {
+  /** Call after reading an object again. The owner's inventory must be read after the object, or it may be stale. */
+  invalidateOwners(): void {
     this.#owners.clear();
   }
 
@@ -65,47 +70,38 @@ export class OtherBundles {
     return (await this.#store.read(key)) !== undefined;
   }
 
-  /** Those of Bundles that have left the cluster too: their objects are still there. */
+  /** The entries of all other inventories, also of Bundles that have left the cluster and orphaned their objects. */
   async entries(): Promise<Entry[]> {
     return (await this.#inventories()).flatMap(({ entries }) => entries);
   }
 
-  async areDisposingOf(key: string): Promise<boolean> {
+  /** Whether another Bundle may have a delete or a hand-over of the object under way. */
+  async areDeleting(key: string): Promise<boolean> {
     return (await this.#inventories()).some(({ deleting }) => deleting?.includes(key));
   }
 
-  /** Rule 6: the Delivery that wants the object by now, if any. */
-  async heirOf(key: string): Promise<NextOwner | undefined> {
-    return (await this.#heirs()).get(key);
+  /** The Delivery that wants the object by now, if any. */
+  async findNextOwner(key: string): Promise<NextOwner | undefined> {
+    return (await this.#nextOwners()).get(key);
   }
 
-  /** An owner records its intent before it marks an object, so a read made after we saw the mark settles it. */
-  #readStanding(owner: Owner): Promise<OwnershipLookup> {
-    const standing = this.#standingOf(owner);
-    this.#owners.set(deliveryId(owner), standing);
-    return standing;
-  }
-
-  async #standingOf(owner: Owner): Promise<OwnershipLookup> {
+  /** An owner stores its intent before it marks an object, so an inventory that is read after the mark lists the object. */
+  async #readOwner(owner: Owner): Promise<OwnershipLookup> {
     const [delivery, stored] = await Promise.all([
       this.#hub.client.get(deliveryAt(owner), { metadataOnly: true }),
       this.#store.read(owner),
     ]);
-    if (!delivery && !(await this.#stillTargetsUs(owner))) return () => 'foreign';
+    if (!delivery && !(await this.#willGetDelivery(owner))) return () => 'foreign';
     if (!stored?.inventory) return () => 'taken';
-    const wanted = new Map(stored.inventory.entries.map((entry) => [keyOf(entry), isWanted(entry)]));
-    return (key) => (wanted.get(key) ? 'taken' : 'yielded');
+    const wanted = new Set(stored.inventory.entries.filter(isWanted).map(keyOf));
+    return (key) => (wanted.has(key) ? 'taken' : 'released');
   }
 
-  /** A Delivery that was deleted comes back, so its Bundle has not let go. */
-  async #stillTargetsUs(owner: Owner): Promise<boolean> {
-    const bundle = await this.#hub.client.get<Bundle>({ ...BUNDLES, namespace: owner.namespace, name: owner.bundle });
-    return (
-      owner.cluster === this.#target.key.cluster &&
-      bundle !== undefined &&
-      this.#isBoundHere(bundle) &&
-      !bundle.spec.targets?.count
-    );
+  /** place creates a deleted Delivery again as long as its Bundle targets the cluster. */
+  async #willGetDelivery(owner: Owner): Promise<boolean> {
+    if (owner.cluster !== this.#target.key.cluster) return false;
+    const bundle = await this.#hub.client.get<Bundle>(bundleAt(owner));
+    return bundle !== undefined && this.#deliversHere(bundle) && !bundle.spec.targets?.count;
   }
 
   readonly #inventories = once(async (): Promise<Inventory[]> => {
@@ -113,19 +109,17 @@ export class OtherBundles {
     return all.filter(({ key }) => deliveryId(key) !== deliveryId(this.#target.key));
   });
 
-  /** A tenant may not inherit from others: it could keep alive what they mean to take away. */
-  #mayInherit({ namespace }: { readonly namespace?: string }): boolean {
-    return namespace === this.#target.key.namespace || namespace === ADMIN_NAMESPACE;
-  }
-
-  #isBoundHere({ metadata, spec }: Bundle): boolean {
-    const { cluster } = this.#target;
+  #deliversHere({ metadata, spec }: Bundle): boolean {
     const isActive = !metadata.deletionTimestamp && spec.mode !== 'Report';
-    return isActive && isCandidate(metadata.namespace ?? '', spec.targets, cluster);
+    return isActive && isCandidate(metadata.namespace ?? '', spec.targets, this.#target.cluster);
   }
 
-  /** The hub is read before the inventories, so a Bundle that settles in between is seen in one or the other. */
-  readonly #heirs = once(async (): Promise<Map<string, NextOwner>> => {
+  /**
+   * Who wants each object, by key. Only Bundles of our own namespace and the admin's count: a tenant could otherwise keep
+   * alive what someone else means to delete. The hub is read before the inventories, so a Bundle whose pass runs in
+   * between shows in one or the other.
+   */
+  readonly #nextOwners = once(async (): Promise<Map<string, NextOwner>> => {
     const { key: own } = this.#target;
     const namespaces = [...new Set([own.namespace, ADMIN_NAMESPACE])];
     const labelSelector = `${LABEL.cluster}=${own.cluster}`;
@@ -143,47 +137,51 @@ export class OtherBundles {
     );
     const others = bundles
       .flat()
-      .filter((bundle) => this.#isBoundHere(bundle) && bundleId(keyOfBundle(bundle)) !== bundleId(own));
-    const announced = await pMap(
+      .filter((bundle) => this.#deliversHere(bundle) && bundleId(keyOfBundle(bundle)) !== bundleId(own));
+    const upcoming = await pMap(
       others,
-      (bundle) => this.#announcedBy(bundle, byBundle.get(bundleId(keyOfBundle(bundle)))),
-      { concurrency: AT_ONCE },
+      (bundle) => this.#upcomingObjects(bundle, byBundle.get(bundleId(keyOfBundle(bundle)))),
+      { concurrency: BUNDLES_AT_ONCE },
     );
-    const present = new Set(others.map((bundle) => bundleId(keyOfBundle(bundle))));
+    const active = new Set(others.map((bundle) => bundleId(keyOfBundle(bundle))));
     const recorded = (await this.#inventories())
-      .filter(({ key }) => this.#mayInherit(key) && (key.cluster !== own.cluster || present.has(bundleId(key))))
+      .filter(
+        ({ key }) => namespaces.includes(key.namespace) && (key.cluster !== own.cluster || active.has(bundleId(key))),
+      )
       .flatMap(({ key, entries }) =>
-        entries.filter(isWanted).map((entry): [string, NextOwner] => [keyOf(entry), { key, isWaiting: true }]),
+        entries.filter(isWanted).map((entry): [string, NextOwner] => [keyOf(entry), { key, hasEntry: true }]),
       );
-    return new Map([...announced.flat(), ...recorded]);
+    return new Map([...upcoming.flat(), ...recorded]);
   });
 
-  /** What a Bundle wants that its inventory may not show yet, because its last change has not reached this cluster. */
-  async #announcedBy(bundle: Bundle, delivery: Delivery | undefined): Promise<[string, NextOwner][]> {
-    const { status } = bundle;
-    const isPassedOver = !delivery && isObserved(bundle) && bundle.spec.targets?.count !== undefined;
-    const hasArrived =
-      delivery && isTracked(delivery) && isObserved(bundle) && delivery.spec.revision === status?.revision;
-    const mutable = status?.reads?.filter(({ name }) => !name?.startsWith(SOURCE_PREFIX)) ?? [];
-    if (
-      isPassedOver ||
-      (hasArrived && (await Promise.all(mutable.map((read) => isCurrent(this.#hub.client, read)))).every(Boolean))
-    )
-      return [];
+  /** What a Bundle wants that its inventory may not list yet, because its last change has not reached this cluster. */
+  async #upcomingObjects(bundle: Bundle, delivery: Delivery | undefined): Promise<[string, NextOwner][]> {
+    const isNotChosen = !delivery && isObserved(bundle) && bundle.spec.targets?.count !== undefined;
+    if (isNotChosen || (await this.#isUpToDate(bundle, delivery))) return [];
     try {
-      const snapshot = await this.#wantedBy(bundle);
+      const snapshot = await this.#wantedSnapshot(bundle);
       const key = { ...keyOfBundle(bundle), cluster: this.#target.key.cluster };
       const { manifests = [] } = snapshot ? await renderFor(this.#target, snapshot) : {};
       return manifests
         .filter(({ policy }) => !policy.absent)
-        .map((manifest) => [manifest.key, { key, isWaiting: false }]);
+        .map((manifest) => [manifest.key, { key, hasEntry: false }]);
     } catch (error) {
       if (error instanceof SourceError || error instanceof CorruptDataError) return [];
       throw error;
     }
   }
 
-  async #wantedBy(bundle: Bundle): Promise<Snapshot | undefined> {
+  /** Whether the Delivery has had a pass at the Bundle's revision, and no source has changed since that revision. */
+  async #isUpToDate(bundle: Bundle, delivery: Delivery | undefined): Promise<boolean> {
+    const { status } = bundle;
+    if (!delivery || !isTracked(delivery) || !isObserved(bundle) || delivery.spec.revision !== status?.revision)
+      return false;
+    const mutable = status.reads?.filter(({ name }) => !name?.startsWith(SOURCE_PREFIX)) ?? [];
+    return (await Promise.all(mutable.map((read) => isCurrent(this.#hub.client, read)))).every(Boolean);
+  }
+
+  /** The pinned revision, or what the sources say now, or if those cannot be read, the latest revision. */
+  async #wantedSnapshot(bundle: Bundle): Promise<Snapshot | undefined> {
     const key = keyOfBundle(bundle);
     const reading = bundle.spec.revision ? undefined : await this.#hub.sources.read(bundle);
     if (reading && 'snapshot' in reading) return reading.snapshot;

@@ -1,6 +1,6 @@
 import { once } from '../../base/once.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Resource } from '../../kube/paths.ts';
 import { stateNamespaceOf } from '../../placement/select.ts';
@@ -9,21 +9,21 @@ import type { Target } from './target.ts';
 const REVIEWS = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
 const READ_VERBS = new Set(['get', 'list', 'watch']);
 /** Groups that hold nearly everyone. A binding to one is our access only if it lets us write. */
-const CROWDS = new Set(['system:authenticated', 'system:serviceaccounts']);
+const BROAD_GROUPS = new Set(['system:authenticated', 'system:serviceaccounts']);
 
-interface Identity {
+interface UserInfo {
   readonly username: string;
   readonly groups?: readonly string[];
 }
 
-interface Subject {
+interface RbacSubject {
   readonly kind: string;
   readonly name: string;
   readonly namespace?: string;
 }
 
 interface Binding extends KubeObject {
-  readonly subjects?: readonly Subject[];
+  readonly subjects?: readonly RbacSubject[];
   readonly roleRef: { readonly kind: string; readonly name: string };
 }
 
@@ -39,12 +39,12 @@ function accountName(namespace: string | undefined, name: string | undefined): s
   return `system:serviceaccount:${namespace}:${name}`;
 }
 
-async function identityOf(client: KubeClient): Promise<Identity> {
+async function whoAmI(client: KubeClient): Promise<UserInfo> {
   const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
-  return (await client.request<{ status: { userInfo: Identity } }>('POST', REVIEWS, { body })).status.userInfo;
+  return (await client.request<{ status: { userInfo: UserInfo } }>('POST', REVIEWS, { body })).status.userInfo;
 }
 
-/** Rule 4: never delete what grants our own access. After that delete, nothing could be created again. */
+/** Tells whether an object grants kubeferry its own access. If that were deleted, nothing could be created again. */
 export class OwnAccess {
   readonly #target: Target;
 
@@ -52,7 +52,7 @@ export class OwnAccess {
     this.#target = target;
   }
 
-  /** `object` must be whole. */
+  /** `object` must be the whole object, not only its metadata. */
   async dependsOn(object: KubeObject): Promise<boolean> {
     const { name, namespace, annotations } = object.metadata;
     switch (groupKind(object)) {
@@ -85,13 +85,13 @@ export class OwnAccess {
   }
 
   readonly #identities = once(() => {
-    const clients = new Set([this.#target.tenantClient, this.#target.connection.client]);
-    return Promise.all(clients.values().map(identityOf));
+    const clients = new Set([this.#target.tenantClient, this.#target.adminClient]);
+    return Promise.all(clients.values().map(whoAmI));
   });
 
   readonly #ourBindings = once(async () => {
     const list = (kind: string): Promise<Binding[] | undefined> =>
-      this.#target.connection.client.list<Binding>(rbac(kind)).catch(ignoring(403));
+      this.#target.adminClient.list<Binding>(rbac(kind)).catch(ignoreCodes(403));
     const bindings = (await Promise.all([list('ClusterRoleBinding'), list('RoleBinding')])).flatMap(
       (some) => some ?? [],
     );
@@ -112,13 +112,13 @@ export class OwnAccess {
           : username === (kind === 'User' ? name : accountName(namespace, name)),
       ),
     );
-    if (ours.length === 0 || ours.some(({ name }) => !CROWDS.has(name))) return ours.length > 0;
+    if (ours.length === 0 || ours.some(({ name }) => !BROAD_GROUPS.has(name))) return ours.length > 0;
     const at = {
       ...rbac(roleRef.kind),
       namespace: roleRef.kind === 'Role' ? metadata.namespace : undefined,
       name: roleRef.name,
     };
-    const role = await this.#target.connection.client.get<Role>(at);
+    const role = await this.#target.adminClient.get<Role>(at);
     return role?.rules?.some(({ verbs }) => verbs.some((verb) => !READ_VERBS.has(verb))) ?? false;
   }
 }

@@ -1,26 +1,32 @@
-import type { HealthCheck } from '../../api/types.ts';
-import type { FieldControllers } from '../../inventory/shared-fields.ts';
+import type { BundlePolicy, DeliverySpec, HealthCheck } from '../../api/types.ts';
+import type { Provenance } from '../../inventory/inventory.ts';
+import { FieldControllers } from '../../inventory/shared-fields.ts';
+import type { StoredInventory } from '../../inventory/store.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
 import type { Observed } from '../../kube/observe.ts';
 import type { Kinds } from '../../render/kinds.ts';
-import type { Rendered } from '../../render/render.ts';
-import type { Action } from '../../telemetry/events.ts';
-import type { OtherBundles } from './other-bundles.ts';
-import type { OwnAccess } from './own-access.ts';
-import type { Hub, Target } from './target.ts';
-import type { WorkingInventory } from './working-inventory.ts';
+import type { Snapshot } from '../../revisions/snapshot.ts';
+import type { Action } from '../../telemetry/actions.ts';
+import { OtherBundles } from './other-bundles.ts';
+import { OwnAccess } from './own-access.ts';
+import type { TargetRendering } from './render-for.ts';
+import { dryRunTarget, type Hub, inventoryStore, type Target } from './target.ts';
+import { WorkingInventory } from './working-inventory.ts';
 
 export const WRITES_AT_ONCE = 32;
 
-/** What a pass did to one object, or in a dry run, would do. */
-export interface Change {
-  readonly action: Action;
-  readonly ref: ObjectRef;
-  readonly uid?: string;
-  readonly note?: string;
-  /** Only a dry run keeps the object as it is and as it would be. */
-  readonly before?: KubeObject;
-  readonly after?: KubeObject;
+/** What a pass is to bring its cluster to, and what the cluster had before. */
+export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected'> {
+  /** A snapshot with no manifests takes the Bundle off the cluster. */
+  readonly snapshot: Snapshot;
+  readonly provenance: Provenance;
+  readonly stored: StoredInventory | undefined;
+  /** The Delivery has had an inventory, so if none is stored, the inventory has been lost. */
+  readonly hadInventory: boolean;
+  /** The Delivery's spec has changed since the last pass, which ends any pause in repairs and recreates. */
+  readonly isNew: boolean;
+  /** The Bundle's policy as it is now, which may be newer than the revision's. */
+  readonly currentPolicy: () => Promise<BundlePolicy | undefined>;
 }
 
 export interface PassOptions {
@@ -30,22 +36,59 @@ export interface PassOptions {
   readonly stopAt: number;
 }
 
-/** What the steps of one pass share. */
+/** What a pass did to one object, or in a dry run, would do. */
+export interface Change {
+  readonly action: Action;
+  readonly ref: ObjectRef;
+  readonly uid?: string;
+  /** Not masked: it may quote the API server. */
+  readonly note?: string;
+  /** Only a dry run keeps the object as it is and as it would be. */
+  readonly before?: KubeObject;
+  readonly after?: KubeObject;
+}
+
+/** What the steps of one pass share. It does not outlive `converge`. */
 export interface Pass extends Target, PassOptions {
   readonly hub: Hub;
   readonly kinds: Kinds;
   readonly healthChecks?: readonly HealthCheck[];
-  readonly ledger: WorkingInventory;
-  /** By key, kept current as the pass writes. */
+  readonly inventory: WorkingInventory;
+  /** The last that was seen of each object, by key. An object whose kind is not served is not in it. */
   readonly live: Map<string, Observed>;
-  /** The keys of objects that something depends on, which stay in `live` whole. */
-  readonly keepsWhole: ReadonlySet<string>;
-  /** The manifests whose update is planned or under way, and may become a delete and a create. */
-  readonly replaceable: Set<Rendered>;
+  /** The keys of objects that a manifest depends on. `live` holds these whole, not only their metadata. */
+  readonly dependedOn: ReadonlySet<string>;
   readonly changes: Map<string, Change>;
-  /** The keys of objects whose delete or hand-over got no answer in this pass. */
-  readonly unanswered: Set<string>;
   readonly controllers: FieldControllers;
-  readonly neighbours: OtherBundles;
+  readonly otherBundles: OtherBundles;
   readonly ownAccess: OwnAccess;
+}
+
+/** In a dry run, every client of the pass is one that cannot write, and the inventory is never saved. */
+export function startPass(
+  connections: { readonly hub: Hub; readonly target: Target },
+  desired: DesiredState,
+  options: PassOptions,
+  rendering: TargetRendering,
+  dependedOn: ReadonlySet<string>,
+): Pass {
+  const target = options.dryRun ? dryRunTarget(connections.target) : connections.target;
+  const hub = options.dryRun ? { ...connections.hub, client: connections.hub.client.dryRun() } : connections.hub;
+  const store = options.dryRun ? undefined : inventoryStore(target);
+  const inventory = new WorkingInventory(store, desired.stored, { key: target.key, provenance: desired.provenance });
+  if (desired.isNew) inventory.resetBackoff();
+  return {
+    ...target,
+    ...options,
+    hub,
+    inventory,
+    dependedOn,
+    healthChecks: desired.snapshot.settings.healthChecks,
+    kinds: rendering.kinds,
+    live: new Map(),
+    changes: new Map(),
+    controllers: new FieldControllers(target.tenantClient, rendering.manifests),
+    otherBundles: new OtherBundles(hub, target),
+    ownAccess: new OwnAccess(target),
+  };
 }

@@ -1,7 +1,7 @@
 import type { Inventory } from '../../inventory/inventory.ts';
 import { matchingNamespaces } from '../../inventory/namespaces.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import type { HasMetadata, ObjectRef } from '../../kube/objects.ts';
 import { NAMESPACES } from '../../kube/paths.ts';
 import { SourceError } from '../../manifests/manifest.ts';
@@ -14,24 +14,24 @@ export interface TargetRendering extends Rendering {
   readonly namespaces?: NonNullable<Inventory['namespaces']> & { readonly names: readonly string[] };
 }
 
-/** As the tenant, whose status would otherwise name namespaces that it may not see. */
+/** Call with the tenant's client. Otherwise status would name namespaces that the tenant may not see. */
 async function listNamespaces(client: KubeClient): Promise<HasMetadata[]> {
-  const listed = await client.list<HasMetadata>(NAMESPACES, { metadataOnly: true }).catch(ignoring(403));
+  const listed = await client.list<HasMetadata>(NAMESPACES, { metadataOnly: true }).catch(ignoreCodes(403));
   if (!listed) throw new SourceError('namespaceSelector needs the right to list namespaces on the cluster');
   return listed;
 }
 
-/** Asks the cluster what rendering needs to know of it. `alsoKinds` are kinds that the catalog must be current for too. */
+/** Reads the cluster's kinds and namespaces, and renders for it. The result's RESTMapper is current for `alsoKinds` too. */
 export async function renderFor(
-  { cluster, connection, tenantClient: client }: Target,
+  { cluster, discovery, tenantClient }: Target,
   snapshot: Snapshot,
   alsoKinds: readonly Pick<ObjectRef, 'apiVersion' | 'kind'>[] = [],
 ): Promise<TargetRendering> {
   const selector = snapshot.settings.namespaceSelector;
   const awaited = dependenciesOf(snapshot).flatMap(({ object }) => object ?? []);
-  const [catalog, listed] = await Promise.all([
-    connection.discovery.mapperFor([...snapshot.manifests.map(({ object }) => object), ...awaited, ...alsoKinds]),
-    selector ? listNamespaces(client) : [],
+  const [mapper, listed] = await Promise.all([
+    discovery.mapperFor([...snapshot.manifests.map(({ object }) => object), ...awaited, ...alsoKinds]),
+    selector ? listNamespaces(tenantClient) : [],
   ]);
   const namespaces = selector && {
     selector,
@@ -40,5 +40,5 @@ export async function renderFor(
       listed.map(({ metadata }) => metadata),
     ),
   };
-  return { ...render(snapshot, { cluster, mapper: catalog, namespaces: namespaces?.names }), namespaces };
+  return { ...render(snapshot, { cluster, mapper, namespaces: namespaces?.names }), namespaces };
 }

@@ -1,45 +1,60 @@
 import type { DeliveryKey } from '../../api/names.ts';
 import type { TargetCluster } from '../../api/types.ts';
-import type { Clusters, Connection } from '../../clusters/clusters.ts';
+import type { Clusters } from '../../clusters/clusters.ts';
+import { InventoryStore } from '../../inventory/store.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { Unreachable } from '../../kube/errors.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { UnreachableError } from '../../kube/errors.ts';
+import { stateNamespaceOf } from '../../placement/select.ts';
 import { tenantAccess } from '../../placement/tenants.ts';
 import { RevisionStore } from '../../revisions/store.ts';
 import { SourceReader } from '../../sources/source-reader.ts';
 
-export function connectHub({ hub }: Clusters): Hub {
-  return { ...hub, revisions: new RevisionStore(hub.client), sources: new SourceReader(hub) };
-}
-
-/** Rule 11: the only way to a Target, so no pass can act for a tenant as anyone else. Undefined if it may not act at all. */
-export async function connectTarget(
-  clusters: Clusters,
-  key: DeliveryKey,
-  cluster: TargetCluster,
-): Promise<Target | Unreachable | undefined> {
-  const access = tenantAccess(key.namespace, cluster);
-  if (!access) return undefined;
-  const connection = await clusters.connect(cluster);
-  if (connection instanceof Unreachable) return connection;
-  return {
-    key,
-    cluster,
-    connection,
-    tenantClient: access.impersonate ? connection.client.as(access.impersonate) : connection.client,
-  };
-}
-
-export interface Hub extends Connection {
+/** What a pass reads from the hub. */
+export interface Hub {
+  readonly client: KubeClient;
   readonly revisions: RevisionStore;
   readonly sources: SourceReader;
 }
 
-/** One Delivery's way to its cluster. */
+/** One Delivery's connection to its cluster. */
 export interface Target {
   readonly key: DeliveryKey;
   readonly cluster: TargetCluster;
-  /** As the cluster's own identity, which keeps the inventories. */
-  readonly connection: Connection;
-  /** As the tenant, if there is one. Every object of the Bundle is read and written through it. */
+  readonly discovery: Discovery;
+  /** Acts as the TargetCluster's own identity, which keeps the inventories. */
+  readonly adminClient: KubeClient;
+  /** Impersonates the tenant, if there is one. Every object of the Bundle is read and written through this client. */
   readonly tenantClient: KubeClient;
+}
+
+export function connectHub({ hub }: Clusters): Hub {
+  return { client: hub.client, revisions: new RevisionStore(hub.client), sources: new SourceReader(hub) };
+}
+
+/**
+ * Rule 11: the only way to get a Target, so a tenant's pass cannot act as anyone but the tenant.
+ * Undefined if the cluster does not admit the Bundle's namespace.
+ */
+export async function connectTarget(
+  clusters: Clusters,
+  key: DeliveryKey,
+  cluster: TargetCluster,
+): Promise<Target | UnreachableError | undefined> {
+  const access = tenantAccess(key.namespace, cluster);
+  if (!access) return undefined;
+  const connection = await clusters.connect(cluster);
+  if (connection instanceof UnreachableError) return connection;
+  const { client, discovery } = connection;
+  const tenantClient = access.impersonate ? client.as(access.impersonate) : client;
+  return { key, cluster, discovery, adminClient: client, tenantClient };
+}
+
+/** The same target, with clients that cannot write. */
+export function dryRunTarget(target: Target): Target {
+  return { ...target, adminClient: target.adminClient.dryRun(), tenantClient: target.tenantClient.dryRun() };
+}
+
+export function inventoryStore({ adminClient, cluster }: Target): InventoryStore {
+  return new InventoryStore(adminClient, stateNamespaceOf(cluster));
 }

@@ -1,89 +1,149 @@
-import { type Entry, type Inventory, isSameInventory } from '../../inventory/inventory.ts';
+import type { Cause } from '../../api/reasons.ts';
+import type { Entry, EntryIn, Inventory } from '../../inventory/inventory.ts';
 import type { InventoryStore, StoredInventory } from '../../inventory/store.ts';
-import { isLastingRefusal } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 
 export type InventoryHeader = Omit<Inventory, 'entries' | 'deleting'>;
 
-/** The cluster answers, and refuses to store the inventory. */
-export class StateNotWritable extends Error {
-  override readonly name = 'StateNotWritable';
-}
+/** `unanswered`: a delete or hand-over was sent, by this pass or an earlier one, and may still land. */
+type Deletion = 'intended' | 'unanswered';
 
-/** The inventory as a pass works on it. */
+/**
+ * The inventory while a pass works on it. An entry changes only through the methods below, which are the arrows of the
+ * state diagram in docs/architecture.md.
+ */
 export class WorkingInventory {
-  readonly entries: Map<string, Entry>;
-  heading: InventoryHeader;
-  /** Undefined in a dry run, which saves nothing. */
+  readonly #entries: Map<string, Entry>;
+  readonly #deletions: Map<string, Deletion>;
+  readonly #header: InventoryHeader;
+  /** Undefined in a dry run. */
   readonly #store: InventoryStore | undefined;
-  readonly #deleting: Set<string>;
-  readonly #replacing = new Set<string>();
-  #replacements = 0;
   #stored: StoredInventory | undefined;
   #saving: Promise<void> = Promise.resolve();
-  #queued: Promise<void> | undefined;
+  #nextSave: Promise<void> | undefined;
 
-  constructor(store: InventoryStore | undefined, stored: StoredInventory | undefined, heading: InventoryHeader) {
+  constructor(store: InventoryStore | undefined, stored: StoredInventory | undefined, header: InventoryHeader) {
+    const { entries = [], deleting = [], outcome, ...before } = stored?.inventory ?? {};
     this.#store = store;
     this.#stored = stored;
-    this.heading = heading;
-    this.entries = new Map(stored?.inventory?.entries.map((entry) => [keyOf(entry), entry]));
-    this.#deleting = new Set(stored?.inventory?.deleting);
+    // Without `outcome`, an inventory that is saved in mid-pass tells the watcher that the pass did not finish.
+    this.#header = { ...before, ...header };
+    this.#entries = new Map(entries.map((entry) => [keyOf(entry), entry]));
+    this.#deletions = new Map(deleting.map((key) => [key, 'unanswered']));
   }
 
-  get unansweredDeletions(): string[] {
-    return [...this.#deleting];
+  get entries(): ReadonlyMap<string, Entry> {
+    return this.#entries;
   }
 
-  /** Resolves once the inventory says that these objects may have a delete under way. */
-  intendDeletion(keys: readonly string[]): Promise<void> {
-    const count = this.#deleting.size;
-    for (const key of keys) this.#deleting.add(key);
-    return this.#deleting.size > count ? this.save() : this.#saving;
+  /** What the cluster holds now, which the next write must give as its precondition. */
+  get stored(): StoredInventory | undefined {
+    return this.#stored;
   }
 
-  /**
-   * The same for a delete and the create after it, which may land late too. Some of `likely` are recorded ahead, or a
-   * thousand recreates would write the inventory hundreds of times; but fewer than have come about, since a pass that
-   * dies leaves the next to fence them all.
-   */
-  intendReplacement(key: string, likely: IteratorObject<string>, unansweredUntil: number): Promise<void> {
-    this.#replacements++;
-    if (this.#replacing.has(key)) return this.#saving;
-    const ahead = Math.max(0, 2 * (this.#replacements - 1) - this.#replacing.size);
-    for (const one of [key, ...likely.filter((other) => other !== key && !this.#replacing.has(other)).take(ahead)]) {
-      const entry = this.entries.get(one);
-      if (entry) this.entries.set(one, { ...entry, unansweredUntil });
-      this.#replacing.add(one);
-      this.#deleting.add(one);
+  /** The keys of objects for which a delete or a hand-over may be under way. */
+  get deleting(): string[] {
+    return [...this.#deletions.keys()];
+  }
+
+  /** A create or an adoption is about to be sent. Await `save` before sending it. */
+  recordIntent(key: string, entry: EntryIn<'intent'>): void {
+    this.#entries.set(key, entry);
+  }
+
+  /** The cluster is as the manifest says. */
+  recordApplied(key: string, entry: EntryIn<'applied' | 'present' | 'absent'>): void {
+    this.#entries.set(key, entry);
+  }
+
+  /** The manifest is pending or has failed. */
+  recordNotApplied(key: string, entry: EntryIn<'held'>): void {
+    this.#entries.set(key, entry);
+  }
+
+  /** Adds the entries that were rebuilt from the marks on live objects. */
+  recover(entries: readonly EntryIn<'held'>[]): void {
+    for (const entry of entries) this.#entries.set(keyOf(entry), entry);
+  }
+
+  /** A manifest names the object again, after it was marked for a prune or kept. */
+  reclaim(key: string): void {
+    this.#update(key, { state: 'held' });
+  }
+
+  /** No manifest names the object any more. */
+  markForPrune(key: string): void {
+    this.#update(key, { state: 'leaving' });
+  }
+
+  /** The object is unwanted and will never be pruned. `version` is the resourceVersion at which that was decided. */
+  keep(key: string, kept: Cause, version = this.#entries.get(key)?.version): void {
+    this.#update(key, { state: 'left', kept, version });
+  }
+
+  /** The object is gone, or is not ours. */
+  forget(key: string): void {
+    this.#entries.delete(key);
+  }
+
+  /** Counts the object as a copy that `namespaceSelector` made for its namespace. Its state stays. */
+  markAsCopy(key: string): void {
+    this.#update(key, { copyFor: this.#entries.get(key)?.namespace });
+  }
+
+  /** Ends every pause in repairs and recreates. No state changes. */
+  resetBackoff(): void {
+    for (const [key, { repairs, refused }] of this.#entries) {
+      if (repairs || refused) this.#update(key, { repairs: undefined, refused: undefined });
     }
-    return this.save();
   }
 
+  /** Resolves once the stored inventory says that a delete of these objects may be under way. */
+  intendDeletion(keys: readonly string[]): Promise<void> {
+    const added = keys.filter((key) => !this.#deletions.has(key));
+    for (const key of added) this.#deletions.set(key, 'intended');
+    return added.length > 0 ? this.save() : this.#saving;
+  }
+
+  /** The same for a delete and the create after it, which may land as late as `unansweredUntil`. */
+  async intendRecreate(key: string, unansweredUntil: number): Promise<void> {
+    this.#update(key, { unansweredUntil });
+    await Promise.all([this.intendDeletion([key]), this.save()]);
+  }
+
+  deletionUnanswered(key: string): void {
+    this.#deletions.set(key, 'unanswered');
+  }
+
+  /** No delete or hand-over that was sent for the object can land any more. */
   deletionSettled(key: string): void {
-    this.#deleting.delete(key);
+    this.#deletions.delete(key);
   }
 
-  /** Writes only if something has changed. Calls made during a write share the next one. */
+  /** Writes the inventory if it has changed. All calls made during one write share the next one. */
   save(): Promise<void> {
-    this.#queued ??= this.#saving.then(() => {
-      this.#queued = undefined;
-      return this.#write();
+    this.#nextSave ??= this.#saving.then(async () => {
+      this.#nextSave = undefined;
+      if (this.#store) this.#stored = await this.#store.save(this.#build(this.#header, this.deleting), this.#stored);
     });
-    this.#saving = this.#queued;
-    return this.#queued;
+    this.#saving = this.#nextSave;
+    return this.#nextSave;
   }
 
-  async discard(): Promise<void> {
-    if (this.#stored) await this.#store?.delete(this.heading.key, this.#stored);
+  /** The inventory to store once the pass has ended. Of its deletions, only those that got no answer are still open. */
+  finish(header: InventoryHeader): Inventory {
+    return this.#build(
+      header,
+      this.deleting.filter((key) => this.#deletions.get(key) === 'unanswered'),
+    );
   }
 
-  async #write(): Promise<void> {
-    const deleting = this.#deleting.size > 0 ? this.unansweredDeletions : undefined;
-    const inventory = { ...this.heading, deleting, entries: [...this.entries.values()] };
-    if (this.#stored?.inventory && isSameInventory(inventory, this.#stored.inventory)) return;
-    this.#stored = await this.#store?.write(inventory, this.#stored).catch((error: unknown) => {
-      throw isLastingRefusal(error) && error.code !== 404 ? new StateNotWritable(error.message) : error;
-    });
+  #build(header: InventoryHeader, deleting: readonly string[]): Inventory {
+    return { ...header, deleting: deleting.length > 0 ? deleting : undefined, entries: [...this.#entries.values()] };
+  }
+
+  #update(key: string, fields: Partial<Entry>): void {
+    const entry = this.#entries.get(key);
+    if (entry) this.#entries.set(key, { ...entry, ...fields });
   }
 }

@@ -23,19 +23,23 @@ const ADJUSTMENTS: Readonly<Record<string, (object: KubeObject) => KubeObject>> 
   'ClusterRole.rbac.authorization.k8s.io': dropAggregatedRules,
 };
 
-/** What is sent for a manifest. The fields at `left` go back as `live` has them, so that the apply leaves them alone. */
-export function bodyOf(
-  { object, ref }: Rendered,
-  mark: Owner,
+/**
+ * The body of the server-side apply for a manifest. Ignored fields and those in `leftToControllers` are sent with the
+ * values that `live` has, so that the apply neither changes nor removes them.
+ */
+export function applyBody(
+  { object, ref, policy }: Rendered,
+  owner: Owner,
   live?: KubeObject,
-  left: readonly string[] = [],
+  leftToControllers: readonly string[] = [],
 ): KubeObject {
   let body = ADJUSTMENTS[groupKind(object)]?.(object) ?? object;
   for (const pointer of caBundlePointers(body)) {
     if (isPlaceholder(valueAt(body, pointer))) body = withValueAt(body, pointer, undefined);
   }
-  for (const pointer of live ? left : []) body = withValueAt(body, pointer, valueAt(live, pointer));
-  const { labels, annotations } = marksFor({ ...mark, secretParts: ref.secretParts });
+  for (const pointer of live ? [...policy.ignoreFields, ...leftToControllers] : [])
+    body = withValueAt(body, pointer, valueAt(live, pointer));
+  const { labels, annotations } = marksFor({ ...owner, secretParts: ref.secretParts });
   const metadata = {
     ...body.metadata,
     namespace: ref.namespace,

@@ -1,4 +1,5 @@
-import { groupKind, keyOf, nameOf } from '../../kube/objects.ts';
+import { isBuiltInGroup } from '../../kube/built-in.ts';
+import { groupKind, groupOf, keyOf, nameOf, type TypeMeta } from '../../kube/objects.ts';
 import { CRD_KIND, crdKeyOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 
@@ -19,6 +20,7 @@ const PHASES: readonly (readonly string[])[] = [
     'StorageClass.storage.k8s.io',
     'PersistentVolume',
   ],
+  // Workloads and all other built-in kinds, and then custom resources.
   [],
   [],
   [
@@ -31,14 +33,10 @@ const PHASES: readonly (readonly string[])[] = [
 ];
 const [WORKLOADS, CUSTOM_RESOURCES] = [2, 3];
 const PHASE_OF = new Map(PHASES.flatMap((kinds, phase) => kinds.map((kind) => [kind, phase] as const)));
-const BUILT_IN = /^[^.]+(\.(apps|batch|autoscaling|policy|(?!.*gateway|.*snapshot).*\.k8s\.io))?$/;
 
-export function isBuiltIn(kind: string): boolean {
-  return BUILT_IN.test(kind);
-}
-
-export function phaseOf(kind: string): number {
-  return PHASE_OF.get(kind) ?? (isBuiltIn(kind) ? WORKLOADS : CUSTOM_RESOURCES);
+/** Within a round, kinds are applied phase by phase, so that what an object refers to exists before it does. */
+export function phaseOf(type: TypeMeta): number {
+  return PHASE_OF.get(groupKind(type)) ?? (isBuiltInGroup(groupOf(type.apiVersion)) ? WORKLOADS : CUSTOM_RESOURCES);
 }
 
 export interface OrderedManifest {
@@ -47,11 +45,11 @@ export interface OrderedManifest {
   readonly prerequisites: readonly string[];
   /** The members of the dependency cycle that it is in. */
   readonly cycle?: readonly string[];
-  /** Its stage's position in the whole pass. */
+  /** Its phase's position in the whole pass. */
   readonly rank: number;
 }
 
-/** Stages that go one after another with no wait for health. A later round needs the results of the earlier ones. */
+/** Phases that go one after another with no wait for health. A later round needs the results of the earlier ones. */
 export interface Round {
   readonly wave: number;
   readonly phases: readonly (readonly OrderedManifest[])[];
@@ -60,7 +58,7 @@ export interface Round {
 interface Node {
   readonly manifest: Rendered;
   prerequisites: Node[];
-  /** What it waits for, which puts it a round later. */
+  /** The nodes that must be ready first, which puts this one in a later round. */
   awaits: Node[];
   wave: number;
   depth?: number;
@@ -68,10 +66,10 @@ interface Node {
 }
 
 function link(nodes: ReadonlyMap<string, Node>, node: Node, dependencyKeys: readonly string[]): void {
-  const { ref, served, original } = node.manifest;
+  const { ref, mapping, original } = node.manifest;
   const among = (keys: readonly (string | undefined)[]): Node[] => keys.flatMap((key) => (key && nodes.get(key)) || []);
   const templates = among(original?.after?.map((template) => keyOf({ ...template, namespace: ref.namespace })) ?? []);
-  const containers = among([ref.namespace && `Namespace//${ref.namespace}`, served && crdKeyOf(served)]);
+  const containers = among([ref.namespace && `Namespace//${ref.namespace}`, mapping && crdKeyOf(mapping)]);
   node.prerequisites = [...containers, ...templates];
   node.awaits = [...templates, ...among(dependencyKeys)];
   // A hook that runs before the install still needs its namespace.
@@ -89,13 +87,13 @@ function edgesOf({ awaits, prerequisites }: Node): Node[] {
   return [...awaits, ...prerequisites];
 }
 
-/** Once all that the last node of `path` leads to has been measured, or is on the path itself. */
+/** The depth of the last node of `path`. Each of its edges has a depth by now, or is on `path` and so closes a cycle. */
 function depthAtEnd(node: Node, path: readonly Node[]): number {
   let depth = 0;
   for (const edge of edgesOf(node)) {
     const step = node.awaits.includes(edge) ? 1 : 0;
     if (edge.depth === undefined) markCycle(path.slice(path.indexOf(edge)));
-    // It waits for a later wave, which waits for its own.
+    // The node waits for a later wave, and that wave waits for the node's.
     else if (edge.wave > node.wave) markCycle([node, edge]);
     else if (edge.wave === node.wave) depth = Math.max(depth, edge.depth + step);
   }
@@ -122,7 +120,7 @@ function ascending<T>(items: readonly T[], by: (item: T) => number): [number, T[
   return [...Map.groupBy(items, by)].sort(([a], [b]) => a - b);
 }
 
-/** Puts manifests in order: by wave, then after what they depend on, then by stage. */
+/** Puts manifests in order: by wave, then after what they depend on, then by phase. */
 export function orderManifests(
   manifests: readonly Rendered[],
   dependencyKeysOf: (manifest: Rendered) => readonly string[],
@@ -138,7 +136,7 @@ export function orderManifests(
   );
   return rounds.map(({ wave, round }, index) => ({
     wave,
-    phases: ascending(round, ({ manifest }) => phaseOf(groupKind(manifest.ref))).map(([phase, members]) =>
+    phases: ascending(round, ({ manifest }) => phaseOf(manifest.ref)).map(([phase, members]) =>
       members.map(({ manifest, prerequisites, cycle }) => ({
         manifest,
         prerequisites: prerequisites.map((node) => node.manifest.key),

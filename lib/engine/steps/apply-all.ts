@@ -1,101 +1,95 @@
 import pMap from 'p-map';
 import type { Unmet } from '../../inventory/readiness.ts';
-import { nameOf } from '../../kube/objects.ts';
+import { nameOf, type ObjectRef } from '../../kube/objects.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { DependencyChecker } from '../pass/dependencies.ts';
 import { type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
-import type { NotApplied } from '../plan/decide.ts';
-import { OUT_OF_TIME } from '../plan/decide.ts';
+import { predictsHealthy } from '../pass/predictions.ts';
 import { classifyError } from '../plan/errors.ts';
-import type { OrderedManifest, Round } from '../plan/order.ts';
-import { applyObject, noteIntent, type Plan, planFor } from './apply-object.ts';
+import { type NotApplied, OUT_OF_TIME, pending } from '../plan/not-applied.ts';
+import { type OrderedManifest, orderManifests, type Round } from '../plan/order.ts';
+import { applyObject } from './apply-object.ts';
 import type { MappedManifest } from './entries.ts';
-/** The manifests that are not applied, by key. */
-export type Holds = Map<string, { readonly manifest: Rendered; readonly hold: NotApplied }>;
+import { type ObjectPlan, planObject, saveIntents } from './plan-object.ts';
 
-interface Planned {
-  readonly placed: OrderedManifest;
-  readonly located?: MappedManifest;
-  readonly plan: Plan;
+/** The manifests that are pending or have failed, by key. */
+export type Unapplied = ReadonlyMap<string, NotApplied & { readonly ref: ObjectRef }>;
+
+interface PlannedManifest {
+  readonly ordered: OrderedManifest;
+  /** Undefined if the manifest names no object that this cluster could hold. */
+  readonly mapped?: MappedManifest;
+  readonly plan: ObjectPlan;
 }
 
-function locatedOf(placed: OrderedManifest): MappedManifest | undefined {
-  const { served, isNameless } = placed.manifest;
-  return served && !isNameless ? { ...placed, served } : undefined;
+function withMapping(ordered: OrderedManifest): MappedManifest | undefined {
+  const { mapping, isNameless } = ordered.manifest;
+  return mapping && !isNameless ? { ...ordered, mapping } : undefined;
 }
 
-function cycleOf({ cycle }: OrderedManifest): Unmet[] {
-  return cycle
-    ? [
-        {
-          message: `objects depend on each other: ${[...cycle, cycle[0]].join(' → ')}`,
-          isCycle: true,
-          isUncertain: true,
-        },
-      ]
-    : [];
+function unmetByCycle(cycle: readonly string[]): Unmet {
+  const message = `objects depend on each other: ${[...cycle, cycle[0]].join(' → ')}`;
+  return { message, isCycle: true, isUncertain: true };
 }
 
-/** Why a planned write must not start. */
-function obstacleTo(pass: Pass, { placed, plan }: Planned, holds: Holds): NotApplied | undefined {
-  if (['nothing', 'hold', 'retry'].includes(plan.step.do)) return undefined;
+/** Why a planned write must not start: the pass is out of time, or the object's namespace or CRD is missing. */
+function obstacleTo(pass: Pass, { ordered, plan }: PlannedManifest, unapplied: Unapplied): NotApplied | undefined {
+  if (['nothing', 'skip', 'retry'].includes(plan.step.do)) return undefined;
   if (pass.now() > pass.stopAt) return OUT_OF_TIME;
-  const missing =
-    plan.step.do === 'create' &&
-    placed.prerequisites.find((key) => holds.has(key) && pass.live.get(key)?.state !== 'present');
-  const needed = missing ? holds.get(missing) : undefined;
-  return (
-    needed && {
-      state: 'Pending',
-      reason: 'DependencyUnmet',
-      message: `it waits for ${nameOf(needed.manifest.ref)}, which is not applied`,
-    }
-  );
+  if (plan.step.do !== 'create') return undefined;
+  const key = ordered.prerequisites.find((key) => unapplied.has(key) && pass.live.get(key)?.state !== 'present');
+  const missing = unapplied.get(key ?? '');
+  return missing && pending('DependencyUnmet', `it waits for ${nameOf(missing.ref)}, which is not applied`);
 }
 
-/** A manifest that names no object on this cluster can only be reported. */
-function holdOf({ step }: Plan): NotApplied | undefined {
+/** The result for a manifest with no mapping, which gets neither a request nor an entry. */
+function whyUnmapped({ step }: ObjectPlan): NotApplied | undefined {
   if (step.do === 'retry') return classifyError(step.cause);
-  return step.do === 'hold' ? step.hold : undefined;
+  return step.do === 'skip' ? step.cause : undefined;
 }
 
-/** The first object of a round that later waves must wait for. */
-function firstNotReady(pass: Pass, round: Round, holds: Holds): string | undefined {
+/** Names the first object of a round that later waves must wait for. */
+function firstNotReady(pass: Pass, round: Round, unapplied: Unapplied): string | undefined {
   for (const { manifest } of round.phases.flat()) {
-    if (holds.has(manifest.key)) return `${nameOf(manifest.ref)}, which is not applied`;
-    const isUnhealthy = pass.ledger.entries.get(manifest.key)?.health !== undefined;
-    if (isUnhealthy && !(pass.dryRun && pass.changes.has(manifest.key)))
-      return `${nameOf(manifest.ref)}, which is not healthy`;
+    if (unapplied.has(manifest.key)) return `${nameOf(manifest.ref)}, which is not applied`;
+    const isUnhealthy = pass.inventory.entries.get(manifest.key)?.health !== undefined;
+    if (isUnhealthy && !predictsHealthy(pass, manifest.key)) return `${nameOf(manifest.ref)}, which is not healthy`;
   }
   return undefined;
 }
 
-/** Applies round after round and stage after stage. One manifest's failure stops only those that need it. */
+/** Applies the manifests in order. One manifest's failure stops only those that need its object. */
 export async function applyAll(
   pass: Pass,
-  rounds: readonly Round[],
+  manifests: readonly Rendered[],
   dependencies: DependencyChecker,
-  holds: Holds,
-): Promise<void> {
-  let laggard: { readonly wave: number; readonly cause: string } | undefined;
+): Promise<Unapplied> {
+  const rounds = orderManifests(manifests, (manifest) => dependencies.keysFor(manifest));
+  const unapplied = new Map<string, NotApplied & { readonly ref: ObjectRef }>();
+  let notReady: { readonly wave: number; readonly object: string } | undefined;
+
+  const planManifest = async (ordered: OrderedManifest, wave: number): Promise<PlannedManifest> => {
+    const { manifest, cycle } = ordered;
+    const unmet = cycle ? [unmetByCycle(cycle)] : dependencies.unmetFor(pass, manifest);
+    const earlierWave = notReady && notReady.wave < wave ? notReady.object : undefined;
+    return { ordered, mapped: withMapping(ordered), plan: await planObject(pass, manifest, { unmet, earlierWave }) };
+  };
+  const applyManifest = async (planned: PlannedManifest): Promise<void> => {
+    const { ordered, mapped, plan } = planned;
+    const cause = mapped
+      ? await applyObject(pass, mapped, plan, obstacleTo(pass, planned, unapplied))
+      : whyUnmapped(plan);
+    if (cause) unapplied.set(ordered.manifest.key, { ...cause, ref: ordered.manifest.ref });
+  };
+
   for (const round of rounds) {
-    const earlierWave = laggard && laggard.wave < round.wave ? laggard.cause : undefined;
-    const planOne = async (placed: OrderedManifest): Promise<Planned> => {
-      const unmet = placed.cycle ? cycleOf(placed) : dependencies.unmetOf(pass, placed.manifest);
-      return { placed, located: locatedOf(placed), plan: await planFor(pass, placed.manifest, { unmet, earlierWave }) };
-    };
-    const stages = await Promise.all(round.phases.map((stage) => Promise.all(stage.map(planOne))));
-    const claims = stages
-      .flat()
-      .filter(({ located, plan }) => located && pass.now() <= pass.stopAt && noteIntent(pass, located, plan));
-    if (claims.length > 0) await pass.ledger.save();
-    const settleOne = async (planned: Planned): Promise<void> => {
-      const { placed, located, plan } = planned;
-      const hold = located ? await applyObject(pass, located, plan, obstacleTo(pass, planned, holds)) : holdOf(plan);
-      if (hold) holds.set(placed.manifest.key, { manifest: placed.manifest, hold });
-    };
-    for (const stage of stages) await pMap(stage, settleOne, { concurrency: WRITES_AT_ONCE });
-    const cause = laggard || round === rounds.at(-1) ? undefined : firstNotReady(pass, round, holds);
-    if (cause) laggard = { wave: round.wave, cause };
+    const phases = await Promise.all(
+      round.phases.map((phase) => Promise.all(phase.map((ordered) => planManifest(ordered, round.wave)))),
+    );
+    if (pass.now() <= pass.stopAt) await saveIntents(pass, phases.flat());
+    for (const phase of phases) await pMap(phase, applyManifest, { concurrency: WRITES_AT_ONCE });
+    const object = notReady || round === rounds.at(-1) ? undefined : firstNotReady(pass, round, unapplied);
+    if (object) notReady = { wave: round.wave, object };
   }
+  return unapplied;
 }

@@ -1,19 +1,15 @@
+// Every delete on a target goes through this file: `checkDeletable` first, then `deleteObject`.
 import { DATA_LOSS_ANNOTATION } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
 import type { Entry } from '../../inventory/inventory.ts';
-import { hasCode } from '../../kube/errors.ts';
 import { groupKind, type KubeObject, keyOf, nameOf, refOf } from '../../kube/objects.ts';
-import { ABSENT, observeOne, type Present } from '../../kube/observe.ts';
+import { ABSENT, type Observed, observeOne } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND, crdNameOf } from '../../render/kinds.ts';
-import type { RenderError } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
-import { ApplyError, isUnanswered } from '../plan/errors.ts';
-
-export interface DeleteBlocker extends RenderError {
-  /** It may fall away with no change to any Bundle. */
-  readonly isPassing?: boolean;
-}
+import { predictDelete } from '../pass/predictions.ts';
+import type { DeleteBlocker } from '../plan/decide-prune.ts';
+import { isUnanswered } from '../plan/errors.ts';
 
 interface DataKind {
   readonly holdsData?: (object: KubeObject) => boolean;
@@ -21,7 +17,7 @@ interface DataKind {
   readonly contains?: (object: KubeObject, entry: Entry) => boolean;
 }
 
-/** Rule 7: the kinds whose deletion loses what no manifest can bring back. */
+/** The kinds whose deletion loses what no manifest can bring back. */
 const DATA_KINDS: Readonly<Record<string, DataKind>> = {
   Namespace: { contains: ({ metadata }, entry) => entry.namespace === metadata.name },
   [CRD_KIND]: { contains: ({ metadata }, entry) => crdNameOf(entry) === metadata.name },
@@ -32,37 +28,19 @@ const DATA_KINDS: Readonly<Record<string, DataKind>> = {
   },
 };
 
-/** The observed object has changed, so what was decided about it no longer holds. */
-class ConflictError extends ApplyError {
-  constructor() {
-    super({ state: 'Pending', reason: 'Retrying', message: 'it changed while it was being written', retry: true });
-  }
-}
-
-export function isConflict(error: unknown): boolean {
-  return error instanceof ConflictError || hasCode(error, 409);
-}
-
-/** The whole of the object that was observed. */
-export async function readObserved(pass: Pass, at: Location, live: Present): Promise<KubeObject> {
-  const whole = live.object ?? (await pass.tenantClient.get(at));
-  if (!whole || whole.metadata.resourceVersion !== live.metadata.resourceVersion) throw new ConflictError();
-  return whole;
-}
-
-/** The objects that another Bundle has on the cluster, and those of this one that are not on their way out. */
-async function staying({ ledger, live, neighbours }: Pass): Promise<Entry[]> {
-  const own = [...ledger.entries].filter(([key]) => {
+/** The entries of all Bundles whose objects exist on the cluster, or may. */
+async function existingEntries({ inventory, live, otherBundles }: Pass): Promise<Entry[]> {
+  const own = [...inventory.entries].filter(([key]) => {
     const found = live.get(key);
     return found?.state === 'present' ? !found.metadata.deletionTimestamp : found?.state === 'unreadable';
   });
-  const others = (await neighbours.entries()).filter(({ state, uid, stamp, unansweredUntil }) =>
+  const others = (await otherBundles.entries()).filter(({ state, uid, stamp, unansweredUntil }) =>
     state === 'held' ? (uid ?? stamp ?? unansweredUntil) : state !== 'absent',
   );
   return [...others, ...own.map(([, entry]) => entry)];
 }
 
-/** Why the object may not be deleted, whatever the policy says. Every prune, withdrawal and recreate asks here first. */
+/** Rule 7: says why the object may not be deleted, whatever its policy. Undefined means that it may. */
 export async function checkDeletable(
   pass: Pass,
   object: KubeObject,
@@ -70,48 +48,44 @@ export async function checkDeletable(
 ): Promise<DeleteBlocker | undefined> {
   const { holdsData, contains } = DATA_KINDS[groupKind(object)] ?? { holdsData: () => false };
   if (!allowsDataLoss && (holdsData?.(object) ?? true)) {
-    return {
-      reason: 'HoldsData',
-      message: `deleting it could lose data, and it does not carry ${DATA_LOSS_ANNOTATION}: "true"`,
-    };
+    const message = `deleting it could lose data, and it does not carry ${DATA_LOSS_ANNOTATION}: "true"`;
+    return { reason: 'HoldsData', message };
   }
-  const contents = contains ? (await staying(pass)).filter((entry) => contains(object, entry)) : [];
-  // Another Bundle's object may be on its way out for ever: that Bundle may have gone.
-  const isOnItsWay = (entry: Entry): boolean =>
-    entry.state === 'leaving' && pass.ledger.entries.get(keyOf(entry)) === entry;
-  const inside = contents.find((entry) => !isOnItsWay(entry)) ?? contents[0];
+  const contents = contains ? (await existingEntries(pass)).filter((entry) => contains(object, entry)) : [];
+  // Only our own prunes are waited for. Another Bundle may have been deleted with its prune unfinished.
+  const isOurPrune = (entry: Entry): boolean =>
+    entry.state === 'leaving' && pass.inventory.entries.get(keyOf(entry)) === entry;
+  const inside = contents.find((entry) => !isOurPrune(entry)) ?? contents[0];
   if (inside) {
-    const isPassing = isOnItsWay(inside);
-    const fate = isPassing ? 'is yet to be pruned or handed over' : 'is to stay';
-    return { reason: 'HoldsObjects', message: `it holds ${nameOf(inside)}, which ${fate}`, isPassing };
+    const isTemporary = isOurPrune(inside);
+    const fate = isTemporary ? 'is yet to be pruned or handed over' : 'is to stay';
+    return { reason: 'HoldsObjects', message: `it holds ${nameOf(inside)}, which ${fate}`, isTemporary };
   }
   if (await pass.ownAccess.dependsOn(object))
     return { reason: 'OwnAccess', message: "it grants kubeferry's own access to the cluster" };
   return undefined;
 }
 
-/** Awaits a delete or a hand-over. One that gets no answer stays in the inventory as under way. */
-export function disposal<T>(pass: Pass, key: string, request: Promise<T>): Promise<T> {
+/** Awaits a delete or a hand-over. If no answer comes, the inventory goes on listing the request as under way. */
+export function trackDeletion<T>(pass: Pass, key: string, request: Promise<T>): Promise<T> {
   return request.catch((error: unknown) => {
-    if (isUnanswered(error)) pass.unanswered.add(key);
+    if (isUnanswered(error)) pass.inventory.deletionUnanswered(key);
     throw error;
   });
 }
 
-/** Deletes the object as it was observed, and notes in the pass whether it has gone. */
+/** Deletes the object as it was observed. Gives what remains of it, which is `present` while it is terminating. */
 export async function deleteObject(
   pass: Pass,
   at: Location,
   object: KubeObject,
   propagation?: 'Orphan',
-): Promise<void> {
+): Promise<Observed> {
   const key = keyOf(refOf(object));
-  await pass.ledger.intendDeletion([key]);
-  const answer = await disposal(
-    pass,
-    key,
-    pass.tenantClient.delete(at, object.metadata, { propagation, dryRun: pass.dryRun }),
-  );
+  await pass.inventory.intendDeletion([key]);
+  const answer = await trackDeletion(pass, key, pass.tenantClient.delete(at, object.metadata, { propagation }));
   // Some kinds answer with the object even when it has gone at once.
-  pass.live.set(key, answer && !pass.dryRun ? await observeOne(pass.tenantClient, at) : ABSENT);
+  const remains = predictDelete(pass) ?? (answer ? await observeOne(pass.tenantClient, at) : ABSENT);
+  pass.live.set(key, remains);
+  return remains;
 }

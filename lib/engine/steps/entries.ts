@@ -1,7 +1,8 @@
+// Builds the inventory entry for each way in which the work on a manifest can end.
 import { LABEL } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
 import { changedSharedFields, specVersion, unhealthyStatus } from '../../inventory/drift.ts';
-import type { Entry, EntryState } from '../../inventory/inventory.ts';
+import type { Entry, EntryIn, EntryState } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
 import { contestedPointers, digestAt } from '../../inventory/shared-fields.ts';
 import type { RESTMapping } from '../../kube/discovery.ts';
@@ -13,20 +14,21 @@ import { skipsUpdate } from '../plan/decide.ts';
 import type { OrderedManifest } from '../plan/order.ts';
 import type { Written } from './write.ts';
 
-/** A manifest that has a place on the cluster. */
+type Context = Pick<Pass, 'key' | 'healthChecks'>;
+
+/** A manifest with a valid name, whose kind the cluster serves or one of the Bundle's CRDs defines. */
 export interface MappedManifest extends OrderedManifest {
-  readonly served: RESTMapping;
+  readonly mapping: RESTMapping;
 }
 
-/** Carries over what the entry knew of the object's last good apply. */
-export function entryIn(
-  state: EntryState,
-  { manifest, served, rank }: MappedManifest,
-  before: Entry | undefined,
-): Entry {
+/** The entry for a manifest, with what `before` knew of the object's last good apply. */
+export function newEntry<State extends EntryState>(
+  state: State,
+  { manifest, mapping, rank }: MappedManifest,
+  before?: Entry,
+): EntryIn<State> {
   const { ref, policy, copyFor } = manifest;
-  const { apiVersion, plural } = served;
-  const hasStatus = served.hasStatus || undefined;
+  const { apiVersion, plural } = mapping;
   return {
     ...before,
     ...ref,
@@ -36,89 +38,101 @@ export function entryIn(
     rank,
     prune: policy.prune,
     copyFor,
-    hasStatus,
+    hasStatus: mapping.hasStatus || undefined,
     kept: undefined,
     stamp: undefined,
   };
 }
 
+/** After a create, update or adoption. */
 export function writtenEntry(
-  pass: Pass,
-  located: MappedManifest,
+  { healthChecks }: Context,
+  mapped: MappedManifest,
   before: Entry | undefined,
-  { object, created, left }: Written,
-): Entry {
-  const { manifest, served } = located;
-  const contested = contestedPointers(manifest.object);
-  const shared = [
-    ...[...contested, ...left].map(
-      (pointer) => [pointer, digestAt(left.includes(pointer) ? manifest.object : object, pointer)] as const,
-    ),
-    ...manifest.policy.ignoreFields.map((pointer) => [pointer, null] as const),
-  ];
-  const entry = {
-    ...entryIn(manifest.policy.update === 'CreateOnly' ? 'present' : 'applied', located, before),
+  { object, created, leftToControllers }: Written,
+): EntryIn<'applied' | 'present'> {
+  const { manifest, mapping } = mapped;
+  const wantedAt = (pointer: string): string =>
+    digestAt(leftToControllers.includes(pointer) ? manifest.object : object, pointer);
+  const shared = Object.fromEntries([
+    ...[...contestedPointers(manifest.object), ...leftToControllers].map((pointer) => [pointer, wantedAt(pointer)]),
+    ...manifest.policy.ignoreFields.map((pointer) => [pointer, null]),
+  ]);
+  const hasTtl = groupKind(object) === 'Job.batch' && valueAt(object, '/spec/ttlSecondsAfterFinished') !== undefined;
+  return {
+    ...newEntry(manifest.policy.update === 'CreateOnly' ? 'present' : 'applied', mapped, before),
     uid: object.metadata.uid,
     created,
     digest: manifest.digest,
-    fingerprint: fingerprintOf(
-      object,
-      shared.map(([pointer]) => pointer),
-    ),
-    shared: shared.length > 0 ? Object.fromEntries(shared) : undefined,
-    health: unhealthyStatus(object, pass.healthChecks, served.hasStatus),
-    expires:
-      (created &&
-        groupKind(object) === 'Job.batch' &&
-        valueAt(object, '/spec/ttlSecondsAfterFinished') !== undefined) ||
-      undefined,
+    fingerprint: fingerprintOf(object, Object.keys(shared)),
+    shared: Object.keys(shared).length > 0 ? shared : undefined,
+    health: unhealthyStatus(object, healthChecks, mapping.hasStatus),
+    expires: (created && hasTtl) || undefined,
+    // With no version, every pass reads the whole object, and so notices when the controller gives the field up.
+    version: leftToControllers.length > 0 ? undefined : object.metadata.resourceVersion,
   };
-  // Without a version the next pass looks again, and so learns when the controller has let go.
-  return { ...entry, version: left.length > 0 ? undefined : object.metadata.resourceVersion };
 }
 
-function standingEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Present): Entry {
-  const state = skipsUpdate(located.manifest, live) ? 'present' : 'applied';
-  const { object: whole, metadata } = live;
-  const { rank, manifest } = located;
+/** For a manifest that needed no write. */
+export function unchangedEntry(
+  context: Context,
+  mapped: MappedManifest,
+  before: Entry | undefined,
+  live: Observed,
+): EntryIn<'applied' | 'present' | 'absent'> {
+  if (live.state === 'present') return refreshedEntry(context, mapped, before, live);
+  if (mapped.manifest.policy.absent) return newEntry('absent', mapped);
+  // A Job that its TTL has deleted. If the Job was seen to fail, it has still failed.
+  const health = before?.health?.state === 'Failed' ? before.health : undefined;
+  return { ...newEntry('applied', mapped, before), version: undefined, health };
+}
+
+function refreshedEntry(
+  { key, healthChecks }: Context,
+  mapped: MappedManifest,
+  before: Entry | undefined,
+  live: Present,
+): EntryIn<'applied' | 'present'> {
+  const { rank, manifest, mapping } = mapped;
+  const { object, metadata } = live;
+  const state = skipsUpdate(manifest, live) ? 'present' : 'applied';
   const isSame =
     before?.state === state &&
     before.rank === rank &&
     before.prune === manifest.policy.prune &&
     before.copyFor === manifest.copyFor;
-  if (isSame && !whole) return before;
-  const entry = entryIn(state, located, before);
-  if (!whole) return entry;
-  const isMarked = isOwnedBy(pass.key, parseOwner(metadata)) && metadata.labels?.[LABEL.cluster] === pass.key.cluster;
+  // Giving `before` itself back spares `isSameInventory` a comparison of the entry's content.
+  if (isSame && !object) return before as EntryIn<typeof state>;
+  const entry = newEntry(state, mapped, before);
+  if (!object) return entry;
+  const isMarked = isOwnedBy(key, parseOwner(metadata)) && metadata.labels?.[LABEL.cluster] === key.cluster;
+  const hasControlledField = state === 'applied' && changedSharedFields(entry, object).length > 0;
   return {
     ...entry,
     uid: isMarked ? metadata.uid : undefined,
-    version: state === 'applied' && changedSharedFields(entry, whole).length > 0 ? undefined : metadata.resourceVersion,
-    health: unhealthyStatus(whole, pass.healthChecks, located.served.hasStatus),
+    version: hasControlledField ? undefined : metadata.resourceVersion,
+    health: unhealthyStatus(object, healthChecks, mapping.hasStatus),
   };
 }
 
-/** For a manifest that needed no write. */
-export function unchangedEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Observed): Entry {
-  if (live.state === 'present') return standingEntry(pass, located, before, live);
-  if (located.manifest.policy.absent) return entryIn('absent', located, undefined);
-  // A Job that has cleaned itself up. If it was seen to fail, it has still failed.
+/** For a manifest that is pending or has failed. */
+export function notAppliedEntry(
+  { healthChecks }: Context,
+  mapped: MappedManifest,
+  before: Entry | undefined,
+  live: Observed,
+): EntryIn<'held'> {
+  const entry = newEntry('held', mapped, before);
+  if (live.state !== 'present') {
+    return { ...entry, uid: live.state === 'unreadable' ? before?.uid : undefined, version: undefined };
+  }
+  const { metadata, object } = live;
+  // The watcher compares the object with `stamp` and `health`, since no fingerprint describes it.
   return {
-    ...entryIn('applied', located, before),
-    version: undefined,
-    health: before?.health?.state === 'Failed' ? before.health : undefined,
+    ...entry,
+    uid: metadata.uid === before?.uid ? before?.uid : undefined,
+    version: metadata.resourceVersion,
+    stamp: specVersion(metadata),
+    health: object ? unhealthyStatus(object, healthChecks, mapped.mapping.hasStatus) : entry.health,
   };
-}
-
-/** What the watcher compares an object with while our manifest is not on it. */
-export function sighting(pass: Pass, live: Observed, hasStatus: boolean): Pick<Entry, 'version' | 'stamp' | 'health'> {
-  if (live.state !== 'present') return { version: undefined, stamp: undefined };
-  const health = live.object && { health: unhealthyStatus(live.object, pass.healthChecks, hasStatus) };
-  return { version: live.metadata.resourceVersion, stamp: specVersion(live.metadata), ...health };
-}
-
-export function heldEntry(pass: Pass, located: MappedManifest, before: Entry | undefined, live: Observed): Entry {
-  const isSame = live.state === 'unreadable' || (live.state === 'present' && live.metadata.uid === before?.uid);
-  const uid = isSame ? before?.uid : undefined;
-  return { ...entryIn('held', located, before), uid, ...sighting(pass, live, located.served.hasStatus) };
 }

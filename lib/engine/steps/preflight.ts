@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { KubeClient } from '../../kube/client.ts';
-import { ApiError, hasCode, isUnserved } from '../../kube/errors.ts';
+import { ApiError, hasCode, isNotServed } from '../../kube/errors.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND } from '../../render/kinds.ts';
@@ -8,7 +8,7 @@ import type { Target } from '../pass/target.ts';
 import { classifyError, serverCause } from '../plan/errors.ts';
 
 const IP_ADDRESSES = { apiVersion: 'networking.k8s.io/v1', plural: 'ipaddresses' };
-/** Their name follows from their spec, so they cannot be tried under another. */
+/** The names of these kinds follow from their specs, so they cannot be tried under another name. */
 const NAMED_BY_SPEC = new Set([CRD_KIND, 'APIService.apiregistration.k8s.io']);
 
 interface ServiceSpec {
@@ -18,8 +18,22 @@ interface ServiceSpec {
   readonly ports?: readonly { readonly nodePort?: number }[];
 }
 
-/** `invalid`: the manifest itself is at fault. `unproven`: something else stands in the way. */
-export type PreflightFailure = { readonly is: 'invalid' | 'unproven'; readonly cause: string };
+/** `invalid`: the manifest itself is at fault. `refused`: something else, such as a quota, stands in the way. */
+export interface PreflightFailure {
+  readonly is: 'invalid' | 'refused';
+  readonly cause: string;
+}
+
+declare const PASSED: unique symbol;
+
+/** The API server would accept `body` at `at` once `live` has gone. Only `preflightRecreate` makes one. */
+export interface PreflightPassed {
+  readonly is: 'passed';
+  readonly [PASSED]: true;
+  readonly at: Location;
+  readonly body: KubeObject;
+  readonly live: KubeObject;
+}
 
 function specOf(service: KubeObject): ServiceSpec {
   return service.spec ?? {};
@@ -47,7 +61,7 @@ async function isTaken(client: KubeClient, services: Location, address: string):
     const name = address.includes(':') ? new URL(`http://[${address}]`).hostname.slice(1, -1) : address;
     return (await client.get({ ...IP_ADDRESSES, name })) !== undefined;
   } catch (error) {
-    if (!isUnserved(error)) throw error;
+    if (!isNotServed(error)) throw error;
     return (await client.list({ ...services, namespace: undefined })).some((other) =>
       addressesOf(other).includes(address),
     );
@@ -55,7 +69,7 @@ async function isTaken(client: KubeClient, services: Location, address: string):
 }
 
 /** A dry run does not notice an address that another Service holds. */
-async function takenAddress(
+async function checkAddresses(
   client: KubeClient,
   at: Location,
   body: KubeObject,
@@ -68,18 +82,18 @@ async function takenAddress(
   return undefined;
 }
 
-function doubtFrom(error: unknown): PreflightFailure {
+function toFailure(error: unknown): PreflightFailure {
   if (!(error instanceof ApiError) || classifyError(error).state === 'Pending') throw error;
-  return { is: hasCode(error, 403) ? 'unproven' : 'invalid', cause: serverCause(error) };
+  return { is: hasCode(error, 403) ? 'refused' : 'invalid', cause: serverCause(error) };
 }
 
-/** A create runs authorisation, validation and admission before it meets the name, so a clash means "would be accepted". */
+/** A create runs authorisation, validation and admission before it checks the name, so a 409 means "would be accepted". */
 async function tryCreate(client: KubeClient, at: Location, body: KubeObject): Promise<PreflightFailure | undefined> {
   try {
     await client.create(at, body, { dryRun: true });
     return undefined;
   } catch (error) {
-    return hasCode(error, 409) && error.reason === 'AlreadyExists' ? undefined : doubtFrom(error);
+    return hasCode(error, 409) && error.reason === 'AlreadyExists' ? undefined : toFailure(error);
   }
 }
 
@@ -93,20 +107,22 @@ async function tryApply(client: KubeClient, at: Location, body: KubeObject): Pro
     const causes = hasCode(error, 422) ? (error.details.causes ?? []) : [];
     const isAboutName =
       causes.length > 0 && causes.every(({ field, message }) => field === 'metadata.name' || message?.includes(name));
-    return isAboutName ? undefined : doubtFrom(error);
+    return isAboutName ? undefined : toFailure(error);
   }
 }
 
-/** Rule 4: undefined only if `body` would be accepted once `live` had gone. */
+/** Finds out, by dry runs alone, whether `body` would be accepted once `live` had gone. */
 export async function preflightRecreate(
-  { tenantClient: client, connection }: Target,
+  { tenantClient, adminClient }: Target,
   at: Location,
   body: KubeObject,
   live: KubeObject,
-): Promise<PreflightFailure | undefined> {
+): Promise<PreflightPassed | PreflightFailure> {
   const kind = groupKind(body);
   const probe = kind === 'Service' ? withoutOwnPorts(body, live) : body;
-  const doubt =
-    (await tryCreate(client, at, probe)) ?? (NAMED_BY_SPEC.has(kind) ? undefined : await tryApply(client, at, probe));
-  return doubt ?? (kind === 'Service' ? takenAddress(connection.client, at, body, live).catch(doubtFrom) : undefined);
+  const failure =
+    (await tryCreate(tenantClient, at, probe)) ??
+    (NAMED_BY_SPEC.has(kind) ? undefined : await tryApply(tenantClient, at, probe)) ??
+    (kind === 'Service' ? await checkAddresses(adminClient, at, body, live).catch(toFailure) : undefined);
+  return failure ?? ({ is: 'passed', at, body, live } as PreflightPassed);
 }

@@ -1,191 +1,162 @@
+// Carries out what `decidePrune` decides. No rule about what may be pruned is in this file.
 import pMap from 'p-map';
 import { DATA_LOSS_ANNOTATION, deliveryId } from '../../api/names.ts';
-import type { BundlePolicy } from '../../api/types.ts';
-import type { Entry } from '../../inventory/inventory.ts';
-import { isMarkedFor, isOwnedBy, marksFor, type Owner, parseOwner } from '../../inventory/marks.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { type Cause, hasTrait } from '../../api/reasons.ts';
+import { type Entry, isUnwanted } from '../../inventory/inventory.ts';
+import { isMarkedFor, marksFor, parseOwner } from '../../inventory/marks.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/objects.ts';
-import { observeOne, type Present } from '../../kube/observe.ts';
+import { observeOne, present, wholeObject } from '../../kube/observe.ts';
 import { CRDS, type Location } from '../../kube/paths.ts';
-import { forbidsPrune } from '../../manifests/policy.ts';
 import { crdNameOf, locationOf } from '../../render/kinds.ts';
-import type { RenderError } from '../../render/render.ts';
-import { type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
-import { type NotApplied, OUT_OF_TIME, waitForDeletion } from '../plan/decide.ts';
-import { ApplyError, classifyError } from '../plan/errors.ts';
-import { checkDeletable, type DeleteBlocker, deleteObject, disposal, isConflict, readObserved } from './deletion.ts';
+import { type DesiredState, type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
+import { predictsHandOver } from '../pass/predictions.ts';
+import type { TargetRendering } from '../pass/render-for.ts';
+import { decidePrune, type NextOwner, type PruneFacts, type PruneLookups } from '../plan/decide-prune.ts';
+import { classifyError, isConflict } from '../plan/errors.ts';
+import { type NotApplied, pending } from '../plan/not-applied.ts';
+import { checkDeletable, deleteObject, trackDeletion } from './deletion.ts';
+import { readObserved, refreshLive } from './read-live.ts';
 
 const CONFLICT_TRIES = 3;
 
-export interface PruneRules {
-  /** Why nothing may be pruned in this pass. */
-  readonly postponed?: string;
-  /** The Bundle's policy as it is now, which may be newer than the revision. */
-  readonly currentPolicy: () => Promise<BundlePolicy | undefined>;
-  /** Whether the entry is a copy for a namespace that has stopped matching, and is to be orphaned. */
-  readonly isDeselected: (entry: Entry) => boolean;
-}
-
-/** An object that is no longer wanted and is still there. With `hold`, it is yet to go. */
-export interface Leftover extends RenderError {
+/** An object that is no longer wanted and is still there. */
+export interface Leftover extends Cause {
   readonly ref: ObjectRef;
-  readonly hold?: NotApplied;
+  /** Set if the object is still to be pruned. Without it, the object stays for good. */
+  readonly notPruned?: NotApplied;
 }
 
-function waiting(reason: string, message: string, retry?: boolean): NotApplied {
-  return { state: 'Pending', reason, message, retry };
-}
+/** Prunes one entry. */
+class EntryPruner {
+  readonly #pass: Pass;
+  readonly #desired: DesiredState;
+  readonly #entry: Entry;
+  readonly #key: string;
+  readonly #at: Location;
 
-/** The safest of what the last revision, the live object and the Bundle say. */
-async function whyLeft(
-  pass: Pass,
-  rules: PruneRules,
-  entry: Entry,
-  object: KubeObject,
-): Promise<DeleteBlocker | undefined> {
-  const { annotations = {} } = object.metadata;
-  const isBundleKept = !annotations['kubeferry.dev/prune'] && (await rules.currentPolicy())?.prune === 'None';
-  if (entry.prune === 'None' || forbidsPrune(object) || isBundleKept)
-    return { reason: 'PrunePolicy', message: 'its prune policy is None' };
-  if (entry.prune === 'IfCreated' && !parseOwner(object.metadata)?.created)
-    return { reason: 'Adopted', message: 'kubeferry did not create it' };
-  if (rules.isDeselected(entry))
-    return { reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' };
-  return checkDeletable(pass, object, annotations[DATA_LOSS_ANNOTATION] === 'true');
-}
-
-/** True if the object is another Delivery's to have. One that is yet to ask for it takes it itself, or loses interest. */
-async function handOver(pass: Pass, entry: Entry, at: Location, object: KubeObject): Promise<boolean> {
-  const key = keyOf(entry);
-  const heir = await pass.neighbours.heirOf(key);
-  if (!heir) return false;
-  const note = `to ${deliveryId(heir.key)}`;
-  const metadata = marksFor({
-    ...heir.key,
-    created: parseOwner(object.metadata)?.created ?? false,
-    secretParts: entry.secretParts,
-  });
-  const isDone =
-    pass.dryRun ||
-    (heir.isWaiting &&
-      (await disposal(pass, key, pass.tenantClient.mergePatch(at, { metadata }, object.metadata)).catch(
-        ignoring(400, 403, 422),
-      )));
-  if (!isDone) throw new ApplyError(waiting('HandOver', `it is to go ${note}, which has not taken it yet`, true));
-  pass.ledger.entries.delete(key);
-  pass.changes.set(key, { action: 'handedOver', ref: entry, note });
-  return true;
-}
-
-async function dispose(pass: Pass, rules: PruneRules, entry: Entry, at: Location, live: Present): Promise<void> {
-  const key = keyOf(entry);
-  const object = await readObserved(pass, at, live);
-  if (await handOver(pass, entry, at, object)) return;
-  const kept = await whyLeft(pass, rules, entry, object);
-  if (kept?.isPassing) throw new ApplyError(waiting(kept.reason, kept.message, true));
-  if (kept)
-    return void pass.ledger.entries.set(key, {
-      ...entry,
-      state: 'left',
-      kept: { reason: kept.reason, message: kept.message },
-      version: object.metadata.resourceVersion,
-    });
-  await deleteObject(pass, at, object);
-  pass.changes.set(key, { action: 'pruned', ref: entry, before: pass.dryRun ? object : undefined });
-}
-
-/** A kind that is not served may still have its objects. They are gone only if its CRD is. */
-async function whenUnserved(pass: Pass, entry: Entry): Promise<NotApplied | undefined> {
-  const isStale = pass.kinds.mapper.isStale(entry.apiVersion);
-  if (isStale || (await pass.connection.client.get({ ...CRDS, name: crdNameOf(entry) }, { metadataOnly: true }))) {
-    return waiting('KindNotServed', 'the cluster does not serve its kind at present', true);
+  constructor(pass: Pass, desired: DesiredState, entry: Entry) {
+    this.#pass = pass;
+    this.#desired = desired;
+    this.#entry = entry;
+    this.#key = keyOf(entry);
+    this.#at = locationOf(entry, pass.kinds.mapper.findAnyVersion(entry) ?? entry);
   }
-  pass.ledger.entries.delete(keyOf(entry));
-  return undefined;
-}
 
-/** Rule 6: an entry stays until the server says that its object is gone, or the object is not ours. */
-function forget(pass: Pass, entry: Entry): NotApplied | undefined {
-  if ((entry.unansweredUntil ?? 0) > pass.now())
-    return waiting('Unanswered', 'a create that got no answer may still land', true);
-  pass.ledger.entries.delete(keyOf(entry));
-  return undefined;
-}
-
-/** For an object that is not ours. If it is another Bundle's and we had asked for it, it may be coming to us just now. */
-async function letGo(
-  pass: Pass,
-  entry: Entry,
-  at: Location,
-  mark: Owner | undefined,
-  blocked: NotApplied | undefined,
-): Promise<NotApplied | undefined> {
-  if (!mark || entry.uid) return forget(pass, entry);
-  if (blocked) return blocked;
-  if (
-    (await pass.neighbours.areDisposingOf(keyOf(entry))) ||
-    isMarkedFor(pass.key, await observeOne(pass.tenantClient, at))
-  )
-    return waiting('HandOver', 'another Bundle may be handing it over to this one', true);
-  return forget(pass, entry);
-}
-
-/** Undefined once the entry is settled: dropped, or left for good. */
-async function pruneOne(
-  pass: Pass,
-  rules: PruneRules,
-  key: string,
-  blocked: NotApplied | undefined,
-  attempt = 1,
-): Promise<NotApplied | undefined> {
-  const entry = pass.ledger.entries.get(key);
-  if (!entry) return undefined;
-  const served = pass.kinds.mapper.inAnyVersion(entry);
-  const live = pass.live.get(key);
-  if (!served || !live) return whenUnserved(pass, entry);
-  if (live.state === 'unreadable') throw live.cause;
-  if (live.state === 'absent') return forget(pass, entry);
-  const at = locationOf(entry, served);
-  const mark = parseOwner(live.metadata);
-  if (!isOwnedBy(pass.key, mark)) return letGo(pass, entry, at, mark, blocked);
-  if (entry.state === 'left') return undefined;
-  if (live.metadata.deletionTimestamp) return waitForDeletion(live.metadata);
-  if (blocked) return blocked;
-  if (pass.now() > pass.stopAt) return OUT_OF_TIME;
-  try {
-    await dispose(pass, rules, entry, at, live);
-  } catch (error) {
-    if (attempt >= CONFLICT_TRIES || !isConflict(error)) throw error;
-    pass.live.set(key, await observeOne(pass.tenantClient, at));
+  /** Undefined once nothing more is to be done: the entry is forgotten, or its object is kept. */
+  async run(given: Pick<PruneFacts, 'postponed' | 'isDeselected'>, attempt = 1): Promise<NotApplied | undefined> {
+    const { key: owner, live, now, stopAt } = this.#pass;
+    try {
+      return await this.#decideAndAct({ ...given, owner, live: live.get(this.#key), now: now(), stopAt });
+    } catch (error) {
+      if (attempt >= CONFLICT_TRIES || !isConflict(error)) throw error;
+      await refreshLive(this.#pass, this.#key, this.#at);
+      return this.run(given, attempt + 1);
+    }
   }
-  return pruneOne(pass, rules, key, blocked, attempt + 1);
+
+  async #decideAndAct(facts: PruneFacts): Promise<NotApplied | undefined> {
+    const pass = this.#pass;
+    const step = decidePrune(this.#entry, facts);
+    switch (step.do) {
+      case 'readObject':
+        return this.#decideAndAct({ ...facts, live: present(await readObserved(pass, this.#at, step.live)) });
+      case 'lookUp':
+        return this.#decideAndAct({ ...facts, [step.fact]: await this.#lookups[step.fact](facts) });
+      case 'nothing':
+        return undefined;
+      case 'wait':
+        return step.cause;
+      case 'forget':
+        return void pass.inventory.forget(this.#key);
+      case 'keep':
+        return void pass.inventory.keep(this.#key, step.cause, step.object.metadata.resourceVersion);
+      case 'handOver':
+        return this.#handOver(step.to, step.object);
+      case 'delete':
+        await deleteObject(pass, this.#at, step.object);
+        pass.changes.set(this.#key, {
+          action: 'pruned',
+          ref: this.#entry,
+          before: pass.dryRun ? step.object : undefined,
+        });
+        return this.run({ isDeselected: facts.isDeselected });
+    }
+  }
+
+  readonly #lookups: { [Fact in keyof PruneLookups]: (facts: PruneFacts) => Promise<PruneLookups[Fact]> } = {
+    mayStillExist: async () => {
+      const { kinds, adminClient } = this.#pass;
+      if (kinds.mapper.isStale(this.#entry.apiVersion)) return true;
+      return (await adminClient.get({ ...CRDS, name: crdNameOf(this.#entry) }, { metadataOnly: true })) !== undefined;
+    },
+    isBeingHandedToUs: async () => {
+      const { otherBundles, tenantClient, key } = this.#pass;
+      return (await otherBundles.areDeleting(this.#key)) || isMarkedFor(key, await observeOne(tenantClient, this.#at));
+    },
+    nextOwner: () => this.#pass.otherBundles.findNextOwner(this.#key),
+    bundlePolicy: () => this.#desired.currentPolicy(),
+    blocker: async ({ live }) => {
+      const object = wholeObject(live);
+      if (!object) throw new Error('the check before a delete needs the whole object');
+      return checkDeletable(this.#pass, object, object.metadata.annotations?.[DATA_LOSS_ANNOTATION] === 'true');
+    },
+  };
+
+  /** Gives the object the other Bundle's mark. If that Bundle's inventory does not list it yet, waits and retries. */
+  async #handOver(to: NextOwner, object: KubeObject): Promise<NotApplied | undefined> {
+    const pass = this.#pass;
+    const note = `to ${deliveryId(to.key)}`;
+    const created = parseOwner(object.metadata)?.created ?? false;
+    const metadata = marksFor({ ...to.key, created, secretParts: this.#entry.secretParts });
+    const changeMarks = (): Promise<unknown> =>
+      trackDeletion(pass, this.#key, pass.tenantClient.mergePatch(this.#at, { metadata }, object.metadata));
+    const isDone = predictsHandOver(pass) || (to.hasEntry && (await changeMarks().catch(ignoreCodes(400, 403, 422))));
+    if (!isDone) return pending('HandOver', `it is to go ${note}, which has not taken it yet`, { retry: true });
+    pass.inventory.forget(this.#key);
+    pass.changes.set(this.#key, { action: 'handedOver', ref: this.#entry, note });
+    return undefined;
+  }
 }
 
-/** Removes what is no longer wanted, in the reverse of the order that it came in, and lists what stays. */
-export async function prune(pass: Pass, rules: PruneRules): Promise<Leftover[]> {
-  const unwanted = [...pass.ledger.entries].filter(([, { state }]) => state === 'leaving' || state === 'left');
-  const stages = [...Map.groupBy(unwanted, ([, { rank }]) => rank)].sort(([a], [b]) => b - a);
-  const holds = new Map<string, NotApplied>();
-  let blocked = rules.postponed ? waiting('Postponed', rules.postponed) : undefined;
-  const doomed = unwanted.filter(([key, { state }]) => {
+/** Prunes the unwanted entries, in the reverse of the order in which they were applied, and lists those that remain. */
+export async function prune(
+  pass: Pass,
+  desired: DesiredState,
+  { namespaces }: TargetRendering,
+  isAllApplied: boolean,
+): Promise<Leftover[]> {
+  const { inventory } = pass;
+  const unwanted = [...inventory.entries].filter(([, entry]) => isUnwanted(entry));
+  const selected = new Set(namespaces?.names);
+  const orphansDeselected = !desired.pruneDeselected && desired.snapshot.manifests.length > 0;
+  const notPruned = new Map<string, NotApplied>();
+  let postponed = isAllApplied ? undefined : pending('Postponed', 'it is pruned once every manifest is applied');
+
+  const mayBeDeleted = ([key, { state }]: [string, Entry]): boolean => {
     const live = pass.live.get(key);
     return state === 'leaving' && live?.state === 'present' && !live.metadata.deletionTimestamp;
-  });
-  if (!blocked) await pass.ledger.intendDeletion(doomed.map(([key]) => key));
-  for (const [, stage] of stages) {
-    const pruneEntry = async ([key, { state }]: [string, Entry]): Promise<void> => {
-      const hold = await pruneOne(pass, rules, key, blocked).catch(classifyError);
-      if (hold && state !== 'left') holds.set(key, hold);
-    };
-    await pMap(stage, pruneEntry, { concurrency: WRITES_AT_ONCE });
+  };
+  // One write records them all, where each delete would otherwise wait for its own.
+  if (!postponed) await inventory.intendDeletion(unwanted.filter(mayBeDeleted).map(([key]) => key));
+
+  const pruneEntry = async ([key, entry]: [string, Entry]): Promise<void> => {
+    const isDeselected = orphansDeselected && entry.copyFor !== undefined && !selected.has(entry.copyFor);
+    const cause = await new EntryPruner(pass, desired, entry).run({ postponed, isDeselected }).catch(classifyError);
+    if (cause && entry.state !== 'left') notPruned.set(key, cause);
+  };
+  for (const [, phase] of [...Map.groupBy(unwanted, ([, { rank }]) => rank)].sort(([a], [b]) => b - a)) {
+    await pMap(phase, pruneEntry, { concurrency: WRITES_AT_ONCE });
     // An operator must outlive the objects whose finalizers it removes.
-    const isHeldUp = stage.some(([key]) => ['Terminating', 'Retrying'].includes(holds.get(key)?.reason ?? ''));
-    if (isHeldUp) blocked ??= waiting('Postponed', 'it goes after the objects that came after it');
+    if (phase.some(([key]) => hasTrait(notPruned.get(key)?.reason, 'blocksLaterPrunes')))
+      postponed ??= pending('Postponed', 'it is pruned once the objects that were applied after it are gone');
   }
+
   return unwanted.flatMap(([key]): Leftover | [] => {
-    const entry = pass.ledger.entries.get(key);
-    const hold = holds.get(key);
-    const fault = hold ?? entry?.kept;
-    return entry && fault ? { ref: entry, reason: fault.reason, message: fault.message, hold } : [];
+    const entry = inventory.entries.get(key);
+    const cause = notPruned.get(key) ?? entry?.kept;
+    return entry && cause
+      ? { ref: entry, reason: cause.reason, message: cause.message, notPruned: notPruned.get(key) }
+      : [];
   });
 }

@@ -7,33 +7,67 @@ import { present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
-import { waitForDeletion } from '../plan/decide.ts';
+import { predictApply } from '../pass/predictions.ts';
 import { ApplyError, classifyError, failure, serverCause } from '../plan/errors.ts';
+import { waitForDeletion } from '../plan/not-applied.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
+import type { PreflightPassed } from './preflight.ts';
 
 const CREATE_TRIES = 4;
 
-/** An update that static validation refused. */
-export interface Refused {
-  readonly manifest: Rendered;
-  readonly at: Location;
-  readonly body: KubeObject;
-  readonly live: KubeObject;
-  readonly error: ApiError;
+/**
+ * Rules 3 and 4: deletes an object whose update was refused with `error`, and creates it again. Only `preflightRecreate`
+ * can make the last argument, so no object is deleted unless the API server would accept its replacement.
+ */
+export async function recreate(
+  pass: Pass,
+  manifest: Rendered,
+  error: ApiError,
+  { at, body, live }: PreflightPassed,
+): Promise<KubeObject> {
+  const kept = await whyNotRecreated(pass, manifest, at, live);
+  if (kept) throw failure('Immutable', `${serverCause(error)}; ${kept}`);
+  await pass.inventory.intendRecreate(manifest.key, pass.now() + LATE_WRITE_MS);
+  const remains = await deleteObject(pass, at, live, groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined);
+  // Recorded now, so that the delete is reported even if the create fails.
+  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: serverCause(error) } as const;
+  pass.changes.set(manifest.key, change);
+  if (remains.state === 'present') throw new ApplyError(waitForDeletion(remains.metadata));
+  try {
+    const created = predictApply(pass, body) ?? (await createAgain(pass, at, body));
+    pass.changes.set(manifest.key, { ...change, uid: created.metadata.uid });
+    return created;
+  } catch (refusal) {
+    const cause = classifyError(refusal);
+    if (cause.state !== 'Failed' || !(await restore(pass, at, live))) throw refusal;
+    throw new ApplyError({ ...cause, message: `${cause.message}; the old object was put back`, wasPutBack: true });
+  }
 }
 
-/** For some refusals, a merge patch that lets the update through with no delete. */
-const MENDS: readonly { readonly kind: string; readonly field: string; readonly strategy: string }[] = [
-  { kind: 'Deployment.apps', field: 'spec.strategy.rollingUpdate', strategy: 'strategy' },
-  { kind: 'StatefulSet.apps', field: 'spec.updateStrategy.rollingUpdate', strategy: 'updateStrategy' },
-];
-
-/** The server's default for the old strategy stands in the way of the new one, and no apply can remove a default. */
-export function strategyPatch({ body, error }: Refused): Record<string, unknown> | undefined {
-  const isOnly = (field: string): boolean => error.details.causes?.every((cause) => cause.field === field) ?? false;
-  const mend = MENDS.find(({ kind, field }) => kind === groupKind(body) && isOnly(field));
-  const type = mend && valueAt(body, `/spec/${mend.strategy}/type`);
-  return mend && type ? { spec: { [mend.strategy]: { type, rollingUpdate: null } } } : undefined;
+/** Checks the policy, rule 7 and a dry-run delete. Gives the words for the first that forbids the recreate. */
+async function whyNotRecreated(
+  pass: Pass,
+  manifest: Rendered,
+  at: Location,
+  live: KubeObject,
+): Promise<string | undefined> {
+  const { policy } = manifest;
+  if (pass.inventory.entries.get(manifest.key)?.refused === manifest.digest)
+    return 'it was put back when its replacement was refused after the delete: mend the cause, then run kubeferry sync';
+  if (policy.recreate === 'Never')
+    return 'to delete it and create it again, annotate it kubeferry.dev/recreate: IfImmutable';
+  if (policy.recreate === 'IfFinished' && !hasFinished(live))
+    return 'it is recreated once it has finished, or at once if annotated kubeferry.dev/recreate: IfImmutable';
+  const blocker = await checkDeletable(pass, live, policy.allowDataLoss);
+  if (blocker) return `it is not recreated, as ${blocker.message}`;
+  try {
+    await pass.tenantClient.delete(at, live.metadata, { dryRun: true });
+    return undefined;
+  } catch (error) {
+    const { state, message } = classifyError(error);
+    if (state === 'Pending') throw error;
+    return `it is not recreated, as the delete would be refused: ${message}`;
+  }
 }
 
 function hasFinished(job: KubeObject): boolean {
@@ -41,28 +75,7 @@ function hasFinished(job: KubeObject): boolean {
   return conditions.some(({ type, status }) => (type === 'Complete' || type === 'Failed') && status === 'True');
 }
 
-/** Rules 3, 4 and 7: all that must hold before the delete, but for the proof that the replacement would be accepted. */
-async function whyKept(pass: Pass, { manifest, at, live }: Refused): Promise<string | undefined> {
-  const { policy } = manifest;
-  if (pass.ledger.entries.get(manifest.key)?.refused === manifest.digest)
-    return 'it was put back when its replacement was refused after the delete: mend the cause, then run kubeferry sync';
-  if (policy.recreate === 'Never')
-    return 'to delete it and create it again, annotate it kubeferry.dev/recreate: IfImmutable';
-  if (policy.recreate === 'IfFinished' && !hasFinished(live)) {
-    return 'it is recreated once it has finished, or at once if annotated kubeferry.dev/recreate: IfImmutable';
-  }
-  const objection = await checkDeletable(pass, live, policy.allowDataLoss);
-  if (objection) return `it is not recreated, as ${objection.message}`;
-  try {
-    await pass.tenantClient.delete(at, live.metadata, { dryRun: true });
-    return undefined;
-  } catch (error) {
-    if (classifyError(error).state === 'Pending') throw error;
-    return `it is not recreated, as the delete would be refused: ${classifyError(error).message}`;
-  }
-}
-
-/** What the old object held, such as its ports, may take a moment to come free. */
+/** Retries for a moment, since what the old object held, such as node ports or quota, is not freed at once. */
 async function createAgain(pass: Pass, at: Location, body: KubeObject): Promise<KubeObject> {
   for (let attempt = 1; ; attempt++) {
     try {
@@ -74,7 +87,7 @@ async function createAgain(pass: Pass, at: Location, body: KubeObject): Promise<
   }
 }
 
-/** The proof held and the create was still refused, so the cluster changed in between. The old object is better than none. */
+/** Creates the old object again, for when the cluster changed after the preflight and refused the new one. */
 async function restore(pass: Pass, at: Location, { status, ...old }: KubeObject): Promise<boolean> {
   const { name, namespace, labels, annotations, ownerReferences, managedFields } = old.metadata;
   const metadata = { name, namespace, labels, annotations, ownerReferences, managedFields };
@@ -84,38 +97,5 @@ async function restore(pass: Pass, at: Location, { status, ...old }: KubeObject)
   } catch (error) {
     if (isKubeError(error)) return false;
     throw error;
-  }
-}
-
-/** Rule 6: the inventory has the intent first. What makes one object immutable often does the same to others of its kind. */
-function intendReplacement({ ledger, replaceable, now }: Pass, { key, ref }: Rendered): Promise<void> {
-  const likely = replaceable.values().filter((other) => groupKind(other.ref) === groupKind(ref));
-  return ledger.intendReplacement(
-    key,
-    likely.map((other) => other.key),
-    now() + LATE_WRITE_MS,
-  );
-}
-
-/** Replaces an object whose change is immutable. The caller has proved that the replacement would be accepted. */
-export async function recreate(pass: Pass, refused: Refused): Promise<KubeObject> {
-  const { manifest, at, body, live, error } = refused;
-  const kept = await whyKept(pass, refused);
-  if (kept) throw failure('Immutable', `${serverCause(error)}; ${kept}`);
-  await intendReplacement(pass, manifest);
-  await deleteObject(pass, at, live, groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined);
-  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: serverCause(error) } as const;
-  pass.changes.set(manifest.key, change);
-  if (pass.dryRun) return body;
-  const remains = pass.live.get(manifest.key);
-  if (remains?.state === 'present') throw new ApplyError(waitForDeletion(remains.metadata));
-  try {
-    const created = await createAgain(pass, at, body);
-    pass.changes.set(manifest.key, { ...change, uid: created.metadata.uid });
-    return created;
-  } catch (refusal) {
-    const hold = classifyError(refusal);
-    if (hold.state !== 'Failed' || !(await restore(pass, at, live))) throw refusal;
-    throw new ApplyError({ ...hold, message: `${hold.message}; the old object was put back`, wasPutBack: true });
   }
 }

@@ -6,7 +6,7 @@ import { storedCredentials } from '../../clusters/kubeconfig.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import type { HasMetadata } from '../../kube/objects.ts';
-import { secretOf } from '../../kube/secrets.ts';
+import { newSecret } from '../../kube/secrets.ts';
 import { CONNECT_DEADLINE_MS } from '../../kube/transport.ts';
 import { retryOnConflict } from '../bundles.ts';
 import { UsageError } from '../errors.ts';
@@ -85,7 +85,7 @@ async function requireBelowClusterLimit(hub: KubeClient): Promise<void> {
 async function storeKubeconfig(hub: KubeClient, cluster: string, text: string): Promise<void> {
   const at = kubeconfigAt(cluster);
   const metadata = { name: at.name, labels: { [LABEL.holds]: HOLDS_KUBECONFIG } };
-  await hub.apply(at, secretOf(metadata, 'Opaque', { value: Buffer.from(text) }), {}, { metadataOnly: true });
+  await hub.apply(at, newSecret(metadata, 'Opaque', { value: Buffer.from(text) }), {}, { metadataOnly: true });
 }
 
 /**

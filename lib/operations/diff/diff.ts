@@ -7,7 +7,7 @@ import { listSome } from '../../base/words.ts';
 import type { EksAccess } from '../../clusters/clusters.ts';
 import { Clusters } from '../../clusters/clusters.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { readHistory } from '../../revisions/history.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import { SourceReader } from '../../sources/source-reader.ts';
@@ -88,15 +88,14 @@ export async function diffBundle(
   const [snapshot] = await Promise.all([
     readProposedSnapshot(clusters, bundle, input),
     // Let the API server validate the spec. A reviewer may lack the right (403), and a status write may race (409).
-    input.file && writeBundle(hub, bundle, true).catch(ignoring(403, 409)),
+    input.file && writeBundle(hub, bundle, true).catch(ignoreCodes(403, 409)),
   ]);
   const selectionChange = compareSelections(present, bundle, fleet, deliveries);
   const differ = new Differ(clusters, { present, bundle, snapshot, revisions, deliveries });
-  const departure = bundle.spec.mode === 'Report' ? 'Orphan' : (bundle.spec.targets?.onDeselect ?? 'Orphan');
   const departing = fleet.filter(({ metadata }) => selectionChange.dropped.includes(metadata.name));
   const diffs = await pMap(
     [...(selectionChange.selection?.clusters ?? []), ...departing],
-    (cluster) => differ.diffCluster(cluster, departing.includes(cluster) ? departure : undefined),
+    (cluster) => differ.diffCluster(cluster, departing.includes(cluster)),
     { concurrency: CLUSTERS_AT_ONCE },
   );
   const warnings = [

@@ -3,7 +3,7 @@ import { renderFor } from '../../engine/pass/render-for.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
 import type { Revision } from '../../revisions/history.ts';
-import type { Snapshot } from '../../revisions/snapshot.ts';
+import { type Snapshot, secretInputValues } from '../../revisions/snapshot.ts';
 
 export interface OldSecrets {
   /** Secret inputs, which any object may hold. */
@@ -14,7 +14,7 @@ export interface OldSecrets {
   readonly isComplete: boolean;
 }
 
-async function loadable(hub: Hub, { key }: Target, revision: Revision): Promise<Snapshot | undefined> {
+async function loadIfReadable(hub: Hub, { key }: Target, revision: Revision): Promise<Snapshot | undefined> {
   try {
     return await hub.revisions.load(key, revision);
   } catch (error) {
@@ -25,24 +25,23 @@ async function loadable(hub: Hub, { key }: Target, revision: Revision): Promise<
 
 /**
  * Rule 10: the secrets that a cluster's live objects may hold from earlier revisions. An object that failed or waited
- * is older than its cluster's revision, so all since `settled`, the last that was applied everywhere, count.
+ * is older than its cluster's revision, so all since `lastApplied`, the last that was applied everywhere, count.
  */
-export async function oldSecretsOf(
+export async function readOldSecrets(
   hub: Hub,
   target: Target,
   revisions: readonly Revision[],
-  given: Provenance | undefined,
-  settled = 0,
+  onCluster: Provenance | undefined,
+  lastApplied = 0,
 ): Promise<OldSecrets> {
-  const isGiven = ({ digest }: Revision): boolean => digest === given?.digest;
-  const suspects = revisions.filter((revision) => isGiven(revision) || revision.number >= settled);
-  const snapshots = await Promise.all(suspects.map((revision) => loadable(hub, target, revision)));
+  const isOnCluster = ({ digest }: Revision): boolean => digest === onCluster?.digest;
+  const candidates = revisions.filter((revision) => isOnCluster(revision) || revision.number >= lastApplied);
+  const snapshots = await Promise.all(candidates.map((revision) => loadIfReadable(hub, target, revision)));
   const inputs = new Set<string>();
   const derived = new Map<string, string[]>();
   for (const snapshot of snapshots) {
-    const { inputs: values = {}, secretInputs } = snapshot?.settings ?? {};
-    if (!snapshot || !secretInputs) continue;
-    for (const value of secretInputs.flatMap((name) => Object.values(values[name] ?? {}))) inputs.add(value);
+    if (!snapshot?.settings.secretInputs) continue;
+    for (const value of secretInputValues(snapshot.settings)) inputs.add(value);
     for (const { key, derived: made } of (await renderFor(target, snapshot)).manifests) {
       if (made) derived.set(key, [...(derived.get(key) ?? []), ...made]);
     }
@@ -50,6 +49,6 @@ export async function oldSecretsOf(
   return {
     inputs: [...inputs],
     derived,
-    isComplete: !snapshots.includes(undefined) && (!given || revisions.some(isGiven)),
+    isComplete: !snapshots.includes(undefined) && (!onCluster || revisions.some(isOnCluster)),
   };
 }

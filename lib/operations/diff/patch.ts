@@ -1,7 +1,7 @@
 import { structuredPatch } from 'diff';
 import { LABEL, OWNER_ANNOTATION } from '../../api/names.ts';
 import { isRecord } from '../../base/json.ts';
-import { ourFields, union } from '../../kube/managed-fields.ts';
+import { ourFields, unionFields } from '../../kube/managed-fields.ts';
 import { type FieldSet, type KubeObject, LAST_APPLIED } from '../../kube/objects.ts';
 import { toYaml } from '../../yaml/print.ts';
 
@@ -32,7 +32,7 @@ export function withoutNoise({ status, ...object }: KubeObject): KubeObject {
 function pickFields(value: unknown, set: FieldSet): unknown {
   if (Object.keys(set).length === 0) return value;
   if (Array.isArray(value)) {
-    const ofItems = Object.values(set).reduce(union, {});
+    const ofItems = Object.values(set).reduce(unionFields, {});
     return value.map((item) => pickFields(item, ofItems));
   }
   if (!isRecord(value)) return value;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ADMIN_NAMESPACE, GROUP } from '../../api/names.ts';
 import { TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { NAMESPACES } from '../../kube/paths.ts';
 import { installedObjects, locate, RESOURCES } from './objects.ts';
 
@@ -17,7 +17,7 @@ export async function install(hub: KubeClient): Promise<void> {
     const isServed = async (): Promise<boolean> =>
       (await hub
         .get({ ...resource, namespace: resource === TARGET_CLUSTERS ? undefined : ADMIN_NAMESPACE, name: 'none' })
-        .then(() => true, ignoring(404))) ?? false;
+        .then(() => true, ignoreCodes(404))) ?? false;
     for (let tries = 0; !(await isServed()); tries++) {
       if (tries === 300) throw new Error(`the hub does not serve ${resource.plural}.${GROUP} after 30 s`);
       await sleep(100);

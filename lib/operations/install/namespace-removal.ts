@@ -4,7 +4,7 @@ import { valueAt } from '../../base/pointers.ts';
 import { listSome } from '../../base/words.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { Discovery } from '../../kube/discovery.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { type HasMetadata, type KubeObject, type Metadata, nameOf } from '../../kube/objects.ts';
 import { type Location, NAMESPACES, pathOf } from '../../kube/paths.ts';
 
@@ -31,7 +31,7 @@ async function listContents(hub: KubeClient): Promise<NamespacedObject[]> {
     async ({ apiVersion, plural, kind }) => {
       const of = { apiVersion, plural, namespace: ADMIN_NAMESPACE };
       // Discovery lags a CRD that has just gone.
-      const objects = await hub.list<HasMetadata>(of, { metadataOnly: true }).catch(ignoring(404));
+      const objects = await hub.list<HasMetadata>(of, { metadataOnly: true }).catch(ignoreCodes(404));
       return (objects ?? []).map(({ metadata }) => ({ kind, metadata, at: { ...of, name: metadata.name } }));
     },
     { concurrency: AT_ONCE },
@@ -53,7 +53,7 @@ async function finalizeNamespace(hub: KubeClient, terminating: KubeObject): Prom
   if (remains.some((object) => object?.metadata.finalizers?.length)) return;
   const metadata = { name: ADMIN_NAMESPACE, uid: terminating.metadata.uid };
   const body = { apiVersion: 'v1', kind: 'Namespace', metadata, spec: { finalizers: [] } };
-  await hub.request('PUT', pathOf({ ...NAMESPACE, subresource: 'finalize' }), { body }).catch(ignoring(404, 409));
+  await hub.request('PUT', pathOf({ ...NAMESPACE, subresource: 'finalize' }), { body }).catch(ignoreCodes(404, 409));
 }
 
 /** Deletes the admin namespace, unless someone else has put objects in it or metadata on it. Returns why it stays. */

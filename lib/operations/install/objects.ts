@@ -1,5 +1,5 @@
 import { crds } from '../../api/crds.ts';
-import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP } from '../../api/names.ts';
+import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP, HUB_OBJECTS_LABEL } from '../../api/names.ts';
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
@@ -66,7 +66,7 @@ export function installedObjects(): KubeObject[] {
   const roles = [
     role('kubeferry:functions', { rules: FUNCTION_RULES }),
     role('kubeferry:hub-objects', {
-      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { 'kubeferry.dev/hub-objects': 'true' } }] },
+      aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [HUB_OBJECTS_LABEL]: 'true' } }] },
     }),
     role('kubeferry:heartbeat', { rules: leases }, ADMIN_NAMESPACE),
   ];

@@ -4,7 +4,7 @@ import { HEARTBEATS } from '../../api/heartbeat.ts';
 import { CONTROL_ANNOTATIONS, FINALIZER, HEARTBEAT_PREFIX, LABEL } from '../../api/names.ts';
 import { BUNDLES, bundleAt, keyOfBundle, TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { KubeClient, ListOptions } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import type { HasMetadata } from '../../kube/objects.ts';
 import type { Collection } from '../../kube/paths.ts';
 import { SECRETS } from '../../kube/paths.ts';
@@ -19,12 +19,12 @@ const CRDS_GO_WITHIN_MS = 10 * 60_000;
 const OUR_SECRETS = `${LABEL.holds} in (source,revision,revision-part,report,report-part,${HOLDS_KUBECONFIG})`;
 
 async function listAll(hub: KubeClient, of: Collection, options?: ListOptions): Promise<HasMetadata[]> {
-  return (await hub.list<HasMetadata>(of, { ...options, metadataOnly: true }).catch(ignoring(404))) ?? [];
+  return (await hub.list<HasMetadata>(of, { ...options, metadataOnly: true }).catch(ignoreCodes(404))) ?? [];
 }
 
 async function deleteAll(hub: KubeClient, of: Collection, objects: readonly HasMetadata[]): Promise<void> {
   const remove = ({ metadata: { namespace, name, uid } }: HasMetadata): Promise<unknown> =>
-    hub.delete({ ...of, namespace, name }, { uid }).catch(ignoring(404, 409));
+    hub.delete({ ...of, namespace, name }, { uid }).catch(ignoreCodes(404, 409));
   await pMap(objects, remove, AT_ONCE);
 }
 
@@ -32,7 +32,7 @@ async function deleteAll(hub: KubeClient, of: Collection, objects: readonly HasM
 async function markOrphaned(hub: KubeClient, bundles: readonly HasMetadata[]): Promise<void> {
   const patch = { metadata: { annotations: { [CONTROL_ANNOTATIONS.orphan]: 'true' } } };
   const annotate = (bundle: HasMetadata): Promise<unknown> =>
-    hub.mergePatch(bundleAt(keyOfBundle(bundle)), patch, {}, { metadataOnly: true }).catch(ignoring(404));
+    hub.mergePatch(bundleAt(keyOfBundle(bundle)), patch, {}, { metadataOnly: true }).catch(ignoreCodes(404));
   await pMap(bundles, annotate, AT_ONCE);
 }
 
@@ -40,7 +40,7 @@ async function removeFinalizer(hub: KubeClient, bundle: HasMetadata): Promise<vo
   const patch = { metadata: { finalizers: bundle.metadata.finalizers?.filter((other) => other !== FINALIZER) } };
   await hub
     .mergePatch(bundleAt(keyOfBundle(bundle)), patch, bundle.metadata, { metadataOnly: true })
-    .catch(ignoring(404, 409));
+    .catch(ignoreCodes(404, 409));
 }
 
 /**

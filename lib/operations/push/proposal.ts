@@ -1,7 +1,7 @@
 import { API_VERSION, type BundleKey, FINALIZER } from '../../api/names.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import type { LabelSelector } from '../../kube/selector.ts';
-import { collect } from '../../manifests/collect.ts';
+import { collectManifests } from '../../manifests/collect.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { readInline, type SourcedManifest } from '../../manifests/read.ts';
 import type { Part } from '../../revisions/snapshot.ts';
@@ -45,7 +45,7 @@ export function validateInput({ file, manifests }: PushInput): void {
   const inline = (file?.spec.sources ?? []).flatMap((source, index) =>
     readInline(source.manifests ?? [], `${file?.origin}: spec.sources[${index}].manifests`),
   );
-  if (inline.length > 0) collect([...withOrigins(manifests), ...inline]);
+  if (inline.length > 0) collectManifests([...withOrigins(manifests), ...inline]);
 }
 
 function unlessEmpty<T extends object>(value: T): T | undefined {

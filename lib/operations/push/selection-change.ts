@@ -3,14 +3,14 @@ import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, BundleSpec, Delivery, TargetCluster } from '../../api/types.ts';
 import { toJson } from '../../base/json.ts';
 import { listSome, pluralize } from '../../base/words.ts';
-import { isTargeted, type Selection, selectClusters } from '../../placement/select.ts';
+import { type ClusterSelection, isTargeted, selectClusters } from '../../placement/select.ts';
 import { tenantAccess } from '../../placement/tenants.ts';
 import { NAMESPACE_HINT } from '../hints.ts';
 
 /** How a new spec changes the clusters that a Bundle selects. */
 export interface SelectionChange {
   /** Undefined for a tenant, who cannot see the fleet. */
-  readonly selection?: Selection;
+  readonly selection?: ClusterSelection;
   /** The clusters that would stop being selected. For a tenant, those that might. */
   readonly dropped: readonly string[];
   /** The clusters that the targets match, but that do not list the Bundle's namespace as a tenant. */
@@ -47,7 +47,7 @@ export function compareSelections(
   if (!fleet)
     return { dropped: [...current].filter((cluster) => present && mayDrop(cluster, present.spec, next.spec)) };
   const { namespace, bundle: name } = keyOfBundle(next);
-  const select = (bundle: Bundle | undefined): Selection =>
+  const select = (bundle: Bundle | undefined): ClusterSelection =>
     selectClusters({ namespace, name, targets: bundle?.spec.targets }, fleet, current);
   const selection = select(next);
   const staying = new Set(selection.clusters);

@@ -1,19 +1,18 @@
 import pMap from 'p-map';
-import { type BundleKey, LABEL, SOURCE_PREFIX } from '../../api/names.ts';
+import { type BundleKey, CLAIMED_AT_ANNOTATION, LABEL, SOURCE_PREFIX } from '../../api/names.ts';
 import type { BundleSpec } from '../../api/types.ts';
 import { compress, deleteSecrets } from '../../blobs/blobs.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring } from '../../kube/errors.ts';
+import { ignoreCodes } from '../../kube/errors.ts';
 import { type HasMetadata, type Metadata, nameOf, refOf } from '../../kube/objects.ts';
 import { SECRETS } from '../../kube/paths.ts';
-import { secretOf } from '../../kube/secrets.ts';
+import { newSecret } from '../../kube/secrets.ts';
 import { type Manifest, SourceError } from '../../manifests/manifest.ts';
-import { type Part, partOf, partsOf, textOf } from '../../revisions/snapshot.ts';
+import { type Part, partOf, partsOf, partText } from '../../revisions/snapshot.ts';
 
 const SECRET_LIMIT = 2 ** 20;
 const MAX_SOURCES = 256;
 const AT_ONCE = 8;
-const CLAIMED_AT = 'kubeferry.dev/claimed-at';
 /** A source Secret that no spec names may belong to a push in progress. After this long it counts as abandoned. */
 const ABANDONED_MS = 3_600_000;
 
@@ -39,7 +38,7 @@ function splitToFit(part: Part): Part[] {
   const { manifests } = part;
   const characters = manifests.reduce((sum, { json }) => sum + json.length + 1, 0);
   if (characters < SECRET_LIMIT / 4) return [part];
-  const text = textOf(part);
+  const text = partText(part);
   if (Buffer.byteLength(text) < SECRET_LIMIT * 0.99 || compress(text).length <= SECRET_LIMIT) return [part];
   const [only, second] = manifests;
   if (only && !second)
@@ -80,15 +79,15 @@ export async function uploadParts(
   present: BundleSpec | undefined,
 ): Promise<number> {
   const inUse = secretNames(present);
-  const claim = { metadata: { annotations: { [CLAIMED_AT]: new Date().toISOString() } } };
+  const claim = { metadata: { annotations: { [CLAIMED_AT_ANNOTATION]: new Date().toISOString() } } };
   const ensure = async (part: Part): Promise<boolean> => {
     const at = { ...SECRETS, namespace, name: uploadName(bundle, part) };
     const isClaimed = async (): Promise<unknown> =>
-      inUse.has(at.name) || hub.mergePatch(at, claim, {}, { metadataOnly: true }).catch(ignoring(404));
+      inUse.has(at.name) || hub.mergePatch(at, claim, {}, { metadataOnly: true }).catch(ignoreCodes(404));
     if (uploaded.has(at.name) && (await isClaimed())) return false;
     const metadata = { name: at.name, labels: { [LABEL.bundle]: bundle, [LABEL.holds]: 'source' } };
-    const secret = secretOf(metadata, 'kubeferry.dev/source', { 'manifests.json.gz': compress(textOf(part)) });
-    await hub.create(at, { ...secret, immutable: true }, { metadataOnly: true }).catch(ignoring(409));
+    const secret = newSecret(metadata, 'kubeferry.dev/source', { 'manifests.json.gz': compress(partText(part)) });
+    await hub.create(at, { ...secret, immutable: true }, { metadataOnly: true }).catch(ignoreCodes(409));
     return true;
   };
   return (await pMap(parts, ensure, { concurrency: AT_ONCE })).filter(Boolean).length;
@@ -103,7 +102,7 @@ export function deleteUnusedUploads(
 ): Promise<void> {
   const [old, kept] = [secretNames(replaced), secretNames(spec)];
   const isAbandoned = ({ annotations, creationTimestamp = '' }: Metadata): boolean =>
-    Date.now() - Date.parse(annotations?.[CLAIMED_AT] ?? creationTimestamp) > ABANDONED_MS;
+    Date.now() - Date.parse(annotations?.[CLAIMED_AT_ANNOTATION] ?? creationTimestamp) > ABANDONED_MS;
   return deleteSecrets(
     hub,
     [...uploaded.values()].filter((one) => !kept.has(one.name) && (old.has(one.name) || isAbandoned(one))),

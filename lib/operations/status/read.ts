@@ -3,7 +3,7 @@ import { LABEL } from '../../api/names.ts';
 import { BUNDLES, DELIVERIES } from '../../api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { byName } from '../../kube/paths.ts';
+import { nameSelector } from '../../kube/paths.ts';
 import { readFleet } from '../bundles.ts';
 import { NoSuchBundle } from '../errors.ts';
 import { readHeartbeats, watcherWarning } from './watcher-health.ts';
@@ -26,7 +26,7 @@ export interface StatusObjects {
 /** The collections and selectors with which to list or watch a scope. */
 export function statusQueries({ namespace, name }: StatusScope) {
   return {
-    bundles: [{ ...BUNDLES, namespace }, { fieldSelector: name && byName(name) }],
+    bundles: [{ ...BUNDLES, namespace }, { fieldSelector: name && nameSelector(name) }],
     deliveries: [{ ...DELIVERIES, namespace }, { labelSelector: name && `${LABEL.bundle}=${name}` }],
   } as const;
 }

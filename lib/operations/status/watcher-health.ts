@@ -2,13 +2,13 @@ import type { Lease } from '../../api/heartbeat.ts';
 import { HEARTBEATS, parseHeartbeat } from '../../api/heartbeat.ts';
 import { formatDuration, listSome } from '../../base/words.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ignoring, isKubeError } from '../../kube/errors.ts';
+import { ignoreCodes, isKubeError } from '../../kube/errors.ts';
 
 const REMEDY = 'start kubeferry run, or check the stack with kubeferry doctor';
 
 /** Lists the watcher's Leases. Returns undefined for a tenant, who may not read them. */
 export function readHeartbeats(hub: KubeClient): Promise<Lease[] | undefined> {
-  return hub.list<Lease>(HEARTBEATS).catch(ignoring(403));
+  return hub.list<Lease>(HEARTBEATS).catch(ignoreCodes(403));
 }
 
 export interface ShardHealth {

@@ -1,0 +1,81 @@
+interface Traits {
+  /** Time alone ends it. Other pending reasons wait for something else to change. */
+  readonly transient?: true;
+  /** As a condition's reason: the pass ended before it compared the target with its inventory. */
+  readonly stopsTracking?: true;
+  /** The object may still need its operator, so the objects that were applied before it are not pruned yet. */
+  readonly blocksLaterPrunes?: true;
+}
+
+/** Every reason that kubeferry writes into the status of a Bundle or a Delivery. The names are part of the API. */
+const REASONS = {
+  // Conditions.
+  Applied: {},
+  Available: {},
+  Ready: {},
+  NotStalled: {},
+  Progressing: {},
+  Pending: {},
+  ManifestsFailed: {},
+  NoClusters: {},
+  RolloutHalted: {},
+  Suspended: { stopsTracking: true },
+  ClusterUnreachable: { stopsTracking: true },
+  SourceError: { stopsTracking: true },
+  TargetAhead: { stopsTracking: true },
+  StateNotWritable: { stopsTracking: true },
+  InternalError: { stopsTracking: true },
+  Forbidden: { stopsTracking: true },
+  // Manifests that wait.
+  Retrying: { transient: true, blocksLaterPrunes: true },
+  OutOfTime: { transient: true },
+  Terminating: { blocksLaterPrunes: true },
+  EarlierWave: {},
+  DependencyUnmet: {},
+  DependencyUnknown: {},
+  DependencyCycle: {},
+  // Manifests that failed.
+  Invalid: {},
+  Immutable: {},
+  Conflict: {},
+  OwnedByOther: {},
+  KindNotServed: {},
+  NamespaceMissing: {},
+  TemplateError: {},
+  MissingReference: {},
+  // Objects that are applied and unhealthy.
+  Degraded: {},
+  // Objects that are no longer wanted, and stay.
+  PrunePolicy: {},
+  Adopted: {},
+  Deselected: {},
+  Orphaned: {},
+  HoldsData: {},
+  HoldsObjects: {},
+  OwnAccess: {},
+  // Objects that are no longer wanted, and have yet to go.
+  Postponed: {},
+  Unanswered: {},
+  HandOver: {},
+  // What a Bundle in Report mode would do.
+  Create: {},
+  Update: {},
+  Adopt: {},
+  Recreate: {},
+  Prune: {},
+  Withdraw: {},
+} as const satisfies Record<string, Traits>;
+
+export type Reason = keyof typeof REASONS;
+
+/** A reason for programs, with its message for people. */
+export interface Cause {
+  readonly reason: Reason;
+  readonly message: string;
+}
+
+/** False for a reason that is not in the table, such as one that a later version wrote. */
+export function hasTrait(reason: string | undefined, trait: keyof Traits): boolean {
+  const traits: Readonly<Record<string, Traits | undefined>> = REASONS;
+  return traits[reason ?? '']?.[trait] ?? false;
+}

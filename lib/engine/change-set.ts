@@ -1,0 +1,78 @@
+import type { DeliveryKey } from '../api/names.ts';
+import type { BundleDependency } from '../api/types.ts';
+import type { Health } from '../health/health.ts';
+import type { Inventory } from '../inventory/inventory.ts';
+import type { StoredInventory } from '../inventory/store.ts';
+import type { Observed } from '../kube/observe.ts';
+import type { Snapshot } from '../revisions/snapshot.ts';
+import type { DependencyChecker } from './pass/dependencies.ts';
+import type { Change, DesiredState, Pass } from './pass/pass.ts';
+import { predictsHealthy } from './pass/predictions.ts';
+import type { TargetRendering } from './pass/render-for.ts';
+import type { Unapplied } from './steps/apply-all.ts';
+import type { Leftover } from './steps/prune.ts';
+
+/** What a pass did, or in a dry run would do. Its texts are not masked: show them through `toFindings` or `maskerFor`. */
+export interface ChangeSet {
+  readonly key: DeliveryKey;
+  readonly dryRun: boolean;
+  readonly snapshot: Snapshot;
+  readonly rendering: TargetRendering;
+  /** By key. A dry run gives the objects as it found them, and a real pass as it left them. */
+  readonly live: ReadonlyMap<string, Observed>;
+  readonly changes: ReadonlyMap<string, Change>;
+  readonly unapplied: Unapplied;
+  /** The objects that are applied and not healthy, by key. */
+  readonly unhealthy: ReadonlyMap<string, Health>;
+  readonly leftovers: readonly Leftover[];
+  readonly dependencies: readonly BundleDependency[];
+  /** The inventory to store, and the stored one that it replaces. */
+  readonly inventory: Inventory;
+  readonly stored: StoredInventory | undefined;
+}
+
+interface StepResults extends Pick<ChangeSet, 'rendering' | 'unapplied' | 'leftovers'> {
+  readonly desired: DesiredState;
+  readonly dependencies: DependencyChecker;
+  readonly found: ChangeSet['live'];
+}
+
+export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
+  const { desired, rendering, dependencies, found, unapplied, leftovers } = results;
+  const { key, dryRun, changes, healthChecks } = pass;
+  const { namespaces } = rendering;
+  const awaited = dependencies.awaitedObjects(pass);
+  const awaitsKinds = dependencies.awaitsKinds || unapplied.values().some(({ reason }) => reason === 'KindNotServed');
+  const unhealthy = rendering.manifests.flatMap((manifest): [string, Health][] => {
+    const health = pass.inventory.entries.get(manifest.key)?.health;
+    return health && !unapplied.has(manifest.key) && !predictsHealthy(pass, manifest.key)
+      ? [[manifest.key, health]]
+      : [];
+  });
+  return {
+    key,
+    dryRun,
+    snapshot: desired.snapshot,
+    rendering,
+    live: found,
+    changes,
+    unapplied,
+    unhealthy: new Map(unhealthy),
+    leftovers,
+    dependencies: dependencies.bundles,
+    inventory: pass.inventory.finish({
+      key,
+      provenance: desired.provenance,
+      healthChecks,
+      awaited: awaited.length > 0 ? awaited : undefined,
+      namespaces: namespaces && { selector: namespaces.selector, digest: namespaces.digest },
+      awaitsKinds: awaitsKinds || undefined,
+    }),
+    stored: pass.inventory.stored,
+  };
+}
+
+/** The changes in the order of their keys, so that the same changes always read the same. */
+export function sortedChanges({ changes }: ChangeSet): [string, Change][] {
+  return [...changes].sort(([a], [b]) => (a < b ? -1 : 1));
+}

@@ -1,0 +1,119 @@
+import { type DeliveryKey, PRUNE_ANNOTATION } from '../../api/names.ts';
+import type { Cause } from '../../api/reasons.ts';
+import type { BundlePolicy } from '../../api/types.ts';
+import type { Entry } from '../../inventory/inventory.ts';
+import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import type { Observed, Present } from '../../kube/observe.ts';
+import { forbidsPrune } from '../../manifests/policy.ts';
+import { classifyError } from './errors.ts';
+import { type NotApplied, OUT_OF_TIME, pending, waitForDeletion } from './not-applied.ts';
+
+/** The Delivery that wants an object which this one has dropped. */
+export interface NextOwner {
+  readonly key: DeliveryKey;
+  /** Its inventory lists the object already, so the object can be given its mark. */
+  readonly hasEntry: boolean;
+}
+
+/** Why an object may not be deleted, whatever its prune policy says. */
+export interface DeleteBlocker extends Cause {
+  /** It may end with no change to any Bundle. */
+  readonly isTemporary?: boolean;
+}
+
+/** Facts that cost requests. `decidePrune` asks for each one only when the decision depends on it. */
+export interface PruneLookups {
+  /** For a kind that is not served: its CRD exists or its aggregated API is down, so the object may still be stored. */
+  readonly mayStillExist: boolean;
+  /** For an object with another Bundle's mark: that Bundle may be handing it to us right now. */
+  readonly isBeingHandedToUs: boolean;
+  readonly nextOwner: NextOwner | undefined;
+  /** The Bundle's policy as it is now, which may be newer than the revision's. */
+  readonly bundlePolicy: BundlePolicy | undefined;
+  readonly blocker: DeleteBlocker | undefined;
+}
+
+export interface PruneFacts extends Partial<PruneLookups> {
+  /** The Delivery that prunes. */
+  readonly owner: DeliveryKey;
+  /** Undefined if the cluster does not serve the entry's kind. */
+  readonly live: Observed | undefined;
+  /** Set while a manifest is not applied, or an object that must go first has not gone. */
+  readonly postponed?: NotApplied;
+  /** The entry is a copy for a namespace that has stopped matching, under `onDeselect: Orphan`. */
+  readonly isDeselected: boolean;
+  readonly now: number;
+  readonly stopAt: number;
+}
+
+export type PruneStep =
+  /** Read the whole object, or look the fact up, and decide again. */
+  | { readonly do: 'readObject'; readonly live: Present }
+  | { readonly do: 'lookUp'; readonly fact: keyof PruneLookups }
+  /** `forget` drops the entry, and sends nothing. `nothing` is for an object that was kept before. */
+  | { readonly do: 'forget' | 'nothing' }
+  | { readonly do: 'wait'; readonly cause: NotApplied }
+  | { readonly do: 'keep'; readonly cause: Cause; readonly object: KubeObject }
+  | { readonly do: 'handOver'; readonly to: NextOwner; readonly object: KubeObject }
+  | { readonly do: 'delete'; readonly object: KubeObject };
+
+/** Rule 6: decides what becomes of an entry that no manifest names. The first match wins, and `delete` comes last. */
+export function decidePrune(entry: Entry, facts: PruneFacts): PruneStep {
+  const { live } = facts;
+  if (!live) return whenNotServed(facts);
+  if (live.state === 'unreadable') return wait(classifyError(live.cause));
+  if (live.state === 'absent') return forgetUnlessUnanswered(entry, facts);
+  if (!isOwnedBy(facts.owner, parseOwner(live.metadata))) return whenNotOurs(entry, facts, live);
+  if (entry.state === 'left') return { do: 'nothing' };
+  if (live.metadata.deletionTimestamp) return wait(waitForDeletion(live.metadata));
+  if (facts.postponed) return wait(facts.postponed);
+  if (facts.now > facts.stopAt) return wait(OUT_OF_TIME);
+  return live.object ? whenOurs(entry, facts, live.object) : { do: 'readObject', live };
+}
+
+function whenOurs(entry: Entry, facts: PruneFacts, object: KubeObject): PruneStep {
+  const keep = ({ reason, message }: Cause): PruneStep => ({ do: 'keep', cause: { reason, message }, object });
+
+  if (!('nextOwner' in facts)) return { do: 'lookUp', fact: 'nextOwner' };
+  if (facts.nextOwner) return { do: 'handOver', to: facts.nextOwner, object };
+
+  // The safest of what the last revision, the live object and the Bundle say.
+  if (!('bundlePolicy' in facts)) return { do: 'lookUp', fact: 'bundlePolicy' };
+  const isKeptByBundle = facts.bundlePolicy?.prune === 'None' && !object.metadata.annotations?.[PRUNE_ANNOTATION];
+  if (entry.prune === 'None' || forbidsPrune(object) || isKeptByBundle)
+    return keep({ reason: 'PrunePolicy', message: 'its prune policy is None' });
+  if (entry.prune === 'IfCreated' && !parseOwner(object.metadata)?.created)
+    return keep({ reason: 'Adopted', message: 'kubeferry did not create it' });
+  if (facts.isDeselected)
+    return keep({ reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' });
+
+  if (!('blocker' in facts)) return { do: 'lookUp', fact: 'blocker' };
+  if (facts.blocker?.isTemporary) return wait(pending(facts.blocker.reason, facts.blocker.message, { retry: true }));
+  return facts.blocker ? keep(facts.blocker) : { do: 'delete', object };
+}
+
+function wait(cause: NotApplied): PruneStep {
+  return { do: 'wait', cause };
+}
+
+function whenNotServed({ mayStillExist }: PruneFacts): PruneStep {
+  if (mayStillExist === undefined) return { do: 'lookUp', fact: 'mayStillExist' };
+  if (!mayStillExist) return { do: 'forget' };
+  return wait(pending('KindNotServed', 'the cluster does not serve its kind at present', { retry: true }));
+}
+
+/** An entry stays while a create that got no answer may still land, or its object would never be pruned. */
+function forgetUnlessUnanswered({ unansweredUntil = 0 }: Entry, { now }: PruneFacts): PruneStep {
+  if (unansweredUntil <= now) return { do: 'forget' };
+  return wait(pending('Unanswered', 'a create that got no answer may still land', { retry: true }));
+}
+
+/** An entry without a uid asked for an object that another Bundle had, and that Bundle may be handing it over. */
+function whenNotOurs(entry: Entry, facts: PruneFacts, live: Present): PruneStep {
+  if (entry.uid || !parseOwner(live.metadata)) return forgetUnlessUnanswered(entry, facts);
+  if (facts.postponed) return wait(facts.postponed);
+  if (facts.isBeingHandedToUs === undefined) return { do: 'lookUp', fact: 'isBeingHandedToUs' };
+  if (!facts.isBeingHandedToUs) return forgetUnlessUnanswered(entry, facts);
+  return wait(pending('HandOver', 'another Bundle may be handing it over to this one', { retry: true }));
+}

@@ -1,0 +1,14 @@
+import { CONTROL_ANNOTATIONS } from '../api/names.ts';
+import type { Bundle, DeliverySpec } from '../api/types.ts';
+
+export type Removal = NonNullable<DeliverySpec['remove']>;
+
+/**
+ * Rule 7: what becomes of a Bundle's objects on a cluster that the Bundle leaves. Only deleting the Bundle, or
+ * `onDeselect: Prune`, prunes them. place orders a removal by this, apply checks the order by it, and diff predicts by it.
+ */
+export function removalFor({ metadata, spec }: Bundle, delivery: DeliverySpec | undefined): Removal {
+  if (spec.mode === 'Report' || delivery?.report) return 'Orphan';
+  if (!metadata.deletionTimestamp) return spec.targets?.onDeselect ?? 'Orphan';
+  return metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true' ? 'Orphan' : 'Prune';
+}
