@@ -1,10 +1,9 @@
-// Builds dist/. It runs during `npm ci`, so it must work on Node 20.
+// Builds dist/. It also runs during `npm ci`.
 import { execFile } from 'node:child_process';
 import { chmodSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { promisify } from 'node:util';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
-import { exitWithError } from '../infra/local/launcher.ts';
 import { startReaper } from '../infra/local/reaper.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { bundledPackages } from './bundled-packages.ts';
@@ -27,7 +26,7 @@ const KEEP_STALE_MS = ['pack', 'publish'].includes(process.env.npm_command ?? ''
 const staging = mkdtempSync(join(ROOT, '.dist-'));
 const reaper = startReaper(staging);
 
-/** fauxqs imports node:sqlite for a feature that we do not use, and loading it prints a warning on Node 22. */
+/** fauxqs imports node:sqlite for a feature that we do not use, and loading it would slow the start of `run`. */
 const dropUnusedSqlite: Plugin = {
   name: 'drop-unused-sqlite',
   setup: ({ onResolve }) => onResolve({ filter: /^node:sqlite$/ }, () => ({ external: true, sideEffects: false })),
@@ -47,7 +46,7 @@ const COMMON: BuildOptions = {
   bundle: true,
   platform: 'node',
   format: 'esm',
-  target: 'node22.19',
+  target: 'node26',
   minifySyntax: true,
   minifyWhitespace: true,
   minifyIdentifiers: true,
@@ -66,9 +65,8 @@ const COMMON: BuildOptions = {
 
 const TARGETS: BuildTarget[] = [
   {
-    entry: 'infra/local/launcher-bin.ts',
+    entry: 'cli/bin.ts',
     outfile: join(staging, BIN),
-    target: 'node20',
     banner: {},
     afterBuild: () => chmodSync(join(staging, BIN), 0o755),
   },
@@ -85,13 +83,11 @@ const TARGETS: BuildTarget[] = [
   ...['watch', 'place', 'apply', 'retry'].map((name) => ({
     entry: `functions/${name}/lambda.ts`,
     outfile: join(staging, 'functions', name, 'index.mjs'),
-    target: 'node24',
   })),
   {
     entry: 'infra/aws/index.ts',
     outfile: join(staging, 'aws/index.js'),
     external: ['aws-cdk-lib', 'constructs'],
-    target: 'node20',
     minifySyntax: false,
     minifyWhitespace: false,
     minifyIdentifiers: false,
@@ -135,7 +131,7 @@ function publish(): void {
   }
 }
 
-const bundled = await Promise.all(TARGETS.map(buildTarget)).catch(exitWithError);
+const bundled = await Promise.all(TARGETS.map(buildTarget));
 const packages = bundledPackages(bundled.flat());
 writeFileSync(join(staging, 'THIRD-PARTY-LICENSES.txt'), licencesOf(packages));
 writeFileSync(join(staging, 'sbom.cdx.json'), sbomOf(manifest, packages));

@@ -12,7 +12,7 @@ locked() { echo "$1@$(node -p "require('$root/package-lock.json').packages['node
 
 cd "$root"
 npm pack --pack-destination "$work" >/dev/null
-kubectl=$(node --import tsx --input-type=module -e "
+kubectl=$(node --input-type=module -e "
   console.log(await (await import('./infra/local/toolchain.ts')).toolPath('kubectl'))")
 
 check() {
@@ -27,7 +27,7 @@ check() {
     [ -s "$package/$file" ] || fail "$file is not in the package"
   done
   grep -q '^undici ' "$package/dist/THIRD-PARTY-LICENSES.txt" || fail "a bundled library's licence is missing"
-  (cd "$root" && node --import tsx scripts/check-sbom.ts "$work/$name/$package/dist/sbom.cdx.json") || fail "the SBOM is wrong"
+  (cd "$root" && node scripts/check-sbom.ts "$work/$name/$package/dist/sbom.cdx.json") || fail "the SBOM is wrong"
   node_modules/.bin/kubeferry demo --once >demo.log 2>&1 || fail "the demo failed: $(tail -n 30 demo.log)"
   PATH="$PWD/node_modules/.bin:$PATH" "$kubectl" ferry --help >help.log
   grep -q redrive help.log || fail "kubectl ferry printed no help"

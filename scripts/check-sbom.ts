@@ -1,4 +1,4 @@
-// Checks a package's SBOM against the lockfile, with no network: node --import tsx scripts/check-sbom.ts FILE
+// Checks a package's SBOM against the lockfile, with no network: node scripts/check-sbom.ts FILE
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';

@@ -1,5 +1,5 @@
 /**
- * Resolves when the user asks us to stop. Ctrl-C can arrive twice, from the terminal and through the launcher, so the
+ * Resolves when the user asks us to stop. Ctrl-C can arrive twice, from the terminal and through npm, so the
  * handlers stay and a second signal does nothing.
  */
 export function waitForInterrupt(): Promise<void> {

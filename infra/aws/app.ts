@@ -1,4 +1,4 @@
-// The app in cdk.json. It runs on Node 20 too.
+// The app in cdk.json.
 import { App } from 'aws-cdk-lib';
 import { stackFromContext } from './stack.ts';
 

@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { Validations } from 'aws-cdk-lib';
 import type { ISecurityGroup } from 'aws-cdk-lib/aws-ec2';
 import type { IRole } from 'aws-cdk-lib/aws-iam';
 import {
@@ -60,15 +59,11 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
     environment: { ...environment, ...hubVariable },
   };
 
-  Validations.of(scope).acknowledge({
-    id: 'AwsSolutions-L1',
-    reason: 'The handlers are built for and tested on Node 24, which Lambda supports until April 2028.',
-  });
   // No reserved concurrency: a new account has none to give, and the deployment would fail.
   const create = (id: string, name: string, options: FunctionOptions): LambdaFunction =>
     new LambdaFunction(scope, id, {
       description: `kubeferry: ${name}`,
-      runtime: Runtime.NODEJS_24_X,
+      runtime: Runtime.NODEJS_26_X,
       architecture: Architecture.ARM_64,
       code: Code.fromAsset(join(ASSETS, name)),
       handler: 'index.handler',

@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { startReaper } from './reaper.ts';
 
-export type Tool = 'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize' | 'node';
+export type Tool = 'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize';
 
 /** Conda packages that are installed together, under one name in the cache. */
 interface Environment {
@@ -20,14 +20,6 @@ const installs = new Map<string, Promise<void>>();
 export async function toolPath(name: Tool): Promise<string> {
   const assets = process.env.KUBEBUILDER_ASSETS;
   if (assets && existsSync(join(assets, name))) return resolve(assets, name);
-  return cachedToolPath(name);
-}
-
-export function cachePath(name: string): string {
-  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubeferry', name);
-}
-
-export async function cachedToolPath(name: Tool): Promise<string> {
   const environment = environmentOf(name);
   const prefix = cachePath(environment.name);
   const path = join(prefix, 'bin', name);
@@ -39,8 +31,11 @@ export async function cachedToolPath(name: Tool): Promise<string> {
   return path;
 }
 
+export function cachePath(name: string): string {
+  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubeferry', name);
+}
+
 function environmentOf(tool: Tool): Environment {
-  if (tool === 'node') return { name: 'node-24', packages: ['nodejs=24'] };
   if (tool === 'helm' || tool === 'kustomize') {
     return { name: 'helm-4-kustomize-5', packages: ['kubernetes-helm=4', 'kustomize=5'] };
   }
@@ -99,13 +94,11 @@ function findInstaller(tool: Tool): string {
   const found = INSTALLERS.flatMap((name) => directories.map((directory) => join(directory, name))).find(existsSync);
   if (found) return found;
   throw new Error(
-    `kubeferry needs ${tool === 'node' ? 'a newer Node' : tool}. Install micromamba, mamba or conda, and kubeferry will ` +
+    `kubeferry needs ${tool}. Install micromamba, mamba or conda, and kubeferry will ` +
       `fetch it from conda-forge (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html).\n${alternative(tool)}`,
   );
 }
 
 function alternative(tool: Tool): string {
-  return tool === 'node'
-    ? 'Or install Node 22.19 or later yourself.'
-    : `Or set KUBEBUILDER_ASSETS to a directory that holds ${tool}.`;
+  return `Or set KUBEBUILDER_ASSETS to a directory that holds ${tool}.`;
 }

@@ -69,7 +69,7 @@ function addSection(documents: DocumentText[], section: string, firstLine: numbe
 export function splitDocuments(text: string): DocumentText[] {
   const documents: DocumentText[] = [];
   let line = 0;
-  for (let start = 0; start < text.length; ) {
+  for (let start = 0; start < text.length;) {
     if (text.startsWith('---', start)) {
       const end = endOfMatch(SEPARATOR, text, start);
       if (end === undefined) throw new ParseError('invalid YAML: only a comment may follow --- on its line', line);

@@ -115,7 +115,7 @@ export class Rig {
 
   /** The counts once they have stood still for a while. */
   async calm(forMs = 500): Promise<Counts> {
-    for (let last = await this.counts(); ; ) {
+    for (let last = await this.counts(); ;) {
       await sleep(forMs);
       const now = await this.counts();
       if (now.requests === last.requests && now.messages === last.messages) return now;

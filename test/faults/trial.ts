@@ -172,7 +172,7 @@ export class Trial {
   /** Waits until status and target are as the model says. */
   async settle(isFinal = false): Promise<void> {
     const deadline = Date.now() + PATIENCE_MS;
-    for (let lookedAt = 0; ; ) {
+    for (let lookedAt = 0; ;) {
       await sleep(LULL_MS / 2);
       const isDue = this.#stirredAt > lookedAt && Date.now() - this.#stirredAt > LULL_MS;
       if (!isDue && Date.now() - Math.max(lookedAt, deadline - PATIENCE_MS) < 2000) continue;
@@ -191,7 +191,7 @@ export class Trial {
     if (this.isHolding) await this.settle();
     await this.release();
     const deadline = Date.now() + PATIENCE_MS;
-    for (let isQuiet = false; !isQuiet; ) {
+    for (let isQuiet = false; !isQuiet;) {
       if (Date.now() > deadline) throw new Error('restless: it keeps writing or sending');
       await this.settle(true);
       const since = this.#stirredAt;

@@ -111,7 +111,7 @@ describe('with every setting', () => {
 
   test('functions fit the quotas of a new account, and those that reach clusters are in the VPC', () => {
     for (const one of all('Lambda::Function')) {
-      expect(one).toMatchObject({ Runtime: 'nodejs24.x', Architectures: ['arm64'] });
+      expect(one).toMatchObject({ Runtime: 'nodejs26.x', Architectures: ['arm64'] });
       expect(one.ReservedConcurrentExecutions).toBeUndefined();
       expect(one.MemorySize).toBeLessThanOrEqual(3008);
       expect(one.VpcConfig?.SubnetIds.join()).toBe(one.Description.endsWith('retry') ? undefined : EVERYTHING.subnets);

@@ -15,11 +15,13 @@ export function markUnwanted({ inventory }: Pass, desired: DesiredState, renderi
   const wanted = new Set(manifests.map(({ key }) => key));
 
   const mark = (key: string, entry: Entry): void => {
-    if (entry.state === 'absent' || skipped.has(key)) return inventory.forget(key);
-    if (isEarlierBundle)
-      return inventory.keep(key, { reason: 'Orphaned', message: 'an earlier Bundle of this name left it' });
-    if (hasNewSelector && entry.copyFor === undefined) inventory.markAsCopy(key);
-    if (!hasNameless) inventory.markForPrune(key);
+    if (entry.state === 'absent' || skipped.has(key)) inventory.forget(key);
+    else if (isEarlierBundle)
+      inventory.keep(key, { reason: 'Orphaned', message: 'an earlier Bundle of this name left it' });
+    else {
+      if (hasNewSelector && entry.copyFor === undefined) inventory.markAsCopy(key);
+      if (!hasNameless) inventory.markForPrune(key);
+    }
   };
   for (const [key, entry] of inventory.entries) if (!wanted.has(key) && entry.state !== 'left') mark(key, entry);
 }
