@@ -32,6 +32,13 @@ export function withWaitFlags(declared: Command): Command {
     .addOption(timeout());
 }
 
+/** The flags of a command that removes something or goes back. `confirm` acts on them. */
+export function withConfirmFlags(declared: Command): Command {
+  return declared
+    .option('--dry-run', 'say what would happen, and change nothing')
+    .option('-y, --yes', 'do not ask first on a terminal');
+}
+
 export function withStackFlags(declared: Command, description: string): Command {
   return declared.option('--stack <name>', description).option('--region <region>', "the stack's AWS region");
 }
