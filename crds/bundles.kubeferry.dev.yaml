@@ -535,6 +535,11 @@ spec:
                       enum:
                         - Keep
                         - Withdraw
+                    maxPrune:
+                      description: How many objects a cluster may lose without approval, as a number or percentage; by default 25%.
+                      minimum: 0
+                      pattern: ^(100|[1-9]?[0-9])%$
+                      x-kubernetes-int-or-string: true
                 rollout:
                   description: How a new revision moves through the fleet.
                   type: object
@@ -628,6 +633,33 @@ spec:
                         type: integer
                         minimum: 1
                         description: The one revision that it may start for.
+                pruneApprovals:
+                  description: Large drops that may be pruned; set by `push --allow-prune` and `approve --prune`.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - revision
+                    properties:
+                      revision:
+                        type: integer
+                        minimum: 1
+                        description: The Bundle's latest revision before the drop. A later drop is not covered.
+                      objects:
+                        description: Dropped manifests, each as KIND.GROUP/NAMESPACE/NAME or as a digest of that.
+                        maxItems: 10000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 1024
+                      drops:
+                        description: Drops on single clusters, each by the id that status gives it.
+                        maxItems: 10000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 64
                 revision:
                   description: Deliver this revision; set by `rollback`, cleared by the next push.
                   type: integer
@@ -847,6 +879,30 @@ spec:
                   type: array
                   items:
                     type: string
+                pruneRequest:
+                  description: What to add to the Bundle's pruneApprovals to allow a large drop.
+                  type: object
+                  required:
+                    - revision
+                  properties:
+                    revision:
+                      type: integer
+                      minimum: 1
+                      description: The Bundle's latest revision before the drop. A later drop is not covered.
+                    objects:
+                      description: Dropped manifests, each as KIND.GROUP/NAMESPACE/NAME or as a digest of that.
+                      maxItems: 10000
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 1024
+                    drops:
+                      description: Drops on single clusters, each by the id that status gives it.
+                      maxItems: 10000
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 64
                 retry:
                   description: The next pass that is planned.
                   type: object
@@ -992,6 +1048,11 @@ spec:
                       version:
                         type: string
                         description: A digest of the versions that were read.
+                blankKeys:
+                  description: Digests of the keys of sources that hold no manifests.
+                  type: array
+                  items:
+                    type: string
                 observed:
                   description: A digest of the clusters and Deliveries that this status sums up.
                   type: string

@@ -114,6 +114,9 @@ spec:
                 pruneDeselected:
                   description: Prune the copies in a namespace that stops matching.
                   type: boolean
+                pruneApprovals:
+                  description: A digest of the Bundle's pruneApprovals.
+                  type: string
                 report:
                   description: Write nothing to the target; list the differences.
                   type: object
@@ -341,6 +344,30 @@ spec:
                   type: array
                   items:
                     type: string
+                pruneRequest:
+                  description: What to add to the Bundle's pruneApprovals to allow a large drop.
+                  type: object
+                  required:
+                    - revision
+                  properties:
+                    revision:
+                      type: integer
+                      minimum: 1
+                      description: The Bundle's latest revision before the drop. A later drop is not covered.
+                    objects:
+                      description: Dropped manifests, each as KIND.GROUP/NAMESPACE/NAME or as a digest of that.
+                      maxItems: 10000
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 1024
+                    drops:
+                      description: Drops on single clusters, each by the id that status gives it.
+                      maxItems: 10000
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 64
                 retry:
                   description: The next pass that is planned.
                   type: object

@@ -11,6 +11,7 @@ import {
   rules,
   shortName,
 } from './fields.ts';
+import { LIMITS } from './names.ts';
 
 const localRef = z.strictObject({ name: objectName.describe("Its name, in the Bundle's namespace.") });
 
@@ -117,6 +118,10 @@ export const policy = z.strictObject({
     .enum(['Keep', 'Withdraw'])
     .optional()
     .describe('What becomes of an object whose dependency is unmet or whose template fails.'),
+  maxPrune: z
+    .union([z.int().min(0), z.string().regex(/^(100|[1-9]?[0-9])%$/)])
+    .optional()
+    .describe('How many objects a cluster may lose without approval, as a number or percentage; by default 25%.'),
 });
 
 export const stage = z.strictObject({
@@ -149,6 +154,20 @@ export const approval = z.strictObject({
   revision: z.int().min(1).describe('The one revision that it may start for.'),
 });
 
+export const pruneApproval = z.strictObject({
+  revision: z.int().min(1).describe("The Bundle's latest revision before the drop. A later drop is not covered."),
+  objects: z
+    .array(z.string().max(1024))
+    .max(LIMITS.objects)
+    .optional()
+    .describe('Dropped manifests, each as KIND.GROUP/NAMESPACE/NAME or as a digest of that.'),
+  drops: z
+    .array(z.string().max(64))
+    .max(LIMITS.objects)
+    .optional()
+    .describe('Drops on single clusters, each by the id that status gives it.'),
+});
+
 export const bundleSpec = z.strictObject({
   sources: z.array(source).max(256).optional().describe('Where the manifests come from.'),
   inputs: z.array(input).max(64).optional().meta(keyedBy('name')).describe('Values for templates.'),
@@ -167,6 +186,11 @@ export const bundleSpec = z.strictObject({
   policy: policy.optional().describe("Defaults for every manifest. A manifest's own annotation wins."),
   rollout: rollout.optional().describe('How a new revision moves through the fleet.'),
   approvals: z.array(approval).max(64).optional().describe('Stages that have been approved; set by `approve`.'),
+  pruneApprovals: z
+    .array(pruneApproval)
+    .max(64)
+    .optional()
+    .describe('Large drops that may be pruned; set by `push --allow-prune` and `approve --prune`.'),
   revision: z.int().min(1).optional().describe('Deliver this revision; set by `rollback`, cleared by the next push.'),
   suspend: z.boolean().optional().describe('Stop all writes to targets.'),
   suspendedClusters: z.array(shortName).max(1000).optional().describe('Stop all writes to these clusters.'),

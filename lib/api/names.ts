@@ -35,6 +35,8 @@ export const CONTROL_ANNOTATIONS = {
   force: 'kubeferry.dev/force',
   /** Stored with the next revision. */
   note: 'kubeferry.dev/note',
+  /** Digests of the paths of the files that held no manifests at the last push. */
+  blankFiles: 'kubeferry.dev/blank-files',
 } as const;
 
 export const LIMITS = {

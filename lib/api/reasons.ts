@@ -19,6 +19,7 @@ const REASONS = {
   ManifestsFailed: {},
   NoClusters: {},
   RolloutHalted: {},
+  PruneNeedsApproval: {},
   Suspended: { stopsTracking: true },
   ClusterUnreachable: { stopsTracking: true },
   SourceError: { stopsTracking: true },

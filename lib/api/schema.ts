@@ -62,6 +62,7 @@ export const deliverySpec = z.strictObject({
   latest: z.int().describe("The hub's highest revision when this one was handed out."),
   needs: z.array(shortName).optional().describe('The Bundles that the revision depends on.'),
   pruneDeselected: z.boolean().optional().describe('Prune the copies in a namespace that stops matching.'),
+  pruneApprovals: z.string().optional().describe("A digest of the Bundle's pruneApprovals."),
   report: z
     .strictObject({ enforced: z.int().optional().describe('The revision that was enforced before, if any.') })
     .optional()

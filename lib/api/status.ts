@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { pruneApproval } from './bundle-spec.ts';
 import { conditionsField, labelSelector, reasonField } from './fields.ts';
 import type { Reason } from './reasons.ts';
 
@@ -29,6 +30,7 @@ const common = {
   leftovers: findings.describe('Objects that are no longer wanted but still there, and why, up to 100.'),
   differences: findings.describe('In Report mode, what Enforce would create, change, recreate or prune, up to 100.'),
   warnings: z.array(z.string()).optional().describe('Skipped hooks, overrides that match nothing, and the like.'),
+  pruneRequest: pruneApproval.optional().describe("What to add to the Bundle's pruneApprovals to allow a large drop."),
   retry: retry.optional().describe('The next pass that is planned.'),
 };
 
@@ -70,6 +72,7 @@ export const bundleStatus = z.strictObject({
     .describe('Counts of clusters.'),
   rollout: rolloutStatus.optional().describe("The current revision's way through the fleet."),
   reads: z.array(sourceRead).optional().describe('The sources and inputs that were read, so that a change is seen.'),
+  blankKeys: z.array(z.string()).optional().describe('Digests of the keys of sources that hold no manifests.'),
   observed: z.string().optional().describe('A digest of the clusters and Deliveries that this status sums up.'),
 });
 

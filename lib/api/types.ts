@@ -12,6 +12,7 @@ export type HealthCheck = z.infer<typeof spec.healthCheck>;
 export type BundlePolicy = z.infer<typeof spec.policy>;
 export type Stage = z.infer<typeof spec.stage>;
 export type Approval = z.infer<typeof spec.approval>;
+export type PruneApproval = z.infer<typeof spec.pruneApproval>;
 export type EksCluster = z.infer<typeof schema.eksCluster>;
 export type TargetClusterSpec = z.infer<typeof schema.targetClusterSpec>;
 export type DeliverySpec = z.infer<typeof schema.deliverySpec>;

@@ -49,7 +49,10 @@ function closestMatch(text: string, choices: readonly string[]): string {
   return choices[lower.indexOf(closest(text.slice(0, 100).toLowerCase(), lower))] ?? '';
 }
 
-function enumAnnotation<Field extends keyof BundlePolicy>(field: Field, ...choices: Policy[Field][]): PolicyAnnotation {
+function enumAnnotation<Field extends keyof BundlePolicy & keyof Policy>(
+  field: Field,
+  ...choices: Policy[Field][]
+): PolicyAnnotation {
   return {
     field,
     parse: (text) => choices.find((choice) => choice === text),
