@@ -391,6 +391,12 @@ spec:
                 hasInventory:
                   description: An inventory has been written on the target.
                   type: boolean
+                proven:
+                  description: Everything is applied, every object is healthy or excused, and no prune is due.
+                  type: boolean
+                appliedRevision:
+                  description: The last revision that was wholly applied here.
+                  type: integer
                 readyRevision:
                   description: The last revision that was Ready here.
                   type: integer

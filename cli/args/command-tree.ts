@@ -210,7 +210,8 @@ function declareRolloutControl(command: DeclareCommand): void {
       () => import('../commands/sync.ts'),
     )
       .addArgument(bundleName())
-      .option('--force', "also overwrite clusters that are ahead of the hub's history"),
+      .option('--force', "also overwrite clusters that are ahead of the hub's history")
+      .option('--prune-first', 'prune what this revision drops without waiting until the revision is healthy'),
   );
 }
 

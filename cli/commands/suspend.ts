@@ -1,5 +1,5 @@
+import { commandFor } from '../../lib/api/commands.ts';
 import { listSome } from '../../lib/base/words.ts';
-import { commandFor } from '../../lib/operations/hints.ts';
 import { suspend } from '../../lib/operations/suspend.ts';
 import type { BundleOptions } from '../args/bundle-options.ts';
 import { keyFor } from '../args/bundle-options.ts';

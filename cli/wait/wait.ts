@@ -1,3 +1,4 @@
+import { commandFor } from '../../lib/api/commands.ts';
 import { type BundleKey, SOURCE_PREFIX } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
 import type { Bundle, BundleSpec, SourceRead } from '../../lib/api/types.ts';
@@ -7,7 +8,6 @@ import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
 import { nameSelector } from '../../lib/kube/paths.ts';
 import type { BundleChange } from '../../lib/operations/bundles.ts';
-import { commandFor } from '../../lib/operations/hints.ts';
 import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
 import { evaluateWait, type WaitProgress } from '../../lib/operations/status/wait-condition.ts';
 import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';

@@ -64,6 +64,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
   const awaited = findings.leftovers.filter(
     ({ reason }, index) => leftovers[index]?.notPruned && reason !== 'Postponed',
   );
+  const proven = changeSet.proof.is === 'proven' && !findings.duePrunes?.length;
   const details = {
     objects: findings.objects,
     failures: capForStatus(findings.failures),
@@ -73,7 +74,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
     differences: capForStatus(findings.differences),
     warnings: capForStatus(rendering.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
-    ...(!dryRun && { hasInventory: !isEmptied || undefined }),
+    ...(!dryRun && { hasInventory: !isEmptied || undefined, proven }),
     removed: removed || undefined,
   };
   const progress = isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(awaited)}`;
@@ -93,6 +94,7 @@ export function toStatus(delivery: Delivery, { conditions, details }: Outcome, n
     revision: spec.revision,
     conditions: conditionsFor(delivery, conditions, now),
     hasInventory: status?.hasInventory,
+    appliedRevision: conditions.Applied.status === 'True' && !spec.report ? spec.revision : status?.appliedRevision,
     readyRevision: isReady ? spec.revision : status?.readyRevision,
     unreadySince: isReady ? undefined : (status?.unreadySince ?? new Date(now).toISOString()),
     ...details,

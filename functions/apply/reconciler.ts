@@ -16,6 +16,7 @@ import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { checkRemoval, checkTargetAhead, provenanceOf } from './checks.ts';
 import { CircuitBreaker } from './circuit-breaker.ts';
+import { hubLookups } from './desired-state.ts';
 import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
 import { saveReport } from './report.ts';
 
@@ -107,7 +108,7 @@ export class DeliveryReconciler {
       hadInventory: status?.hasInventory ?? false,
       isNew: !isObserved(delivery),
       pruneDeselected: spec.pruneDeselected,
-      currentPolicy: async () => (await readBundle())?.spec.policy,
+      ...hubLookups(this.#hub, delivery, readBundle),
     };
     const options = { dryRun: spec.report !== undefined, now: this.#services.now, stopAt };
     const changeSet = await converge(this.#hub, target, desired, options);

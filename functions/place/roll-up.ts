@@ -1,6 +1,7 @@
+import type { ConditionType } from '../../lib/api/conditions.ts';
 import { type ConditionState, currentCondition } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
-import type { Cause } from '../../lib/api/reasons.ts';
+import type { Cause, Reason } from '../../lib/api/reasons.ts';
 import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { pluralize } from '../../lib/base/words.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
@@ -127,10 +128,10 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     const message = `its deletion waits for ${pluralize(remaining.length, 'cluster')}${stuck ? `: ${describeRemoval(stuck)}${remedy}` : ''}`;
     return deriveConditions({ status, reason, message });
   }
-  const having = (type: 'Available' | 'Stalled', status: ConditionState['status']): Cause | undefined => {
+  const having = (type: ConditionType, status: ConditionState['status'], reason?: Reason): Cause | undefined => {
     const affected = statuses.flatMap(({ name, current }) => {
       const cause = currentCondition(current, type);
-      return cause?.status === status ? { name, cause } : [];
+      return cause?.status === status && cause.reason === (reason ?? cause.reason) ? { name, cause } : [];
     });
     return summarizeCauses(affected, statuses.length);
   };
@@ -140,6 +141,7 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     appliedCondition(input, statuses),
     having('Available', 'False'),
     having('Stalled', 'True') ?? halt,
+    having('Ready', 'Unknown', 'Pruning')?.message,
   );
 }
 

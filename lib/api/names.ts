@@ -33,11 +33,18 @@ export const CONTROL_ANNOTATIONS = {
   sync: 'kubeferry.dev/sync',
   /** A time. A later one than a target has seen lets the hub overwrite a target that is ahead of it. */
   force: 'kubeferry.dev/force',
+  /** `REVISION/GENERATION`: while the Bundle is at both, its prunes do not wait for the revision to be proven. */
+  pruneFirst: 'kubeferry.dev/prune-first',
   /** Stored with the next revision. */
   note: 'kubeferry.dev/note',
   /** Digests of the paths of the files that held no manifests at the last push. */
   blankFiles: 'kubeferry.dev/blank-files',
 } as const;
+
+/** It names the generation too, so that a later rollback to the same revision does not prune first unasked. */
+export function pruneFirstValue(revision: number | undefined, generation: number | undefined): string {
+  return `${revision}/${generation}`;
+}
 
 export const LIMITS = {
   objects: 10_000,

@@ -5,6 +5,8 @@ interface Traits {
   readonly stopsTracking?: true;
   /** The object may still need its operator, so the objects that were applied before it are not pruned yet. */
   readonly blocksLaterPrunes?: true;
+  /** The unwanted object is absent or is to be another Bundle's, so no prune is due. */
+  readonly needsNoDelete?: true;
 }
 
 /** Every reason that kubeferry writes into the status of a Bundle or a Delivery. The names are part of the API. */
@@ -16,6 +18,7 @@ const REASONS = {
   NotStalled: {},
   Progressing: {},
   Pending: {},
+  Pruning: {},
   ManifestsFailed: {},
   NoClusters: {},
   RolloutHalted: {},
@@ -46,18 +49,21 @@ const REASONS = {
   MissingReference: {},
   // Objects that are applied and unhealthy.
   Degraded: {},
+  Obstructed: {},
   // Objects that are no longer wanted, and stay.
   PrunePolicy: {},
   Adopted: {},
   Deselected: {},
   Orphaned: {},
+  InventoryRebuilt: {},
   HoldsData: {},
   HoldsObjects: {},
   OwnAccess: {},
   // Objects that are no longer wanted, and have yet to go.
   Postponed: {},
-  Unanswered: {},
-  HandOver: {},
+  CascadeUnknown: {},
+  Unanswered: { needsNoDelete: true },
+  HandOver: { needsNoDelete: true },
   // What a Bundle in Report mode would do.
   Create: {},
   Update: {},

@@ -85,6 +85,11 @@ export const deliveryStatus = z.strictObject({
   ...common,
   objects: z.int().optional().describe('How many objects the revision has on this cluster.'),
   hasInventory: z.boolean().optional().describe('An inventory has been written on the target.'),
+  proven: z
+    .boolean()
+    .optional()
+    .describe('Everything is applied, every object is healthy or excused, and no prune is due.'),
+  appliedRevision: z.int().optional().describe('The last revision that was wholly applied here.'),
   readyRevision: z.int().optional().describe('The last revision that was Ready here.'),
   unreadySince: z.string().optional().describe('When it was first seen not to be Ready.'),
   outcome: z.string().optional().describe('A digest of this status. The inventory holds it too.'),

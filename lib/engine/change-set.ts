@@ -10,6 +10,7 @@ import type { Change, DesiredState, Pass } from './pass/pass.ts';
 import { predictsHealthy } from './pass/predictions.ts';
 import type { TargetRendering } from './pass/render-for.ts';
 import type { Unapplied } from './steps/apply-all.ts';
+import type { Proof } from './steps/proof.ts';
 import type { Leftover } from './steps/prune.ts';
 
 /** What a pass did, or in a dry run would do. Its texts are not masked: show them through `toFindings` or `maskerFor`. */
@@ -24,6 +25,9 @@ export interface ChangeSet {
   readonly unapplied: Unapplied;
   /** The objects that are applied and not healthy, by key. */
   readonly unhealthy: ReadonlyMap<string, Health>;
+  /** For a manifest that a dropped object keeps from being applied or healthy: the way out, by key. */
+  readonly remedies: ReadonlyMap<string, string>;
+  readonly proof: Proof;
   readonly leftovers: readonly Leftover[];
   readonly dependencies: readonly BundleDependency[];
   /** The inventory to store, and the stored one that it replaces. */
@@ -31,14 +35,14 @@ export interface ChangeSet {
   readonly stored: StoredInventory | undefined;
 }
 
-interface StepResults extends Pick<ChangeSet, 'rendering' | 'unapplied' | 'leftovers'> {
+interface StepResults extends Pick<ChangeSet, 'rendering' | 'unapplied' | 'remedies' | 'proof' | 'leftovers'> {
   readonly desired: DesiredState;
   readonly dependencies: DependencyChecker;
   readonly found: ChangeSet['live'];
 }
 
 export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
-  const { desired, rendering, dependencies, found, unapplied, leftovers } = results;
+  const { desired, rendering, dependencies, found, unapplied, remedies, proof, leftovers } = results;
   const { key, dryRun, changes, healthChecks } = pass;
   const { namespaces } = rendering;
   const awaited = dependencies.awaitedObjects(pass);
@@ -58,6 +62,8 @@ export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
     changes,
     unapplied,
     unhealthy: new Map(unhealthy),
+    remedies,
+    proof,
     leftovers,
     dependencies: dependencies.bundles,
     inventory: pass.inventory.finish({

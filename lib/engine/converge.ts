@@ -7,12 +7,14 @@ import type { Hub, Target } from './pass/target.ts';
 import { applyAll } from './steps/apply-all.ts';
 import { fenceOffLateWrites } from './steps/fence.ts';
 import { markUnwanted } from './steps/mark-unwanted.ts';
+import { findObstructions, reportObstructions } from './steps/obstructions.ts';
+import { prove } from './steps/proof.ts';
 import { prune } from './steps/prune.ts';
 import { readLive } from './steps/read-live.ts';
 import { rebuildIfLost } from './steps/rebuild.ts';
 
 /**
- * Brings one cluster to one revision: render, read, apply, prune. The apply function, Report mode and `diff` all call it.
+ * Brings one cluster to one revision: render, read, apply, prove, prune. The apply function, Report mode and `diff` all call it.
  * The inventory is saved before each create and delete; storing the final one, which the result holds, is up to the caller.
  */
 export async function converge(
@@ -34,13 +36,16 @@ export async function converge(
     readLive(pass, manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewHealthChecks }),
     dependencies.readBundles(pass),
   ]);
-  await rebuildIfLost(pass, desired, manifests);
+  const isRebuilt = await rebuildIfLost(pass, desired, manifests);
   await fenceOffLateWrites(pass, manifests);
-  markUnwanted(pass, desired, rendering);
+  markUnwanted(pass, desired, rendering, isRebuilt);
   const found = options.dryRun ? new Map(pass.live) : pass.live;
 
   const unapplied = await applyAll(pass, manifests, dependencies);
-  const leftovers = await prune(pass, desired, rendering, unapplied.size === 0);
+  const proof = await prove(pass, desired, manifests, unapplied);
+  const obstructions = findObstructions(pass, manifests, unapplied);
+  const leftovers = await prune(pass, desired, rendering, { proof, unapplied });
+  const report = reportObstructions(pass, obstructions, unapplied);
 
-  return toChangeSet(pass, { desired, rendering, dependencies, found, unapplied, leftovers });
+  return toChangeSet(pass, { desired, rendering, dependencies, found, proof, leftovers, ...report });
 }

@@ -56,6 +56,8 @@ export interface Entry extends ObjectRef {
   readonly stamp?: string;
   /** Absent when healthy. */
   readonly health?: Health;
+  /** Set beside `health`: the object was healthy on this cluster before, so it is not excused. */
+  readonly wasHealthy?: boolean;
   readonly hasStatus?: boolean;
   /** A Job that deletes itself once it has finished. */
   readonly expires?: boolean;

@@ -7,16 +7,26 @@ import type { Observed } from '../kube/observe.ts';
 export interface Owner extends DeliveryKey, Pick<ObjectRef, 'secretParts'> {
   /** kubeferry created the object, or took it over from the deployment tool that did. */
   readonly created: boolean;
+  /** No manifest names the object, and it is never to be pruned. Only version 2 of the mark can say so. */
+  readonly kept?: boolean;
 }
 
 const FORMAT =
-  /^v1 ([a-z0-9-]{1,63})\/([a-z0-9.-]{1,63})\/([a-z0-9.-]{1,63}) (created|adopted)((?: secret-name(?:space)?)*)$/;
+  /^v[12] ([a-z0-9-]{1,63})\/([a-z0-9.-]{1,63})\/([a-z0-9.-]{1,63}) (created|adopted)( kept)?((?: secret-name(?:space)?)*)$/;
 
 export function parseOwner({ annotations }: Metadata): Owner | undefined {
-  const [, namespace, bundle, cluster, origin, secretWords] = FORMAT.exec(annotations?.[OWNER_ANNOTATION] ?? '') ?? [];
+  const [, namespace, bundle, cluster, origin, kept, secretWords] =
+    FORMAT.exec(annotations?.[OWNER_ANNOTATION] ?? '') ?? [];
   if (!namespace || !bundle || !cluster) return undefined;
   const secretParts = secretWords && (secretWords.split(' secret-').slice(1) as Owner['secretParts']);
-  return { namespace, bundle, cluster, created: origin === 'created', ...(secretParts && { secretParts }) };
+  return {
+    namespace,
+    bundle,
+    cluster,
+    created: origin === 'created',
+    ...(kept && { kept: true }),
+    ...(secretParts && { secretParts }),
+  };
 }
 
 export function isOwnedBy(key: DeliveryKey, owner: Owner | undefined): owner is Owner {
@@ -28,12 +38,21 @@ export function isMarkedFor(key: DeliveryKey, live: Observed | undefined): boole
   return live?.state === 'present' && isOwnedBy(key, parseOwner(live.metadata));
 }
 
+/** The object is there, and its mark says that it is never to be pruned. */
+export function isMarkedKept(live: Observed | undefined): boolean {
+  return live?.state === 'present' && parseOwner(live.metadata)?.kept === true;
+}
+
 /** The owner annotation, and the label that lets one watch cover all objects that a cluster's Deliveries own. */
 export function marksFor(owner: Owner): Required<Pick<Metadata, 'labels' | 'annotations'>> {
-  const words = [owner.created ? 'created' : 'adopted', ...(owner.secretParts ?? []).map((part) => `secret-${part}`)];
+  const words = [
+    owner.created ? 'created' : 'adopted',
+    ...(owner.kept ? ['kept'] : []),
+    ...(owner.secretParts ?? []).map((part) => `secret-${part}`),
+  ];
   return {
     labels: { [LABEL.cluster]: owner.cluster },
-    annotations: { [OWNER_ANNOTATION]: `v1 ${deliveryId(owner)} ${words.join(' ')}` },
+    annotations: { [OWNER_ANNOTATION]: `v${owner.kept ? 2 : 1} ${deliveryId(owner)} ${words.join(' ')}` },
   };
 }
 

@@ -1,3 +1,4 @@
+import { commandFor } from '../api/commands.ts';
 import { currentCondition } from '../api/conditions.ts';
 import type { BundleKey } from '../api/names.ts';
 import type { Bundle } from '../api/types.ts';
@@ -6,7 +7,6 @@ import type { History, Revision } from '../revisions/history.ts';
 import { lastCompleted, readHistory } from '../revisions/history.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, waitUntilObserved } from './bundles.ts';
-import { commandFor } from './hints.ts';
 import { requireStage } from './status/wait-condition.ts';
 
 export interface RollbackRequest extends ChangeRequest {

@@ -1,10 +1,10 @@
+import { commandFor } from '../api/commands.ts';
 import type { BundleKey } from '../api/names.ts';
 import type { BundleSpec } from '../api/types.ts';
 import { listSome } from '../base/words.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { BundleEdit, BundlePatch } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, readFleet } from './bundles.ts';
-import { commandFor } from './hints.ts';
 
 /** Suspends `clusters`, or without them the whole Bundle. Undefined if nothing would change. */
 export function suspendPatch(spec: BundleSpec, clusters: readonly string[] | undefined): BundlePatch | undefined {

@@ -1,26 +1,30 @@
+import { commandFor } from '../api/commands.ts';
 import type { BundleKey } from '../api/names.ts';
-import { CONTROL_ANNOTATIONS } from '../api/names.ts';
+import { CONTROL_ANNOTATIONS, pruneFirstValue } from '../api/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, timeAfter } from './bundles.ts';
-import { commandFor } from './hints.ts';
 import { requireStage } from './status/wait-condition.ts';
 
 export interface SyncRequest extends ChangeRequest {
   /** Also overwrite clusters whose inventory is ahead of the hub's history. */
   readonly force?: boolean;
+  /** Prune what the current revision drops although the revision is not proven. */
+  readonly pruneFirst?: boolean;
 }
 
 /** Requests a new apply pass on every cluster of a Bundle, by changing an annotation. */
 export async function sync(
   hub: KubeClient,
   key: BundleKey,
-  { force, awaitedStage }: SyncRequest,
+  { force, pruneFirst, awaitedStage }: SyncRequest,
 ): Promise<BundleChange> {
-  const edit = await editBundle(hub, key, ({ metadata, spec }) => {
+  const edit = await editBundle(hub, key, ({ metadata, spec, status }) => {
     requireStage(spec, awaitedStage);
     const annotations = force ? [CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.force] : [CONTROL_ANNOTATIONS.sync];
     const times = annotations.map((annotation) => [annotation, timeAfter(metadata.annotations?.[annotation])]);
+    if (pruneFirst)
+      times.push([CONTROL_ANNOTATIONS.pruneFirst, pruneFirstValue(status?.revision, metadata.generation)]);
     return { metadata: { annotations: Object.fromEntries(times) } };
   });
   const { spec } = edit.before;

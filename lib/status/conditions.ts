@@ -32,14 +32,22 @@ export function capUnhealthy(findings: readonly Finding[]): Finding[] | undefine
 
 /**
  * Completes the four conditions. `unhealthy` names the objects that are known to be unhealthy; without it, the objects
- * are available once all are applied. `stall` is a cause that will not pass unless someone acts.
+ * are available once all are applied. `stall` is a cause that will not pass unless someone acts. `pruning` names
+ * a prune that is due, until which nothing is Ready.
  */
-export function deriveConditions(Applied: ConditionState, unhealthy?: Cause, stall?: Cause): Conditions {
+export function deriveConditions(
+  Applied: ConditionState,
+  unhealthy?: Cause,
+  stall?: Cause,
+  pruning?: string,
+): Conditions {
   const isApplied = Applied.status === 'True';
   const healthy: ConditionState = { status: 'True', reason: 'Available', message: 'every object is healthy' };
   const undecided = isApplied ? healthy : unknown(Applied.reason, 'not everything is applied');
   const Available: ConditionState = unhealthy ? { ...unhealthy, status: 'False' } : undecided;
-  const ready: ConditionState = { status: 'True', reason: 'Ready', message: 'applied and healthy' };
+  const ready: ConditionState = pruning
+    ? unknown('Pruning', pruning)
+    : { status: 'True', reason: 'Ready', message: 'applied and healthy' };
   const Ready = [Applied, Available].find(({ status }) => status === 'False') ?? (isApplied ? ready : Applied);
   const cause = Applied.status === 'False' ? Applied : stall;
   const Stalled: ConditionState = cause

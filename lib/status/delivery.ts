@@ -16,6 +16,8 @@ export interface Findings {
   readonly pending: readonly MaskedFinding[];
   readonly unhealthy: readonly MaskedFinding[];
   readonly leftovers: readonly MaskedFinding[];
+  /** The leftovers that are still to be deleted. */
+  readonly duePrunes?: readonly MaskedFinding[];
   readonly differences: readonly MaskedFinding[];
 }
 
@@ -34,13 +36,14 @@ function appliedCondition({ objects, failures, pending, differences }: Findings)
 }
 
 export function deliveryConditions(findings: Findings): Conditions {
-  const degraded = findings.unhealthy.filter(({ reason }) => reason === 'Degraded');
+  const degraded = findings.unhealthy.filter(({ reason }) => reason === 'Degraded' || reason === 'Obstructed');
   const worst = degraded.length > 0 ? degraded : findings.unhealthy;
   const cycle = findings.pending.filter(({ reason }) => reason === 'DependencyCycle');
   const [unhealthy, stall] = [worst, cycle.length > 0 ? cycle.slice(0, 1) : degraded].map(
     (some) => some[0] && { reason: some[0].reason, message: summarizeFindings(some) },
   );
-  return deriveConditions(appliedCondition(findings), unhealthy, stall);
+  const pruning = findings.duePrunes?.length ? summarizeFindings(findings.duePrunes) : undefined;
+  return deriveConditions(appliedCondition(findings), unhealthy, stall, pruning);
 }
 
 export function isObserved({

@@ -167,7 +167,7 @@ describe('pruning', () => {
     ]);
   });
 
-  it('rebuilds a lost inventory from the marks, passing over children that inherited them', async () => {
+  it('rebuilds a lost inventory from the marks, passes over children that inherited them, and prunes nothing', async () => {
     const ns = await fleet.scratch();
     await fleet.deliver(ns, [configMap(ns, 'stays'), deployment(ns, 'goes')]);
     const { labels, annotations } = (await fleet.target.get(configMap(ns, 'stays'))).metadata;
@@ -178,11 +178,12 @@ describe('pruning', () => {
     await fleet.target.delete({ ...(await inventoriesOf(ns))[0] });
     await expect.poll(() => inventoriesOf(ns)).toHaveLength(1);
     await fleet.pause();
-    await fleet.target.patch((await inventoriesOf(ns))[0], { stringData: { inventory: 'garbage' } });
+    await fleet.target.delete((await inventoriesOf(ns))[0]);
     await fleet.put(ns, [configMap(ns, 'stays')]);
     await fleet.resume();
-    await fleet.reaches(ns, 'Applied');
-    expect([await fleet.target.get(deployment(ns, 'goes')), await names(ns)]).toEqual([undefined, ['child', 'stays']]);
+    expect(reasons(await fleet.reaches(ns, 'Applied'))).toEqual({ goes: 'InventoryRebuilt' });
+    expect(await fleet.target.get(deployment(ns, 'goes'))).toBeDefined();
+    expect(await names(ns)).toEqual(['child', 'stays']);
   });
 
   it.each([

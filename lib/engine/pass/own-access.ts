@@ -4,6 +4,7 @@ import { ignoreCodes } from '../../kube/errors.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Resource } from '../../kube/paths.ts';
 import { stateNamespaceOf } from '../../placement/select.ts';
+import { type RbacSubject, serviceAccountUser, subjectName } from '../plan/bindings.ts';
 import type { Target } from './target.ts';
 
 const REVIEWS = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
@@ -14,12 +15,6 @@ const BROAD_GROUPS = new Set(['system:authenticated', 'system:serviceaccounts'])
 interface UserInfo {
   readonly username: string;
   readonly groups?: readonly string[];
-}
-
-interface RbacSubject {
-  readonly kind: string;
-  readonly name: string;
-  readonly namespace?: string;
 }
 
 interface Binding extends KubeObject {
@@ -33,10 +28,6 @@ interface Role extends KubeObject {
 
 function rbac(kind: string): Resource {
   return { apiVersion: 'rbac.authorization.k8s.io/v1', plural: `${kind.toLowerCase()}s` };
-}
-
-function accountName(namespace: string | undefined, name: string | undefined): string {
-  return `system:serviceaccount:${namespace}:${name}`;
 }
 
 async function whoAmI(client: KubeClient): Promise<UserInfo> {
@@ -66,18 +57,18 @@ export class OwnAccess {
             roleRef.kind === object.kind && roleRef.name === name && (!namespace || namespace === metadata.namespace),
         );
       case 'ServiceAccount':
-        return this.#isUs(accountName(namespace, name));
+        return this.#isUs(serviceAccountUser(namespace, name));
       case 'Secret':
         return (
           object.type === 'kubernetes.io/service-account-token' &&
-          this.#isUs(accountName(namespace, annotations?.['kubernetes.io/service-account.name']))
+          this.#isUs(serviceAccountUser(namespace, annotations?.['kubernetes.io/service-account.name']))
         );
       case 'ConfigMap':
         return namespace === 'kube-system' && name === 'aws-auth';
       case 'Namespace':
         return (
           name === stateNamespaceOf(this.#target.cluster) ||
-          (await this.#identities()).some(({ username }) => username.startsWith(accountName(name, '')))
+          (await this.#identities()).some(({ username }) => username.startsWith(serviceAccountUser(name, '')))
         );
       default:
         return false;
@@ -103,13 +94,12 @@ export class OwnAccess {
     return (await this.#identities()).some(({ username }) => username === user);
   }
 
-  async #grantsUs({ subjects = [], roleRef, metadata }: Binding): Promise<boolean> {
+  async #grantsUs(binding: Binding): Promise<boolean> {
+    const { subjects = [], roleRef, metadata } = binding;
     const identities = (await this.#identities()).filter(({ groups }) => !groups?.includes('system:masters'));
-    const ours = subjects.filter(({ kind, name, namespace = metadata.namespace }) =>
+    const ours = subjects.filter((subject) =>
       identities.some(({ username, groups }) =>
-        kind === 'Group'
-          ? groups?.includes(name)
-          : username === (kind === 'User' ? name : accountName(namespace, name)),
+        subject.kind === 'Group' ? groups?.includes(subject.name) : username === subjectName(subject, binding),
       ),
     );
     if (ours.length === 0 || ours.some(({ name }) => !BROAD_GROUPS.has(name))) return ours.length > 0;

@@ -1,4 +1,4 @@
-import type { BundlePolicy, DeliverySpec, HealthCheck } from '../../api/types.ts';
+import type { BundlePolicy, DeliverySpec, Finding, HealthCheck } from '../../api/types.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
 import { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { StoredInventory } from '../../inventory/store.ts';
@@ -7,6 +7,7 @@ import type { Observed } from '../../kube/observe.ts';
 import type { Kinds } from '../../render/kinds.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import type { Action } from '../../telemetry/actions.ts';
+import { Dependents } from './dependents.ts';
 import { OtherBundles } from './other-bundles.ts';
 import { OwnAccess } from './own-access.ts';
 import type { TargetRendering } from './render-for.ts';
@@ -27,6 +28,20 @@ export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected'> {
   readonly isNew: boolean;
   /** The Bundle's policy as it is now, which may be newer than the revision's. */
   readonly currentPolicy: () => Promise<BundlePolicy | undefined>;
+  /** The last revision that passed every stage. */
+  readonly lastCompleted?: () => Promise<Snapshot | undefined>;
+  /** What the Delivery's status says was applied, for when the inventory is lost. */
+  readonly lastApplied?: () => Promise<LastApplied | undefined>;
+  /** Whether `sync --prune-first` was run for this revision. */
+  readonly prunesFirst?: () => Promise<boolean>;
+  /** The keys of the unhealthy objects that a promotion has excused. */
+  readonly excused?: ReadonlySet<string>;
+}
+
+export interface LastApplied {
+  /** Revisions that were applied, each with the objects that were not. */
+  readonly revisions: readonly { readonly snapshot: Snapshot; readonly except: readonly Finding[] }[];
+  readonly degraded: readonly Finding[];
 }
 
 export interface PassOptions {
@@ -62,6 +77,7 @@ export interface Pass extends Target, PassOptions {
   readonly controllers: FieldControllers;
   readonly otherBundles: OtherBundles;
   readonly ownAccess: OwnAccess;
+  readonly dependents: Dependents;
 }
 
 /** In a dry run, every client of the pass is one that cannot write, and the inventory is never saved. */
@@ -76,6 +92,7 @@ export function startPass(
   const hub = options.dryRun ? { ...connections.hub, client: connections.hub.client.dryRun() } : connections.hub;
   const store = options.dryRun ? undefined : inventoryStore(target);
   const inventory = new WorkingInventory(store, desired.stored, { key: target.key, provenance: desired.provenance });
+  const otherBundles = new OtherBundles(hub, target);
   if (desired.isNew) inventory.resetBackoff();
   return {
     ...target,
@@ -88,7 +105,11 @@ export function startPass(
     live: new Map(),
     changes: new Map(),
     controllers: new FieldControllers(target.tenantClient, rendering.manifests),
-    otherBundles: new OtherBundles(hub, target),
+    otherBundles,
+    dependents: new Dependents(target, rendering.kinds.mapper, async () => [
+      ...inventory.entries.values(),
+      ...(await otherBundles.entries()),
+    ]),
     ownAccess: new OwnAccess(target),
   };
 }

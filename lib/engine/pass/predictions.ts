@@ -37,3 +37,8 @@ export function predictsSuccess({ dryRun, changes }: Pass, prerequisites: readon
   };
   return dryRun && prerequisites.some(isWrittenFirst);
 }
+
+/** The revision is assumed to be proven in the end, so that a diff hides no prune that only waits for health. */
+export function predictsProof({ dryRun }: Pass): boolean {
+  return dryRun;
+}

@@ -76,9 +76,10 @@ export class WorkingInventory {
     this.#update(key, { state: 'leaving' });
   }
 
-  /** The object is unwanted and will never be pruned. `version` is the resourceVersion at which that was decided. */
-  keep(key: string, kept: Cause, version = this.#entries.get(key)?.version): void {
-    this.#update(key, { state: 'left', kept, version });
+  /** The object is unwanted and will never be pruned. */
+  keep(key: string, kept: Cause): void {
+    // With no digest, a manifest that names the object again is a first apply, and not a repair.
+    this.#update(key, { state: 'left', kept, digest: undefined });
   }
 
   /** The object is gone, or is not ours. */

@@ -3,11 +3,12 @@ import type { Cause } from '../../api/reasons.ts';
 import type { BundlePolicy } from '../../api/types.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { type ApiError, hasCode, isNotServed } from '../../kube/errors.ts';
+import type { KubeObject, Metadata } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
 import { forbidsPrune } from '../../manifests/policy.ts';
 import { classifyError } from './errors.ts';
-import { type NotApplied, OUT_OF_TIME, pending, waitForDeletion } from './not-applied.ts';
+import { type NotApplied, OUT_OF_TIME, pending, retrying, waitForDeletion } from './not-applied.ts';
 
 /** The Delivery that wants an object which this one has dropped. */
 export interface NextOwner {
@@ -28,6 +29,8 @@ export interface PruneLookups {
   readonly mayStillExist: boolean;
   /** For an object with another Bundle's mark: that Bundle may be handing it to us right now. */
   readonly isBeingHandedToUs: boolean;
+  /** For an object that the tenant may not read: the cluster's own identity finds our mark on it, or cannot tell. */
+  readonly isOursToAdmin: boolean;
   readonly nextOwner: NextOwner | undefined;
   /** The Bundle's policy as it is now, which may be newer than the revision's. */
   readonly bundlePolicy: BundlePolicy | undefined;
@@ -39,8 +42,10 @@ export interface PruneFacts extends Partial<PruneLookups> {
   readonly owner: DeliveryKey;
   /** Undefined if the cluster does not serve the entry's kind. */
   readonly live: Observed | undefined;
-  /** Set while a manifest is not applied, or an object that must go first has not gone. */
+  /** Set while a manifest is not applied. Nothing is decided until then. */
   readonly postponed?: NotApplied;
+  /** Set while something may still use the object: the old pods, or an object that is waiting for its finalizers. */
+  readonly stillNeeded?: NotApplied;
   /** The entry is a copy for a namespace that has stopped matching, under `onDeselect: Orphan`. */
   readonly isDeselected: boolean;
   readonly now: number;
@@ -51,21 +56,26 @@ export type PruneStep =
   /** Read the whole object, or look the fact up, and decide again. */
   | { readonly do: 'readObject'; readonly live: Present }
   | { readonly do: 'lookUp'; readonly fact: keyof PruneLookups }
-  /** `forget` drops the entry, and sends nothing. `nothing` is for an object that was kept before. */
-  | { readonly do: 'forget' | 'nothing' }
+  /** `forget` drops the entry, and sends nothing. */
+  | { readonly do: 'forget' }
   | { readonly do: 'wait'; readonly cause: NotApplied }
-  | { readonly do: 'keep'; readonly cause: Cause; readonly object: KubeObject }
+  | { readonly do: 'keep'; readonly cause: Cause; readonly metadata: Metadata }
   | { readonly do: 'handOver'; readonly to: NextOwner; readonly object: KubeObject }
   | { readonly do: 'delete'; readonly object: KubeObject };
+
+/** The pass changed the kind's CRD, or its discovery is stale. The next pass uses a version that is served. */
+export const VERSION_GONE = retrying('the cluster has stopped serving its API version');
+
+export const KEPT_BEFORE: Cause = { reason: 'Orphaned', message: 'it was left on purpose, as its mark says' };
 
 /** Rule 6: decides what becomes of an entry that no manifest names. The first match wins, and `delete` comes last. */
 export function decidePrune(entry: Entry, facts: PruneFacts): PruneStep {
   const { live } = facts;
   if (!live) return whenNotServed(facts);
-  if (live.state === 'unreadable') return wait(classifyError(live.cause));
+  if (live.state === 'unreadable') return whenUnreadable(entry, facts, live.cause);
   if (live.state === 'absent') return forgetUnlessUnanswered(entry, facts);
   if (!isOwnedBy(facts.owner, parseOwner(live.metadata))) return whenNotOurs(entry, facts, live);
-  if (entry.state === 'left') return { do: 'nothing' };
+  if (entry.state === 'left') return { do: 'keep', cause: entry.kept ?? KEPT_BEFORE, metadata: live.metadata };
   if (live.metadata.deletionTimestamp) return wait(waitForDeletion(live.metadata));
   if (facts.postponed) return wait(facts.postponed);
   if (facts.now > facts.stopAt) return wait(OUT_OF_TIME);
@@ -73,24 +83,42 @@ export function decidePrune(entry: Entry, facts: PruneFacts): PruneStep {
 }
 
 function whenOurs(entry: Entry, facts: PruneFacts, object: KubeObject): PruneStep {
-  const keep = ({ reason, message }: Cause): PruneStep => ({ do: 'keep', cause: { reason, message }, object });
+  const { metadata } = object;
+  const keep = ({ reason, message }: Cause): PruneStep => ({ do: 'keep', cause: { reason, message }, metadata });
 
   if (!('nextOwner' in facts)) return { do: 'lookUp', fact: 'nextOwner' };
   if (facts.nextOwner) return { do: 'handOver', to: facts.nextOwner, object };
 
-  // The safest of what the last revision, the live object and the Bundle say.
   if (!('bundlePolicy' in facts)) return { do: 'lookUp', fact: 'bundlePolicy' };
-  const isKeptByBundle = facts.bundlePolicy?.prune === 'None' && !object.metadata.annotations?.[PRUNE_ANNOTATION];
-  if (entry.prune === 'None' || forbidsPrune(object) || isKeptByBundle)
-    return keep({ reason: 'PrunePolicy', message: 'its prune policy is None' });
-  if (entry.prune === 'IfCreated' && !parseOwner(object.metadata)?.created)
-    return keep({ reason: 'Adopted', message: 'kubeferry did not create it' });
+  const kept = whyKept(entry, metadata, facts.bundlePolicy);
+  if (kept) return keep(kept);
   if (facts.isDeselected)
     return keep({ reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' });
 
   if (!('blocker' in facts)) return { do: 'lookUp', fact: 'blocker' };
-  if (facts.blocker?.isTemporary) return wait(pending(facts.blocker.reason, facts.blocker.message, { retry: true }));
-  return facts.blocker ? keep(facts.blocker) : { do: 'delete', object };
+  if (facts.blocker && !facts.blocker.isTemporary) return keep(facts.blocker);
+  if (facts.stillNeeded) return wait(facts.stillNeeded);
+  if (facts.blocker) return wait(pending(facts.blocker.reason, facts.blocker.message, { retry: true }));
+  return { do: 'delete', object };
+}
+
+/** Why a policy keeps our object: the safest of what the last revision, the live object and the Bundle say. */
+export function whyKept(entry: Entry, metadata: Metadata, bundlePolicy?: BundlePolicy): Cause | undefined {
+  const owner = parseOwner(metadata);
+  const isKeptByBundle = bundlePolicy?.prune === 'None' && !metadata.annotations?.[PRUNE_ANNOTATION];
+  if (entry.prune === 'None' || forbidsPrune({ metadata }) || isKeptByBundle)
+    return { reason: 'PrunePolicy', message: 'its prune policy is None' };
+  if (entry.prune === 'IfCreated' && !owner?.created)
+    return { reason: 'Adopted', message: 'kubeferry did not create it' };
+  return owner?.kept ? KEPT_BEFORE : undefined;
+}
+
+/** An entry without a uid may stand for a create that was refused, in a namespace where a tenant may not even read. */
+function whenUnreadable(entry: Entry, facts: PruneFacts, cause: ApiError): PruneStep {
+  if (isNotServed(cause)) return wait(VERSION_GONE);
+  if (entry.uid || !hasCode(cause, 403)) return wait(classifyError(cause));
+  if (facts.isOursToAdmin === undefined) return { do: 'lookUp', fact: 'isOursToAdmin' };
+  return facts.isOursToAdmin ? wait(classifyError(cause)) : forgetUnlessUnanswered(entry, facts);
 }
 
 function wait(cause: NotApplied): PruneStep {

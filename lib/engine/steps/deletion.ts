@@ -1,32 +1,29 @@
 // Every delete on a target goes through this file: `checkDeletable` first, then `deleteObject`.
+
 import { DATA_LOSS_ANNOTATION } from '../../api/names.ts';
-import { valueAt } from '../../base/pointers.ts';
 import type { Entry } from '../../inventory/inventory.ts';
-import { groupKind, type KubeObject, keyOf, nameOf, refOf } from '../../kube/objects.ts';
+import { isOwnedBy, parseOwner, wasWrittenByUs } from '../../inventory/marks.ts';
+import { isBuiltInGroup } from '../../kube/built-in.ts';
+import { groupKind, groupOf, type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../../kube/objects.ts';
 import { ABSENT, type Observed, observeOne } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND, crdNameOf } from '../../render/kinds.ts';
+import type { Dependent } from '../pass/dependents.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictDelete } from '../pass/predictions.ts';
-import type { DeleteBlocker } from '../plan/decide-prune.ts';
-import { isUnanswered } from '../plan/errors.ts';
+import { holdsData, isDataKind } from '../plan/data-kinds.ts';
+import { type DeleteBlocker, whyKept } from '../plan/decide-prune.ts';
+import { isUnanswered, serverCause } from '../plan/errors.ts';
 
-interface DataKind {
-  readonly holdsData?: (object: KubeObject) => boolean;
-  /** Whether deleting the object would take the entry's object with it. */
-  readonly contains?: (object: KubeObject, entry: Entry) => boolean;
+/** Whether deleting the Namespace or CRD `container` deletes the entry's object. */
+function contains(container: ObjectRef, entry: Entry): boolean {
+  if (groupKind(container) === 'Namespace') return entry.namespace === container.name;
+  return groupKind(container) === CRD_KIND && crdNameOf(entry) === container.name;
 }
 
-/** The kinds whose deletion loses what no manifest can bring back. */
-const DATA_KINDS: Readonly<Record<string, DataKind>> = {
-  Namespace: { contains: ({ metadata }, entry) => entry.namespace === metadata.name },
-  [CRD_KIND]: { contains: ({ metadata }, entry) => crdNameOf(entry) === metadata.name },
-  PersistentVolume: {},
-  PersistentVolumeClaim: {},
-  'StatefulSet.apps': {
-    holdsData: (object) => valueAt(object, '/spec/persistentVolumeClaimRetentionPolicy/whenDeleted') === 'Delete',
-  },
-};
+function isContainer(ref: ObjectRef): boolean {
+  return ['Namespace', CRD_KIND].includes(groupKind(ref));
+}
 
 /** The entries of all Bundles whose objects exist on the cluster, or may. */
 async function existingEntries({ inventory, live, otherBundles }: Pass): Promise<Entry[]> {
@@ -40,30 +37,72 @@ async function existingEntries({ inventory, live, otherBundles }: Pass): Promise
   return [...others, ...own.map(([, entry]) => entry)];
 }
 
-/** Rule 7: says why the object may not be deleted, whatever its policy. Undefined means that it may. */
-export async function checkDeletable(
+/** Whether this pass is itself about to delete the entry's object. Another Bundle's prune may never be finished. */
+function isOurPrune({ inventory }: Pass, entry: Entry): boolean {
+  return entry.state === 'leaving' && inventory.entries.get(keyOf(entry)) === entry;
+}
+
+function dataBlocker(subject: string): DeleteBlocker {
+  return { reason: 'HoldsData', message: `${subject}, and it does not carry ${DATA_LOSS_ANNOTATION}: "true"` };
+}
+
+/** A Namespace or CRD is not deleted while a Bundle has an object in it. `container` is the object or a dependent. */
+async function checkContents(pass: Pass, container: ObjectRef, subject: string): Promise<DeleteBlocker | undefined> {
+  if (!isContainer(container)) return undefined;
+  const contents = (await existingEntries(pass)).filter((entry) => contains(container, entry));
+  const inside = contents.find((entry) => !isOurPrune(pass, entry)) ?? contents[0];
+  if (!inside) return undefined;
+  const isTemporary = isOurPrune(pass, inside);
+  const fate = isTemporary ? 'is yet to be pruned or handed over' : 'is to stay';
+  return { reason: 'HoldsObjects', message: `${subject} holds ${nameOf(inside)}, which ${fate}`, isTemporary };
+}
+
+/** Whether a Bundle wants the dependent, or has kept it or would. One that this pass may prune anyway does not count. */
+function isToStay(pass: Pass, { ref, metadata }: Dependent): boolean {
+  const owner = parseOwner(metadata);
+  if (!isOwnedBy(pass.key, owner)) return owner !== undefined && wasWrittenByUs(metadata);
+  const entry = pass.inventory.entries.get(keyOf(ref));
+  if (!entry) return owner.kept === true;
+  return !isOurPrune(pass, entry) || whyKept(entry, metadata) !== undefined;
+}
+
+/** Checks what the garbage collector would delete along with the object. */
+async function checkCascade(
   pass: Pass,
   object: KubeObject,
   allowsDataLoss: boolean,
 ): Promise<DeleteBlocker | undefined> {
-  const { holdsData, contains } = DATA_KINDS[groupKind(object)] ?? { holdsData: () => false };
-  if (!allowsDataLoss && (holdsData?.(object) ?? true)) {
-    const message = `deleting it could lose data, and it does not carry ${DATA_LOSS_ANNOTATION}: "true"`;
-    return { reason: 'HoldsData', message };
+  const { dependents, unreadable } = await pass.dependents.find(object);
+  const data = allowsDataLoss ? undefined : dependents.find(({ ref }) => isDataKind(ref));
+  if (data) return dataBlocker(`deleting it would also delete ${nameOf(data.ref)}, which it owns`);
+  const staying = dependents.find((dependent) => isToStay(pass, dependent));
+  if (staying) return { reason: 'HoldsObjects', message: `it owns ${nameOf(staying.ref)}, which is to stay` };
+  for (const { ref } of dependents) {
+    const blocker = await checkContents(pass, ref, `it owns ${nameOf(ref)}, and that`);
+    if (blocker) return blocker;
   }
-  const contents = contains ? (await existingEntries(pass)).filter((entry) => contains(object, entry)) : [];
-  // Only our own prunes are waited for. Another Bundle may have been deleted with its prune unfinished.
-  const isOurPrune = (entry: Entry): boolean =>
-    entry.state === 'leaving' && pass.inventory.entries.get(keyOf(entry)) === entry;
-  const inside = contents.find((entry) => !isOurPrune(entry)) ?? contents[0];
-  if (inside) {
-    const isTemporary = isOurPrune(inside);
-    const fate = isTemporary ? 'is yet to be pruned or handed over' : 'is to stay';
-    return { reason: 'HoldsObjects', message: `it holds ${nameOf(inside)}, which ${fate}`, isTemporary };
-  }
-  if (await pass.ownAccess.dependsOn(object))
-    return { reason: 'OwnAccess', message: "it grants kubeferry's own access to the cluster" };
-  return undefined;
+  // Operators make custom resources the owners of data. For a built-in kind, what could be read is taken to be all.
+  if (!unreadable || allowsDataLoss || isBuiltInGroup(groupOf(object.apiVersion))) return undefined;
+  const message = `there is no telling what would be deleted with it: ${serverCause(unreadable)}`;
+  return { reason: 'CascadeUnknown', message, isTemporary: true };
+}
+
+/**
+ * Rule 7: says why the object may not be deleted, whatever its policy. Undefined means that it may. `propagation` is that
+ * of the delete to come.
+ */
+export async function checkDeletable(
+  pass: Pass,
+  object: KubeObject,
+  allowsDataLoss: boolean,
+  propagation?: 'Orphan',
+): Promise<DeleteBlocker | undefined> {
+  if (!allowsDataLoss && holdsData(object)) return dataBlocker('deleting it could lose data');
+  const blocker =
+    (await checkContents(pass, refOf(object), 'it')) ??
+    (propagation === 'Orphan' ? undefined : await checkCascade(pass, object, allowsDataLoss));
+  if (blocker || !(await pass.ownAccess.dependsOn(object))) return blocker;
+  return { reason: 'OwnAccess', message: "it grants kubeferry's own access to the cluster" };
 }
 
 /** Awaits a delete or a hand-over. If no answer comes, the inventory goes on listing the request as under way. */

@@ -7,7 +7,7 @@ import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
 import { contestedPointers, digestAt } from '../../inventory/shared-fields.ts';
 import type { RESTMapping } from '../../kube/discovery.ts';
 import { fingerprintOf } from '../../kube/managed-fields.ts';
-import { groupKind } from '../../kube/objects.ts';
+import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
 import type { Pass } from '../pass/pass.ts';
 import { skipsUpdate } from '../plan/decide.ts';
@@ -44,6 +44,17 @@ export function newEntry<State extends EntryState>(
   };
 }
 
+/** Whether the object is a Job that is deleted some time after it has finished. */
+export function hasTtl(object: KubeObject): boolean {
+  return groupKind(object) === 'Job.batch' && valueAt(object, '/spec/ttlSecondsAfterFinished') !== undefined;
+}
+
+/** The health fields of an entry. An unhealthy object's entry remembers whether the object was ever healthy. */
+function withHistory(health: Entry['health'], before: Entry | undefined): Pick<Entry, 'health' | 'wasHealthy'> {
+  const wasDelivered = before?.digest !== undefined || before?.state === 'present';
+  return { health, wasHealthy: (health && (before?.wasHealthy || (wasDelivered && !before.health))) || undefined };
+}
+
 /** After a create, update or adoption. */
 export function writtenEntry(
   { healthChecks }: Context,
@@ -58,7 +69,6 @@ export function writtenEntry(
     ...[...contestedPointers(manifest.object), ...leftToControllers].map((pointer) => [pointer, wantedAt(pointer)]),
     ...manifest.policy.ignoreFields.map((pointer) => [pointer, null]),
   ]);
-  const hasTtl = groupKind(object) === 'Job.batch' && valueAt(object, '/spec/ttlSecondsAfterFinished') !== undefined;
   return {
     ...newEntry(manifest.policy.update === 'CreateOnly' ? 'present' : 'applied', mapped, before),
     uid: object.metadata.uid,
@@ -66,8 +76,8 @@ export function writtenEntry(
     digest: manifest.digest,
     fingerprint: fingerprintOf(object, Object.keys(shared)),
     shared: Object.keys(shared).length > 0 ? shared : undefined,
-    health: unhealthyStatus(object, healthChecks, mapping.hasStatus),
-    expires: (created && hasTtl) || undefined,
+    ...withHistory(unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
+    expires: (created && hasTtl(object)) || undefined,
     // With no version, every pass reads the whole object, and so notices when the controller gives the field up.
     version: leftToControllers.length > 0 ? undefined : object.metadata.resourceVersion,
   };
@@ -111,7 +121,7 @@ function refreshedEntry(
     ...entry,
     uid: isMarked ? metadata.uid : undefined,
     version: hasControlledField ? undefined : metadata.resourceVersion,
-    health: unhealthyStatus(object, healthChecks, mapping.hasStatus),
+    ...withHistory(unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
   };
 }
 
@@ -133,6 +143,6 @@ export function notAppliedEntry(
     uid: metadata.uid === before?.uid ? before?.uid : undefined,
     version: metadata.resourceVersion,
     stamp: specVersion(metadata),
-    health: object ? unhealthyStatus(object, healthChecks, mapped.mapping.hasStatus) : entry.health,
+    ...(object && withHistory(unhealthyStatus(object, healthChecks, mapped.mapping.hasStatus), before)),
   };
 }

@@ -28,7 +28,7 @@ export async function recreate(
   const kept = await whyNotRecreated(pass, manifest, at, live);
   if (kept) throw failure('Immutable', `${serverCause(error)}; ${kept}`);
   await pass.inventory.intendRecreate(manifest.key, pass.now() + LATE_WRITE_MS);
-  const remains = await deleteObject(pass, at, live, groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined);
+  const remains = await deleteObject(pass, at, live, propagationFor(live));
   // Recorded now, so that the delete is reported even if the create fails.
   const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: serverCause(error) } as const;
   pass.changes.set(manifest.key, change);
@@ -58,7 +58,7 @@ async function whyNotRecreated(
     return 'to delete it and create it again, annotate it kubeferry.dev/recreate: IfImmutable';
   if (policy.recreate === 'IfFinished' && !hasFinished(live))
     return 'it is recreated once it has finished, or at once if annotated kubeferry.dev/recreate: IfImmutable';
-  const blocker = await checkDeletable(pass, live, policy.allowDataLoss);
+  const blocker = await checkDeletable(pass, live, policy.allowDataLoss, propagationFor(live));
   if (blocker) return `it is not recreated, as ${blocker.message}`;
   try {
     await pass.tenantClient.delete(at, live.metadata, { dryRun: true });
@@ -68,6 +68,11 @@ async function whyNotRecreated(
     if (state === 'Pending') throw error;
     return `it is not recreated, as the delete would be refused: ${message}`;
   }
+}
+
+/** A StatefulSet keeps its pods, which the new one adopts. */
+function propagationFor(live: KubeObject): 'Orphan' | undefined {
+  return groupKind(live) === 'StatefulSet.apps' ? 'Orphan' : undefined;
 }
 
 function hasFinished(job: KubeObject): boolean {

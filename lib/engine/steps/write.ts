@@ -119,14 +119,15 @@ export async function remove(
   action: 'pruned' | 'withdrawn',
 ): Promise<Observed> {
   const object = await readObserved(pass, at, live);
-  const blocker = await checkDeletable(pass, object, manifest.policy.allowDataLoss);
+  const propagation = action === 'withdrawn' ? 'Orphan' : undefined;
+  const blocker = await checkDeletable(pass, object, manifest.policy.allowDataLoss, propagation);
   if (blocker) throw failure(blocker.reason, `it is not deleted, as ${blocker.message}`);
   const patch = action === 'withdrawn' ? BEFORE_WITHDRAWAL[groupKind(object)] : undefined;
   const prepared = (await patchObject(pass, at, present(object), patch)).object ?? object;
   // An older CRD drops the field without an error.
   if (prepared !== object && valueAt(prepared, '/spec/pruneObjectBehavior') !== 'None')
     throw failure('Invalid', 'it is not deleted, as spec.pruneObjectBehavior could not be set to None');
-  const remains = await deleteObject(pass, at, prepared, action === 'withdrawn' ? 'Orphan' : undefined);
+  const remains = await deleteObject(pass, at, prepared, propagation);
   pass.changes.set(manifest.key, { action, ref: manifest.ref, before: pass.dryRun ? object : undefined });
   return remains;
 }

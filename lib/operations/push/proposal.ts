@@ -1,3 +1,4 @@
+import { commandFor } from '../../api/commands.ts';
 import { API_VERSION, type BundleKey, FINALIZER } from '../../api/names.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import type { LabelSelector } from '../../kube/selector.ts';
@@ -6,7 +7,6 @@ import type { Manifest } from '../../manifests/manifest.ts';
 import { readInline, type SourcedManifest } from '../../manifests/read.ts';
 import type { Part } from '../../revisions/snapshot.ts';
 import { UsageError } from '../errors.ts';
-import { commandFor } from '../hints.ts';
 import type { BundleFile } from './bundle-file.ts';
 import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
 

@@ -1,3 +1,4 @@
+import { commandFor } from '../../api/commands.ts';
 import { currentCondition } from '../../api/conditions.ts';
 import type { BundleKey } from '../../api/names.ts';
 import { CONTROL_ANNOTATIONS } from '../../api/names.ts';
@@ -8,7 +9,6 @@ import type { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import type { BundleChange, ChangeRequest } from '../bundles.ts';
 import { readDeliveries, readFleet, retryOnConflict, timeAfter, writeBundle } from '../bundles.ts';
-import { commandFor } from '../hints.ts';
 import { requireStage } from '../status/wait-condition.ts';
 import type { PushInput, SpecUpdate } from './proposal.ts';
 import { propose, validateInput } from './proposal.ts';

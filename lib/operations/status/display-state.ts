@@ -61,6 +61,7 @@ function stateFromConditions(object: Bundle | Delivery): DisplayState | undefine
   if (!applied || !ready || !isObserved(object)) return undefined;
   if (applied.status === 'False') return displayState('Failed', applied);
   if (stalled?.status === 'True') return displayState(stalled.reason === 'Degraded' ? 'Degraded' : 'Stalled', stalled);
+  if (ready.reason === 'Pruning') return displayState('Updating', ready);
   if (applied.status === 'True') return displayState(ready.status === 'True' ? 'Ready' : 'Unhealthy', ready);
   if (applied.reason === 'Pending' && object.status?.differences) return displayState('Differs', applied);
   return displayState(BY_REASON[applied.reason] ?? 'Updating', applied);

@@ -1,9 +1,9 @@
+import { commandFor } from '../../api/commands.ts';
 import { currentCondition, isConditionTrue } from '../../api/conditions.ts';
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import { pluralize } from '../../base/words.ts';
 import { UsageError } from '../errors.ts';
-import { commandFor } from '../hints.ts';
 
 /** What a caller can wait for after changing a Bundle. */
 export type WaitCondition =

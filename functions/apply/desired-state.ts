@@ -1,0 +1,58 @@
+import { CONTROL_ANNOTATIONS, pruneFirstValue } from '../../lib/api/names.ts';
+import { keyOfDelivery } from '../../lib/api/resources.ts';
+import type { Bundle, Delivery } from '../../lib/api/types.ts';
+import { CorruptDataError } from '../../lib/blobs/blobs.ts';
+import type { DesiredState, LastApplied } from '../../lib/engine/pass/pass.ts';
+import type { Hub } from '../../lib/engine/pass/target.ts';
+import { readHistory } from '../../lib/revisions/history.ts';
+import type { Snapshot } from '../../lib/revisions/snapshot.ts';
+
+type HubLookups = Pick<DesiredState, 'currentPolicy' | 'lastCompleted' | 'lastApplied' | 'prunesFirst'>;
+
+/** What the engine may ask of the hub during a pass. Most passes ask nothing, so nothing is read beforehand. */
+export function hubLookups(hub: Hub, delivery: Delivery, readBundle: () => Promise<Bundle | undefined>): HubLookups {
+  const { spec, status } = delivery;
+  const key = keyOfDelivery(delivery);
+  const load = async (number: number | undefined): Promise<Snapshot | undefined> => {
+    if (number === undefined) return undefined;
+    const revision =
+      number === spec.revision
+        ? { number, digest: spec.digest }
+        : (await readHistory(hub.client, key)).revisions.find((known) => known.number === number);
+    try {
+      return revision && (await hub.revisions.load(key, revision));
+    } catch (error) {
+      if (error instanceof CorruptDataError) return undefined;
+      throw error;
+    }
+  };
+  return {
+    currentPolicy: async () => (await readBundle())?.spec.policy,
+    async prunesFirst() {
+      const metadata = (await readBundle())?.metadata;
+      return (
+        metadata?.annotations?.[CONTROL_ANNOTATIONS.pruneFirst] === pruneFirstValue(spec.revision, metadata?.generation)
+      );
+    },
+    async lastCompleted() {
+      const bundle = await readBundle();
+      // A first delivery with no stages completes as soon as it is applied, which no later pass would be told of.
+      const first = bundle?.spec.rollout?.stages?.length ? undefined : spec.revision;
+      return load(bundle?.status?.rollout?.completedRevision ?? first);
+    },
+    async lastApplied(): Promise<LastApplied> {
+      const notApplied = [...(status?.failures ?? []), ...(status?.pending ?? [])];
+      // `status.objects` is set only by a pass that ran the engine.
+      const lastPass = status?.objects === undefined ? undefined : status.revision;
+      const [partly, wholly] = await Promise.all([
+        load(lastPass),
+        load(status?.appliedRevision ?? status?.readyRevision),
+      ]);
+      const revisions = [
+        partly && { snapshot: partly, except: notApplied },
+        wholly && { snapshot: wholly, except: [] },
+      ].flatMap((one) => one ?? []);
+      return { revisions, degraded: status?.unhealthy?.filter(({ reason }) => reason === 'Degraded') ?? [] };
+    },
+  };
+}
