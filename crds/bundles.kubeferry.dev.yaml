@@ -614,6 +614,9 @@ spec:
                           approval:
                             description: Wait for `kubeferry approve` before this stage starts.
                             type: boolean
+                          optional:
+                            description: Skip the stage while it has no cluster. Otherwise it holds the rollout.
+                            type: boolean
                 approvals:
                   description: Stages that have been approved; set by `approve`.
                   maxItems: 64
@@ -660,10 +663,101 @@ spec:
                         items:
                           type: string
                           maxLength: 64
+                promotions:
+                  description: Gates that were passed by hand; set by `promote`.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - revision
+                      - at
+                    properties:
+                      revision:
+                        type: integer
+                        minimum: 1
+                        description: The one revision that it holds for.
+                      at:
+                        type: string
+                        maxLength: 64
+                        description: When it was made.
+                      enters:
+                        description: A stage that starts without its approval.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      passes:
+                        description: Stages that count as passed.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      clusters:
+                        description: Clusters that the rollout no longer waits for.
+                        maxItems: 1000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      excused:
+                        description: Objects that need not be healthy.
+                        maxItems: 500
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - kind
+                            - name
+                          properties:
+                            kind:
+                              type: string
+                              maxLength: 63
+                              description: The object's kind.
+                            namespace:
+                              description: The object's namespace.
+                              type: string
+                              maxLength: 63
+                            name:
+                              type: string
+                              maxLength: 1024
+                              description: The object's name.
                 revision:
-                  description: Deliver this revision; set by `rollback`, cleared by the next push.
+                  description: Deliver this revision; set by `rollback`, cleared by new content.
                   type: integer
                   minimum: 1
+                rollbacks:
+                  description: What has been rolled back, oldest first; set with a pin.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - to
+                      - from
+                      - at
+                    properties:
+                      to:
+                        type: integer
+                        minimum: 1
+                        description: The revision that was pinned.
+                      from:
+                        type: integer
+                        minimum: 1
+                        description: The latest revision then. The revisions after `to`, up to this one, are rolled back.
+                      at:
+                        type: string
+                        maxLength: 64
+                        description: When it was made.
+                      contents:
+                        description: Digests of content that is not delivered again.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 64
                 suspend:
                   description: Stop all writes to targets.
                   type: boolean
@@ -970,6 +1064,11 @@ spec:
                       type: array
                       items:
                         type: string
+                    skipped:
+                      description: The stages that it went past because they have no cluster.
+                      type: array
+                      items:
+                        type: string
                     waitsFor:
                       description: What the rollout waits for; absent when it is complete.
                       type: string
@@ -978,9 +1077,16 @@ spec:
                         - Soak
                         - Approval
                         - Halted
+                        - EmptyStage
+                        - Suspended
                     message:
                       description: The same, for people.
                       type: string
+                    clusters:
+                      description: The first few of the clusters that it waits for.
+                      type: array
+                      items:
+                        type: string
                     soakUntil:
                       description: When the stage's soak ends.
                       type: string

@@ -117,6 +117,30 @@ spec:
                 pruneApprovals:
                   description: A digest of the Bundle's pruneApprovals.
                   type: string
+                excused:
+                  description: Objects that need not be healthy, by a promotion.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - kind
+                      - name
+                    properties:
+                      kind:
+                        type: string
+                        maxLength: 63
+                        description: The object's kind.
+                      namespace:
+                        description: The object's namespace.
+                        type: string
+                        maxLength: 63
+                      name:
+                        type: string
+                        maxLength: 1024
+                        description: The object's name.
+                awaitsTurn:
+                  description: Start a first delivery only if it changes no existing object.
+                  type: boolean
                 report:
                   description: Write nothing to the target; list the differences.
                   type: object
@@ -402,6 +426,12 @@ spec:
                   type: integer
                 unreadySince:
                   description: When it was first seen not to be Ready.
+                  type: string
+                provenRevision:
+                  description: The revision that is proven here. A suspension leaves it as it was.
+                  type: integer
+                unprovenSince:
+                  description: When it was first seen not to be proven.
                   type: string
                 outcome:
                   description: A digest of this status. The inventory holds it too.

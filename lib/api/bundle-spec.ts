@@ -134,6 +134,7 @@ export const stage = z.strictObject({
     .optional()
     .describe('How long its clusters must stay available before the next stage starts, such as 10m.'),
   approval: z.boolean().optional().describe('Wait for `kubeferry approve` before this stage starts.'),
+  optional: z.boolean().optional().describe('Skip the stage while it has no cluster. Otherwise it holds the rollout.'),
 });
 
 const rollout = z.strictObject({
@@ -168,6 +169,28 @@ export const pruneApproval = z.strictObject({
     .describe('Drops on single clusters, each by the id that status gives it.'),
 });
 
+export const excusedObject = z.strictObject({
+  kind: z.string().max(63).describe("The object's kind."),
+  namespace: z.string().max(63).optional().describe("The object's namespace."),
+  name: z.string().max(1024).describe("The object's name."),
+});
+
+export const promotion = z.strictObject({
+  revision: z.int().min(1).describe('The one revision that it holds for.'),
+  at: z.string().max(64).describe('When it was made.'),
+  enters: shortName.optional().describe('A stage that starts without its approval.'),
+  passes: z.array(shortName).max(32).optional().describe('Stages that count as passed.'),
+  clusters: z.array(shortName).max(1000).optional().describe('Clusters that the rollout no longer waits for.'),
+  excused: z.array(excusedObject).max(500).optional().describe('Objects that need not be healthy.'),
+});
+
+export const rollback = z.strictObject({
+  to: z.int().min(1).describe('The revision that was pinned.'),
+  from: z.int().min(1).describe('The latest revision then. The revisions after `to`, up to this one, are rolled back.'),
+  at: z.string().max(64).describe('When it was made.'),
+  contents: z.array(z.string().max(64)).max(64).optional().describe('Digests of content that is not delivered again.'),
+});
+
 export const bundleSpec = z.strictObject({
   sources: z.array(source).max(256).optional().describe('Where the manifests come from.'),
   inputs: z.array(input).max(64).optional().meta(keyedBy('name')).describe('Values for templates.'),
@@ -191,7 +214,9 @@ export const bundleSpec = z.strictObject({
     .max(64)
     .optional()
     .describe('Large drops that may be pruned; set by `push --allow-prune` and `approve --prune`.'),
-  revision: z.int().min(1).optional().describe('Deliver this revision; set by `rollback`, cleared by the next push.'),
+  promotions: z.array(promotion).max(64).optional().describe('Gates that were passed by hand; set by `promote`.'),
+  revision: z.int().min(1).optional().describe('Deliver this revision; set by `rollback`, cleared by new content.'),
+  rollbacks: z.array(rollback).max(64).optional().describe('What has been rolled back, oldest first; set with a pin.'),
   suspend: z.boolean().optional().describe('Stop all writes to targets.'),
   suspendedClusters: z.array(shortName).max(1000).optional().describe('Stop all writes to these clusters.'),
 });

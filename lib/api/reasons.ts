@@ -22,6 +22,8 @@ const REASONS = {
   ManifestsFailed: {},
   NoClusters: {},
   RolloutHalted: {},
+  EmptyStage: {},
+  AwaitsTurn: { stopsTracking: true },
   PruneNeedsApproval: {},
   Suspended: { stopsTracking: true },
   ClusterUnreachable: { stopsTracking: true },

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { bundleSpec } from './bundle-spec.ts';
+import { bundleSpec, excusedObject } from './bundle-spec.ts';
 import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
 import { bundleStatus, deliveryStatus } from './status.ts';
 
@@ -63,6 +63,8 @@ export const deliverySpec = z.strictObject({
   needs: z.array(shortName).optional().describe('The Bundles that the revision depends on.'),
   pruneDeselected: z.boolean().optional().describe('Prune the copies in a namespace that stops matching.'),
   pruneApprovals: z.string().optional().describe("A digest of the Bundle's pruneApprovals."),
+  excused: z.array(excusedObject).optional().describe('Objects that need not be healthy, by a promotion.'),
+  awaitsTurn: z.boolean().optional().describe('Start a first delivery only if it changes no existing object.'),
   report: z
     .strictObject({ enforced: z.int().optional().describe('The revision that was enforced before, if any.') })
     .optional()

@@ -47,11 +47,13 @@ export const rolloutStatus = z.strictObject({
   completedRevision: z.int().optional().describe('The last revision that finished its rollout.'),
   stage: z.string().optional().describe('The stage that the rollout is in.'),
   passed: z.array(z.string()).optional().describe('The stages that this revision has passed.'),
+  skipped: z.array(z.string()).optional().describe('The stages that it went past because they have no cluster.'),
   waitsFor: z
-    .enum(['Clusters', 'Soak', 'Approval', 'Halted'])
+    .enum(['Clusters', 'Soak', 'Approval', 'Halted', 'EmptyStage', 'Suspended'])
     .optional()
     .describe('What the rollout waits for; absent when it is complete.'),
   message: z.string().optional().describe('The same, for people.'),
+  clusters: z.array(z.string()).optional().describe('The first few of the clusters that it waits for.'),
   soakUntil: z.string().optional().describe("When the stage's soak ends."),
 });
 
@@ -92,6 +94,8 @@ export const deliveryStatus = z.strictObject({
   appliedRevision: z.int().optional().describe('The last revision that was wholly applied here.'),
   readyRevision: z.int().optional().describe('The last revision that was Ready here.'),
   unreadySince: z.string().optional().describe('When it was first seen not to be Ready.'),
+  provenRevision: z.int().optional().describe('The revision that is proven here. A suspension leaves it as it was.'),
+  unprovenSince: z.string().optional().describe('When it was first seen not to be proven.'),
   outcome: z.string().optional().describe('A digest of this status. The inventory holds it too.'),
   dependencies: z.array(bundleDependency).optional().describe('The Bundles that this one depends on.'),
   removed: z.boolean().optional().describe('The removal that spec.remove ordered is done.'),
