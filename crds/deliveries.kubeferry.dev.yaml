@@ -157,6 +157,27 @@ spec:
                   enum:
                     - Prune
                     - Orphan
+                dependents:
+                  description: The Bundle is to be pruned from the cluster once these Bundles, which depend on it, have gone.
+                  type: object
+                  required:
+                    - staying
+                    - leaving
+                  properties:
+                    staying:
+                      type: array
+                      description: Those that nobody has asked to remove.
+                      items:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    leaving:
+                      type: array
+                      description: Those that are being removed too.
+                      items:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 sync:
                   description: The Bundle's last request for a fresh pass.
                   type: string

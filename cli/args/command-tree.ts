@@ -15,6 +15,7 @@ import {
   output,
   RepeatableOption,
   timeout,
+  withConfirmFlags,
   withPushFlags,
   withStackFlags,
   withWaitFlags,
@@ -91,19 +92,26 @@ function declareSetup(command: DeclareCommand): void {
     ),
     "use this deployed stack's queues, not local ones",
   );
-  command(
-    'leave',
-    'unregister a cluster',
-    'Everything that was delivered to it stays.',
-    ['leave lab'],
-    () => import('../commands/leave.ts'),
-  ).addArgument(clusterName());
-  command(
-    'uninstall',
-    'remove kubeferry from the hub',
-    'Bundles and their history go; every delivered object stays on its cluster.',
-    ['uninstall --context hub'],
-    () => import('../commands/uninstall.ts'),
+  withConfirmFlags(
+    command(
+      'leave',
+      'unregister a cluster',
+      'Everything that was delivered to it stays, unless --prune.',
+      ['leave lab', 'leave lab --prune --dry-run'],
+      () => import('../commands/leave.ts'),
+    )
+      .addArgument(clusterName())
+      .option('--prune', 'first remove what was delivered to it, and wait for that')
+      .addOption(timeout()),
+  );
+  withConfirmFlags(
+    command(
+      'uninstall',
+      'remove kubeferry from the hub',
+      'Bundles and their history go; every delivered object stays on its cluster.',
+      ['uninstall --context hub'],
+      () => import('../commands/uninstall.ts'),
+    ),
   );
 }
 
@@ -143,17 +151,19 @@ function declareDelivery(command: DeclareCommand): void {
     .addOption(new Option('-w, --watch', 'keep it up to date').conflicts('output'))
     .option('-A, --all-namespaces', "show tenants' Bundles too")
     .addOption(output());
-  command(
-    'delete',
-    'delete a Bundle and prune its objects',
-    'Objects that hold data, or that kubeferry did not create, are left and listed.',
-    ['delete web', 'delete web --orphan'],
-    () => import('../commands/delete.ts'),
-  )
-    .addArgument(bundleName())
-    .option('--orphan', 'leave every object on its cluster; also ends a deletion that is stuck')
-    .option('--no-wait', 'return once the deletion is ordered')
-    .addOption(timeout());
+  withConfirmFlags(
+    command(
+      'delete',
+      'delete a Bundle and prune its objects',
+      'Objects that hold data, or that kubeferry did not create, are left and listed.',
+      ['delete web --dry-run', 'delete web', 'delete web --orphan'],
+      () => import('../commands/delete.ts'),
+    )
+      .addArgument(bundleName())
+      .option('--orphan', 'leave every object on its cluster; also ends a deletion that is stuck')
+      .option('--no-wait', 'return once the deletion is ordered')
+      .addOption(timeout()),
+  );
 }
 
 function declareRolloutControl(command: DeclareCommand): void {

@@ -1,66 +1,97 @@
-import { LABEL } from '../../lib/api/names.ts';
-import { BUNDLES, DELIVERIES } from '../../lib/api/resources.ts';
-import type { Bundle, Delivery } from '../../lib/api/types.ts';
-import { listSome, pluralize } from '../../lib/base/words.ts';
+import { CONTROL_ANNOTATIONS, LABEL } from '../../lib/api/names.ts';
+import { BUNDLES } from '../../lib/api/resources.ts';
+import type { Bundle } from '../../lib/api/types.ts';
+import { pluralize } from '../../lib/base/words.ts';
 import { nameSelector } from '../../lib/kube/paths.ts';
 import { readBundle } from '../../lib/operations/bundles.ts';
-import type { DeletionSummary } from '../../lib/operations/delete.ts';
-import { deleteBundle, describePendingDeletion, summarizeDeletion } from '../../lib/operations/delete.ts';
+import { deleteBundle, describePendingDeletion } from '../../lib/operations/delete.ts';
+import type { RemovalSummary } from '../../lib/operations/removal/log.ts';
+import { type DeletionPlan, planDeletion } from '../../lib/operations/removal/plan.ts';
 import type { BundleOptions } from '../args/bundle-options.ts';
 import { keyFor } from '../args/bundle-options.ts';
+import { type ConfirmOptions, confirm, isReviewed } from '../input/confirm.ts';
+import { lazyEks } from '../input/eks.ts';
 import { openHub } from '../input/hub.ts';
-import { findingLines } from '../output/findings.ts';
-import { print, say } from '../output/terminal.ts';
+import { byCluster, exceptLeftovers, leftoverLines, planLines, resultClauses } from '../output/removal-view.ts';
+import { type Line, print, say, wrap } from '../output/terminal.ts';
 import { InformerSet } from '../wait/informer-set.ts';
 import { awaitResult, type PollResult } from '../wait/poll.ts';
+import { followRemovals } from '../wait/removal.ts';
 
 /** How long to wait for the watch on Deliveries after the Bundle has gone. Only they list the leftovers. */
 const CATCH_UP_MS = 2000;
 
-export interface DeleteOptions extends BundleOptions {
+export interface DeleteOptions extends BundleOptions, ConfirmOptions {
   readonly orphan?: boolean;
   readonly wait: boolean;
   readonly timeout: number;
 }
 
-function printSummary(name: string, { pruned, orphaned, leftovers }: DeletionSummary): void {
-  print(findingLines('Left in place', 'yellow', leftovers, 50));
-  const removed = pruned.length > 0 ? `, and removed from ${pluralize(pruned.length, 'cluster')}` : '';
-  const kept = orphaned.length > 0 ? `; its objects stay on ${listSome(orphaned)}` : '';
-  say(`${name}: deleted${removed}${kept}`);
+function deletionLines({ metadata, spec, status }: Bundle, { removals, revisions }: DeletionPlan): Line[] {
+  const { waitsFor, message = waitsFor } = status?.rollout ?? {};
+  const history = revisions === undefined ? 'Its history' : `Its history of ${pluralize(revisions, 'revision')}`;
+  const passesGates = spec.rollout && removals.some(({ prunes }) => prunes);
+  const notes = [
+    ...(waitsFor ? [`The rollout of revision ${status?.revision} is under way, and ends: ${message}.`] : []),
+    ...(passesGates ? ['A deletion goes to every cluster at once, with no stage, soak or approval.'] : []),
+    `${history} is deleted too, so there is no rollback.`,
+  ];
+  return [
+    ...wrap(`Deleting ${metadata.name}, which is on ${pluralize(removals.length, 'cluster')}:`),
+    ...planLines(removals, byCluster),
+    ...notes.flatMap((note) => wrap(note)),
+  ];
+}
+
+function printSummary(name: string, summary: RemovalSummary): void {
+  print(leftoverLines(summary));
+  const pruned = summary.results.get('pruned');
+  const removed = pruned ? `, and removed from ${pluralize(pruned.length, 'cluster')}${exceptLeftovers(summary)}` : '';
+  const rest = resultClauses(summary, byCluster, {
+    orphaned: (clusters) => `its objects stay on ${clusters}`,
+    partlyPruned: (clusters) => `its pruning had begun, and the rest of its objects stay on ${clusters}`,
+    untouched: (clusters) => `it had written nothing to ${clusters}`,
+    unconfirmed: (clusters) => `no prune was seen to finish, so its objects may stay on ${clusters}`,
+  });
+  say(`${name}: deleted${removed}${rest}`);
 }
 
 export async function run(options: DeleteOptions): Promise<void> {
-  const { name, namespace } = options;
+  const { name, namespace, orphan, timeout } = options;
   const hub = openHub(options);
   const key = keyFor(options);
-  const { uid } = (await readBundle(hub, key)).metadata;
+  const asRead = await readBundle(hub, key);
+  const plan = await planDeletion(hub, asRead, { orphan, eks: isReviewed(options) ? lazyEks : undefined });
+  if (!(await confirm(options, deletionLines(asRead, plan), `Delete ${name}?`))) return;
+
+  const { uid } = asRead.metadata;
   const informers = new InformerSet(hub);
-  const last = new Map<string, Delivery>();
-  const bundles = informers.watch<Bundle>({ ...BUNDLES, namespace }, { fieldSelector: nameSelector(name) });
-  const deliveries = informers.watch<Delivery>(
-    { ...DELIVERIES, namespace },
+  let last = asRead;
+  const bundles = informers.watch<Bundle>(
+    { ...BUNDLES, namespace },
     {
-      labelSelector: `${LABEL.bundle}=${name}`,
-      onChange(now, before) {
-        const latest = now ?? before;
-        if (latest) last.set(latest.spec.cluster, latest);
+      fieldSelector: nameSelector(name),
+      onChange(now) {
+        if (now && now.metadata.uid === uid) last = now;
       },
     },
   );
-  await awaitResult(hub, informers, options.timeout, () =>
-    bundles.hasListed && deliveries.hasListed ? { result: true } : { awaited: 'the hub' },
-  );
-
-  const isOrphaned = await deleteBundle(hub, key, { uid, orphan: options.orphan });
+  const labelSelector = `${LABEL.bundle}=${name}`;
+  const { deliveries, log } = await followRemovals(hub, informers, { namespace, labelSelector }, timeout);
+  const wasOrphaned = await deleteBundle(hub, key, { uid, orphan });
   if (!options.wait) return say(`${name}: its deletion has been ordered`);
 
   let goneAt: number | undefined;
-  await awaitResult(hub, informers, options.timeout, (): PollResult<true> => {
+  await awaitResult(hub, informers, timeout, (): PollResult<true> => {
+    if (!bundles.hasListed) return { awaited: 'the hub' };
     const bundle = bundles.values().find(({ metadata }) => metadata.uid === uid);
     if (bundle) return { awaited: describePendingDeletion(bundle) };
     goneAt ??= Date.now();
     return deliveries.size === 0 || Date.now() - goneAt > CATCH_UP_MS ? { result: true } : { awaited: `${name} to go` };
   });
-  printSummary(name, summarizeDeletion([...new Set([...last.values(), ...deliveries.values()])], isOrphaned));
+  const isOrphaned = wasOrphaned || last.metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true';
+  printSummary(
+    name,
+    log.summarize(() => isOrphaned),
+  );
 }

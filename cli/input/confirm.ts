@@ -7,6 +7,15 @@ export interface ConfirmOptions {
   readonly yes?: boolean;
 }
 
+function willAsk({ yes }: ConfirmOptions): boolean {
+  return !yes && process.stdin.isTTY && process.stderr.isTTY;
+}
+
+/** Whether someone will decide by the plan, so that it is worth the time to read the clusters for it. */
+export function isReviewed(options: ConfirmOptions): boolean {
+  return options.dryRun || willAsk(options);
+}
+
 /** Returns the next line, or undefined at the end of input. The terminal stays in line mode, so Ctrl-C is SIGINT. */
 async function readAnswer(): Promise<string | undefined> {
   for await (const line of createInterface({ input: process.stdin, terminal: false })) return line;
@@ -28,7 +37,7 @@ export async function confirm(options: ConfirmOptions, plan: readonly Line[], qu
     return false;
   }
   print(plan, process.stderr);
-  if (options.yes || !process.stdin.isTTY || !process.stderr.isTTY) return true;
+  if (!willAsk(options)) return true;
   process.stderr.write(`${escapeControls(question)} [y/N] `);
   if (/^y(es)?$/i.test((await readAnswer())?.trim() ?? '')) return true;
   throw new Error('not confirmed, so nothing was changed');

@@ -4,7 +4,7 @@ import type { Bundle, DeliverySpec, TargetCluster } from '../../lib/api/types.ts
 import type { Provenance } from '../../lib/inventory/inventory.ts';
 import type { StoredInventory } from '../../lib/inventory/store.ts';
 import { type Removal, removalFor } from '../../lib/placement/removal.ts';
-import { isTargeted } from '../../lib/placement/select.ts';
+import { isLeaving, isTargeted } from '../../lib/placement/select.ts';
 
 export function provenanceOf({ history, revision, digest, latest, force }: DeliverySpec): Provenance {
   return { history, revision, digest, latest, force };
@@ -36,8 +36,8 @@ export function checkRemoval(
   cluster: TargetCluster,
 ): Removal | undefined {
   if (!bundle) return undefined;
-  const prunes = removalFor(bundle, spec) === 'Prune';
-  if (bundle.metadata.deletionTimestamp) return prunes ? spec.remove : 'Orphan';
+  const prunes = removalFor(bundle, spec, cluster) === 'Prune';
+  if (bundle.metadata.deletionTimestamp || isLeaving(cluster)) return prunes ? spec.remove : 'Orphan';
   const { targets } = bundle.spec;
   const mayBeDeselected = !isTargeted(targets, cluster) || targets?.count !== undefined;
   return prunes && mayBeDeselected ? spec.remove : undefined;

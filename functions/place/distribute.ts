@@ -5,7 +5,7 @@ import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/ap
 import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import { type PlaceContext, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
-import { removalOf } from './departure.ts';
+import { postponeForDependents, removalOf } from './departure.ts';
 import { isBeingTornDown } from './teardown.ts';
 
 export interface Distribution {
@@ -39,6 +39,11 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
     deselected.map(([name, delivery]) => [name, removalOf(bundle, delivery, clusters.get(name))]),
   );
   const isTornDown = removals.values().some(Boolean) && (await isBeingTornDown(hub, namespace));
+  // A prune that has begun is finished, whoever comes to depend on the Bundle meanwhile.
+  const newPrunes = [...removals].flatMap(([name, order]) =>
+    !isTornDown && order?.remove === 'Prune' && before.get(name)?.spec.remove !== 'Prune' ? order : [],
+  );
+  for (const [name, spec] of await postponeForDependents(hub, namespace, newPrunes, clusters)) removals.set(name, spec);
   const fits = specs.filter(({ cluster }) => !before.has(cluster)).length <= Math.max(0, plan.room);
 
   const deliveries = new Map(before);

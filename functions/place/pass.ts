@@ -6,6 +6,7 @@ import { type ClusterSelection, isCandidate, selectClusters } from '../../lib/pl
 import { areSuperseded, continueNow } from '../../lib/queue/retry-chain.ts';
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
+import { isDeparting } from '../../lib/status/removal.ts';
 import { assign } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import { distribute } from './distribute.ts';
@@ -21,7 +22,9 @@ type Deliveries = ReadonlyMap<string, Delivery>;
 function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], deliveries: Deliveries): ClusterSelection {
   const { name, namespace = '', deletionTimestamp } = metadata;
   if (deletionTimestamp) return { clusters: [], missing: [] };
-  const current = new Set(deliveries.keys().filter((cluster) => !deliveries.get(cluster)?.spec.remove));
+  const current = new Set(
+    deliveries.values().flatMap((delivery) => (isDeparting(delivery) ? [] : [delivery.spec.cluster])),
+  );
   return selectClusters({ namespace, name, targets: spec.targets }, fleet, current);
 }
 

@@ -8,6 +8,7 @@ import { matchesSelector } from '../../lib/kube/selector.ts';
 import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
+import { isDeparting, removalProgress, stallByDependents } from '../../lib/status/removal.ts';
 import { isSuspended } from './assign.ts';
 
 /** Of the reasons for Unknown, the first that any cluster has is the Bundle's. */
@@ -94,11 +95,11 @@ function appliedCondition(input: RollUpInput, statuses: readonly ClusterStatus[]
 }
 
 function beingRemoved({ deliveries }: RollUpInput): Delivery[] {
-  return [...deliveries.values()].filter(({ spec }) => spec.remove);
+  return [...deliveries.values()].filter(isDeparting);
 }
 
 function describeRemoval(delivery: Delivery): string {
-  return `${delivery.spec.cluster}: ${currentCondition(delivery, 'Applied')?.message ?? 'its removal has been ordered'}`;
+  return `${delivery.spec.cluster}: ${removalProgress(delivery)}`;
 }
 
 function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] {
@@ -120,13 +121,19 @@ function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] 
 
 function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]): Conditions {
   const { bundle, rollout } = input;
+  const held = stallByDependents(beingRemoved(input));
   if (bundle.metadata.deletionTimestamp) {
     const remaining = beingRemoved(input);
-    const stuck = remaining.find(isObserved);
-    const { status = 'Unknown', reason = 'Progressing' } = currentCondition(stuck, 'Applied') ?? {};
+    const stuck = remaining.find((delivery) => delivery.spec.dependents || isObserved(delivery));
+    const { status = 'Unknown', reason = 'Progressing' } =
+      (stuck?.spec.remove && currentCondition(stuck, 'Applied')) ?? {};
     const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
     const message = `its deletion waits for ${pluralize(remaining.length, 'cluster')}${stuck ? `: ${describeRemoval(stuck)}${remedy}` : ''}`;
-    return deriveConditions({ status, reason, message });
+    return deriveConditions(
+      { status, reason, message },
+      undefined,
+      held && { ...held, message: held.message + remedy },
+    );
   }
   const having = (type: ConditionType, status: ConditionState['status'], reason?: Reason): Cause | undefined => {
     const affected = statuses.flatMap(({ name, current }) => {
@@ -140,7 +147,7 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
   return deriveConditions(
     appliedCondition(input, statuses),
     having('Available', 'False'),
-    having('Stalled', 'True') ?? halt,
+    having('Stalled', 'True') ?? halt ?? held,
     having('Ready', 'Unknown', 'Pruning')?.message,
   );
 }
@@ -149,7 +156,7 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
 export function rollUp(input: RollUpInput): RollUp {
   const statuses = input.clusters.map((cluster) => clusterStatus(input, cluster));
   const current = statuses.flatMap((cluster) => cluster.current ?? []);
-  const reporting = [...current, ...beingRemoved(input).filter(isObserved)];
+  const reporting = [...current, ...beingRemoved(input).filter((one) => one.spec.remove && isObserved(one))];
   const count = (test: (cluster: ClusterStatus) => boolean): number => statuses.filter(test).length;
   const lists = LISTS.map((list): [string, Finding[] | undefined] => [
     list,

@@ -2,8 +2,11 @@ import type { BundleKey } from '../../lib/api/names.ts';
 import { bundleId } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
 import type { Bundle, SourceRead } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
+import { dependentsOf } from '../../lib/placement/dependents.ts';
+import { isLeaving } from '../../lib/placement/select.ts';
 import { isOverdue } from '../../lib/queue/retry-chain.ts';
 import { readVersion } from '../../lib/sources/reads.ts';
 import { isAbandoned, observedDigest, unreachableCause } from '../../lib/status/observed.ts';
@@ -69,6 +72,7 @@ export class BundleWatch implements HubListener {
 
   onDelivery(now: DeliverySummary | undefined, before: DeliverySummary | undefined): void {
     const changed = now ?? before;
+    if (changed && now?.spec !== before?.spec) this.#checkDependents(changed.key.cluster, `${changed.version} ${!now}`);
     // Only a new status or a deletion needs a roll-up. place itself creates Deliveries and changes their spec.
     if (!changed || (now && (before ? now.status === before.status : !now.isObserved))) return;
     const { namespace, bundle } = changed.key;
@@ -105,6 +109,7 @@ export class BundleWatch implements HubListener {
       if (!bundle.isFinalized && (isStale || isOverdue(bundle.retry, services.now())))
         send('place', { ...bundle.key, reason: 'sweep' }, event);
     }
+    for (const { cluster } of clusters) this.#checkDependents(cluster.metadata.name, event);
     for (const [id, deliveries] of this.#hub.byBundle) {
       const abandoned = this.#bundles.get(id)
         ? undefined
@@ -122,6 +127,19 @@ export class BundleWatch implements HubListener {
     );
     const unreachable = clusters.filter(({ cluster }) => unreachableCause(cluster) !== undefined).length;
     return { bundles: this.#bundles.size, ready, failed, stalled, clusters: clusters.length, unreachable };
+  }
+
+  /** Enqueues each Bundle whose removal from the cluster waits for dependents that have changed or gone. */
+  #checkDependents(cluster: string, event: string): void {
+    const deliveries = this.#hub.deliveriesOn(cluster);
+    for (const { key, version, dependencySpec } of deliveries) {
+      if (!dependencySpec.dependents) continue;
+      const { namespace, bundle } = key;
+      const neighbours = deliveries.flatMap((other) => (other.key.namespace === namespace ? other.dependencySpec : []));
+      const dependents = dependentsOf(bundle, neighbours, isLeaving(this.#hub.cluster(cluster)));
+      if (toJson([dependents]) !== toJson([dependencySpec.dependents]))
+        this.#context.send('place', { namespace, bundle, reason: 'dependency' }, `${version} ${event}`);
+    }
   }
 
   /** Whether the Bundle, its clusters or its Deliveries differ from those that its status was made from. */

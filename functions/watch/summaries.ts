@@ -10,6 +10,7 @@ import type {
   SourceRead,
   TargetCluster,
 } from '../../lib/api/types.ts';
+import type { DependencySpec } from '../../lib/placement/dependents.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
 import { bundleHash, clusterHash, deliveryHash, hasFinalizer } from '../../lib/status/observed.ts';
@@ -52,6 +53,7 @@ export interface DeliverySummary {
   readonly wasReachable?: boolean;
   readonly state: BundleDependency['state'];
   readonly dependencies?: readonly BundleDependency[];
+  readonly dependencySpec: DependencySpec;
   readonly retry?: Retry;
 }
 
@@ -86,6 +88,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
 export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefined {
   if (!hasCanonicalName(delivery)) return undefined;
   const { metadata, spec, status } = delivery;
+  const { bundle, needs, remove, report, dependents } = spec;
   const key = keyOfDelivery(delivery);
   const reason = currentCondition(delivery, 'Applied')?.reason;
   const tracked = isTracked(delivery);
@@ -105,6 +108,7 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
     wasReachable: reason === 'ClusterUnreachable' ? false : tracked || undefined,
     state: dependencyStateOf(delivery),
     dependencies: status?.dependencies,
+    dependencySpec: { bundle, needs, remove, report, dependents },
     retry: status?.retry,
   };
 }

@@ -101,6 +101,9 @@ export const UPDATE_ANNOTATION = 'kubeferry.dev/update';
 /** On a ClusterRole of the hub, with the value `true`: its rules let `hubObjects` sources read more kinds. */
 export const HUB_OBJECTS_LABEL = 'kubeferry.dev/hub-objects';
 
+/** On a TargetCluster, with the value `true`: no Bundle selects it, and each prunes its objects there. */
+export const LEAVING_ANNOTATION = 'kubeferry.dev/leaving';
+
 /** On every delivered object: names the Delivery that owns it. */
 export const OWNER_ANNOTATION = 'kubeferry.dev/owner';
 

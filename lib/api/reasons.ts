@@ -1,4 +1,6 @@
 interface Traits {
+  /** As a leftover's reason: the object will never be pruned. */
+  readonly stays?: true;
   /** Time alone ends it. Other pending reasons wait for something else to change. */
   readonly transient?: true;
   /** As a condition's reason: the pass ended before it compared the target with its inventory. */
@@ -22,6 +24,7 @@ const REASONS = {
   ManifestsFailed: {},
   NoClusters: {},
   RolloutHalted: {},
+  HasDependents: {},
   EmptyStage: {},
   AwaitsTurn: { stopsTracking: true },
   PruneNeedsApproval: {},
@@ -53,14 +56,14 @@ const REASONS = {
   Degraded: {},
   Obstructed: {},
   // Objects that are no longer wanted, and stay.
-  PrunePolicy: {},
-  Adopted: {},
-  Deselected: {},
-  Orphaned: {},
-  InventoryRebuilt: {},
-  HoldsData: {},
-  HoldsObjects: {},
-  OwnAccess: {},
+  PrunePolicy: { stays: true },
+  Adopted: { stays: true },
+  Deselected: { stays: true },
+  Orphaned: { stays: true },
+  InventoryRebuilt: { stays: true },
+  HoldsData: { stays: true },
+  HoldsObjects: { stays: true },
+  OwnAccess: { stays: true },
   // Objects that are no longer wanted, and have yet to go.
   Postponed: {},
   CascadeUnknown: {},

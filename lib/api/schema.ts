@@ -74,6 +74,13 @@ export const deliverySpec = z.strictObject({
     .enum(['Prune', 'Orphan'])
     .optional()
     .describe('Take the Bundle off the cluster, with or without its objects.'),
+  dependents: z
+    .strictObject({
+      staying: z.array(shortName).describe('Those that nobody has asked to remove.'),
+      leaving: z.array(shortName).describe('Those that are being removed too.'),
+    })
+    .optional()
+    .describe('The Bundle is to be pruned from the cluster once these Bundles, which depend on it, have gone.'),
   sync: z.string().optional().describe("The Bundle's last request for a fresh pass."),
   force: z.string().optional().describe('When overwriting a target that is ahead of the hub was last allowed.'),
 });

@@ -1,14 +1,20 @@
 import { CONTROL_ANNOTATIONS } from '../api/names.ts';
-import type { Bundle, DeliverySpec } from '../api/types.ts';
+import type { Bundle, DeliverySpec, TargetCluster } from '../api/types.ts';
+import { isLeaving } from './select.ts';
 
 export type Removal = NonNullable<DeliverySpec['remove']>;
 
 /**
- * Rule 7: what becomes of a Bundle's objects on a cluster that the Bundle leaves. Only deleting the Bundle, or
- * `onDeselect: Prune`, prunes them. place orders a removal by this, apply checks the order by it, and diff predicts by it.
+ * Rule 7: what becomes of a Bundle's objects on a cluster that the Bundle leaves. Only deleting the Bundle,
+ * `leave --prune` or `onDeselect: Prune` prunes them. place orders a removal by this, apply checks the order by it, and
+ * diff predicts by it.
  */
-export function removalFor({ metadata, spec }: Bundle, delivery: DeliverySpec | undefined): Removal {
+export function removalFor(
+  { metadata, spec }: Bundle,
+  delivery: DeliverySpec | undefined,
+  cluster?: TargetCluster,
+): Removal {
   if (spec.mode === 'Report' || delivery?.report) return 'Orphan';
-  if (!metadata.deletionTimestamp) return spec.targets?.onDeselect ?? 'Orphan';
+  if (!metadata.deletionTimestamp && !isLeaving(cluster)) return spec.targets?.onDeselect ?? 'Orphan';
   return metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true' ? 'Orphan' : 'Prune';
 }

@@ -1,4 +1,4 @@
-import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE } from '../api/names.ts';
+import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE, LEAVING_ANNOTATION } from '../api/names.ts';
 import type { BundleSpec, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
 import { matchesSelector } from '../kube/selector.ts';
@@ -17,9 +17,14 @@ export function isTargeted(targets: Targets | undefined, { metadata }: TargetClu
   return targets?.clusterSelector !== undefined && matchesSelector(targets.clusterSelector, metadata.labels);
 }
 
+/** Whether `leave --prune` has begun to take every Bundle off the cluster. */
+export function isLeaving(cluster: TargetCluster | undefined): boolean {
+  return cluster?.metadata.annotations?.[LEAVING_ANNOTATION] === 'true';
+}
+
 /** Whether a Bundle of this namespace may go to the cluster, before `count` narrows the choice. */
 export function isCandidate(namespace: string, targets: Targets | undefined, cluster: TargetCluster): boolean {
-  return isOpenTo(namespace, cluster) && isTargeted(targets, cluster);
+  return isOpenTo(namespace, cluster) && isTargeted(targets, cluster) && !isLeaving(cluster);
 }
 
 export function stateNamespaceOf(cluster: TargetCluster): string {
@@ -68,10 +73,13 @@ export function selectClusters(
   const usable = new Set(candidates.map(({ metadata }) => metadata.name));
   const cause =
     namespace === ADMIN_NAMESPACE ? 'is not registered' : `is not registered, or does not list the tenant ${namespace}`;
+  const leaving = new Set(
+    fleet.filter((cluster) => isOpenTo(namespace, cluster) && isLeaving(cluster)).map(({ metadata }) => metadata.name),
+  );
   const unusable =
     chosen.length === targets.count ? [] : (targets.clusterNames ?? []).filter((named) => !usable.has(named));
   return {
     clusters: chosen.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)),
-    missing: unusable.map((named) => `cluster ${named} ${cause}`),
+    missing: unusable.map((named) => `cluster ${named} ${leaving.has(named) ? 'is leaving the fleet' : cause}`),
   };
 }

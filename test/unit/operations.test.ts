@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { readInline } from '../../lib/manifests/read.ts';
 import { approvalPatch } from '../../lib/operations/approve.ts';
 import { desiredCluster } from '../../lib/operations/clusters/join.ts';
-import { summarizeDeletion } from '../../lib/operations/delete.ts';
 import { propose } from '../../lib/operations/push/proposal.ts';
 import { compareSelections } from '../../lib/operations/push/selection-change.ts';
+import { RemovalLog } from '../../lib/operations/removal/log.ts';
 import { previousRevision } from '../../lib/operations/rollback.ts';
 import { publicStatus } from '../../lib/operations/status/summary.ts';
 import { evaluateWait } from '../../lib/operations/status/wait-condition.ts';
@@ -154,19 +154,23 @@ describe('a wait', () => {
   });
 });
 
+const PRUNED = { removed: true, outcome: 'digest', leftovers: [{ name: 'data' }] };
 test.each([
-  [false, { pruned: ['a'], orphaned: ['b', 'c', 'd'], leftovers: [{ name: 'a' }] }],
-  [true, { pruned: [], orphaned: ['a', 'b', 'c', 'd'], leftovers: [] }],
-])('a deletion counts a cluster as pruned only on a current report (orphaned: %s)', (isOrphaned, expected) => {
-  const delivery = (cluster: string, remove: string, status: Any = {}) =>
-    bundle({ cluster, remove }, { removed: true, leftovers: [{ name: cluster }], ...status });
-  const deliveries = [
-    delivery('d', 'Prune', { observedGeneration: 0 }),
-    delivery('c', 'Prune', { removed: false }),
-    delivery('b', 'Orphan'),
-    delivery('a', 'Prune'),
-  ];
-  expect(summarizeDeletion(deliveries, isOrphaned)).toEqual(expected);
+  ['pruned', { remove: 'Prune' }, [PRUNED], false],
+  ['pruned', { remove: 'Prune' }, [PRUNED], true],
+  ['unconfirmed', { remove: 'Prune' }, [{ ...PRUNED, observedGeneration: 0 }], false],
+  ['unconfirmed', { remove: 'Prune' }, [{ ...PRUNED, removed: false }], false],
+  ['unconfirmed', {}, [{}], false],
+  ['orphaned', { remove: 'Orphan' }, [{ removed: true }], false],
+  ['orphaned', { remove: 'Prune' }, [{ removed: true }], true],
+  ['orphaned', { report: { enforced: 1 } }, [{}], false],
+  ['partlyPruned', { remove: 'Prune' }, [{ ...PRUNED, removed: false }, { removed: true }], true],
+  ['untouched', { report: {} }, [{}], false],
+])('a removal counts as %s with the spec %j and the statuses %j (orphaned: %s)', (result, spec, seen, isOrphaned) => {
+  const log = new RemovalLog();
+  for (const status of seen) log.record(bundle(spec, status));
+  const { results, leftovers } = log.summarize(() => isOrphaned);
+  expect([[...results.keys()], leftovers]).toEqual([[result], result === 'pruned' ? PRUNED.leftovers : []]);
 });
 
 describe('joining a cluster again', () => {

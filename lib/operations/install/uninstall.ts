@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { HEARTBEATS } from '../../api/heartbeat.ts';
 import { CONTROL_ANNOTATIONS, FINALIZER, HEARTBEAT_PREFIX, LABEL } from '../../api/names.ts';
-import { BUNDLES, bundleAt, keyOfBundle, TARGET_CLUSTERS } from '../../api/resources.ts';
+import { BUNDLES, bundleAt, DELIVERIES, keyOfBundle, TARGET_CLUSTERS } from '../../api/resources.ts';
+import type { Bundle, Delivery } from '../../api/types.ts';
 import type { KubeClient, ListOptions } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import type { HasMetadata } from '../../kube/objects.ts';
@@ -10,6 +11,7 @@ import type { Collection } from '../../kube/paths.ts';
 import { SECRETS } from '../../kube/paths.ts';
 import { hasFinalizer } from '../../status/observed.ts';
 import { HOLDS_KUBECONFIG, HUB_TARGET_BINDING } from '../clusters/credentials.ts';
+import { deliveredObjects } from '../removal/plan.ts';
 import { removeNamespace } from './namespace-removal.ts';
 import { installedObjects, locate } from './objects.ts';
 
@@ -70,18 +72,42 @@ async function isInstalled(hub: KubeClient): Promise<boolean> {
   return found.some(Boolean);
 }
 
+export interface UninstallPlan {
+  readonly bundles: readonly Bundle[];
+  readonly clusters: readonly string[];
+  /** How many delivered objects would stay. */
+  readonly objects: number;
+  readonly revisions: number;
+}
+
+/** Says what `uninstall` would remove from the hub. Undefined if kubeferry is not installed. */
+export async function planUninstall(hub: KubeClient): Promise<UninstallPlan | undefined> {
+  if (!(await isInstalled(hub))) return undefined;
+  const countObjects = async (): Promise<number> => {
+    let count = 0;
+    for await (const { items } of hub.pages<Delivery>(DELIVERIES))
+      for (const delivery of items) count += deliveredObjects(delivery);
+    return count;
+  };
+  const [bundles = [], fleet, objects = 0, revisions] = await Promise.all([
+    hub.list<Bundle>(BUNDLES).catch(ignoreCodes(404)),
+    listAll(hub, TARGET_CLUSTERS),
+    countObjects().catch(ignoreCodes(404)),
+    listAll(hub, SECRETS, { labelSelector: `${LABEL.holds}=revision` }),
+  ]);
+  return { bundles, clusters: fleet.map(({ metadata }) => metadata.name), objects, revisions: revisions.length };
+}
+
 export type UninstallStep =
   { readonly done: 'orphan'; readonly bundles: number; readonly clusters: number } | { readonly done: 'remove' };
 
 export interface UninstallResult {
-  readonly wasInstalled: boolean;
   /** Why the admin namespace was not deleted. */
   readonly namespaceKeptBecause?: string;
 }
 
 /** Removes kubeferry from the hub, and leaves every delivered object on its cluster. It can take minutes. */
 export async function uninstall(hub: KubeClient, onStep?: (step: UninstallStep) => void): Promise<UninstallResult> {
-  if (!(await isInstalled(hub))) return { wasInstalled: false };
   const [bundles, fleet] = await Promise.all([listAll(hub, BUNDLES), listAll(hub, TARGET_CLUSTERS)]);
   await markOrphaned(hub, bundles);
   // With no cluster registered, no function can reach a target, whatever happens to the Bundles.
@@ -98,5 +124,5 @@ export async function uninstall(hub: KubeClient, onStep?: (step: UninstallStep) 
     leases.filter(({ metadata }) => metadata.name.startsWith(HEARTBEAT_PREFIX)),
   );
   onStep?.({ done: 'remove' });
-  return { wasInstalled: true, namespaceKeptBecause: await removeNamespace(hub) };
+  return { namespaceKeptBecause: await removeNamespace(hub) };
 }

@@ -4,6 +4,7 @@ import type { Condition } from '../../kube/objects.ts';
 import { clusterDigestOf } from '../../placement/select.ts';
 import { isObserved } from '../../status/delivery.ts';
 import { unreachableCause } from '../../status/observed.ts';
+import { removalProgress } from '../../status/removal.ts';
 
 const FAILURE_STATES = ['Failed', 'Halted', 'Degraded', 'Stalled', 'Unreachable'] as const;
 
@@ -85,6 +86,7 @@ function deliveryState(bundle: Bundle, delivery: Delivery, cluster: TargetCluste
   const reported = stateFromConditions(delivery);
   const cause = cluster && unreachableCause(cluster);
   if (spec.remove) return displayState('Deleting', reported ?? { message: 'its removal has been ordered' });
+  if (spec.dependents) return { state: 'Deleting', message: removalProgress(delivery) };
   if (cause !== undefined && !spec.suspend) return { state: 'Unreachable', message: cause };
   if (
     !isObserved(bundle) ||
