@@ -33,5 +33,5 @@ test('a leaving cluster is emptied, whatever its Bundles depend on', () => {
     const rest = graph.filter(({ bundle }) => dependentsOf(bundle, graph, true));
     return rest.length === 0 || (rest.length < graph.length && isEmptied(rest));
   };
-  expect(fc.check(fc.property(graphs, isEmptied), { seed: 1, numRuns: 500 }).counterexample).toBeNull();
+  return fc.assert(fc.property(graphs, isEmptied), { seed: 1, numRuns: 500 });
 });
