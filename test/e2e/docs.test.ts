@@ -95,6 +95,7 @@ describe('blocks', () => {
     note() { printf '%s\\t' "$@" >>"$NOTES"; echo >>"$NOTES"; }
     git() { note git "$@"; }
     npm() { note npm "$@"; }
+    grype() { note grype "$@"; }
     node() { note node "$@"; }
     npx() { if [[ $1 == kubeferry ]]; then "$@"; else note npx "$@"; fi; }
     kubectl() { if [[ $1 == ferry ]]; then kubeferry "\${@:2}"; else command kubectl "$@"; fi; }
