@@ -3,8 +3,9 @@ import { type CelFailure, evaluatePredicate } from '../cel/expression.ts';
 import { isBuiltInGroup } from '../kube/built-in.ts';
 import { groupKind, groupOf, type KubeObject, type TypeMeta } from '../kube/objects.ts';
 import { BUILT_IN_RULES } from './built-in.ts';
-import { customHealth, specialRule } from './custom.ts';
+import { customHealth } from './custom.ts';
 import { asMap, failed, HEALTHY, type Health, isStale, NOT_OBSERVED, type ObjectParts, progressing } from './status.ts';
+import { podSelectorOf } from './workloads.ts';
 
 export type { Health };
 
@@ -31,18 +32,31 @@ function byCheck(object: KubeObject, { metadata, status }: ObjectParts, check: H
   return health.value ? HEALTHY : progressing('health check "healthy" is false');
 }
 
-/**
- * Assesses one object: by the Bundle's health check for its kind, else by a built-in rule, else by the usual
- * conditions. `expectsStatus` is true if the kind has a status subresource.
- */
-export function healthOf(object: KubeObject, checks: readonly HealthCheck[] = [], expectsStatus = false): Health {
-  const parts = { metadata: asMap(object.metadata), spec: asMap(object.spec), status: asMap(object.status) };
+function judge(object: KubeObject, parts: ObjectParts, checks: readonly HealthCheck[], expectsStatus: boolean): Health {
   if (parts.metadata.deletionTimestamp) return progressing('it is being deleted');
   const check = checkFor(object, checks);
   if (check) return byCheck(object, parts, check);
   const kind = groupKind(object);
   if (isBuiltInGroup(groupOf(object.apiVersion)) && !BUILT_IN_RULES.has(kind)) return HEALTHY;
   if (isStale(parts.status, parts.metadata)) return NOT_OBSERVED;
-  const rule = BUILT_IN_RULES.get(kind) ?? specialRule(kind);
+  const rule = BUILT_IN_RULES.get(kind);
   return rule ? rule(parts) : customHealth(kind, parts, expectsStatus);
+}
+
+/**
+ * Assesses one object: by the Bundle's health check for its kind, else by a built-in rule, else by the general
+ * rules. `expectsStatus` is true if the kind has a status subresource.
+ */
+export function healthOf(object: KubeObject, checks: readonly HealthCheck[] = [], expectsStatus = false): Health {
+  const parts = {
+    kind: object.kind,
+    metadata: asMap(object.metadata),
+    spec: asMap(object.spec),
+    status: asMap(object.status),
+  };
+  const health = judge(object, parts, checks, expectsStatus);
+  // Until its controller has seen this generation, a workload's pods are those of an earlier one.
+  if (health.state === 'Healthy' || health === NOT_OBSERVED) return health;
+  const selector = podSelectorOf(groupKind(object), parts.spec);
+  return selector ? { ...health, selector } : health;
 }

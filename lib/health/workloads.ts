@@ -1,8 +1,11 @@
+import { isRecord } from '../base/json.ts';
+import type { LabelSelector } from '../kube/selector.ts';
+import { containersOf, whyCannotStart, whyExiting, whyUnscheduled, withDetails } from './pod-causes.ts';
 import {
   asCount,
-  asList,
   asMap,
   failed,
+  fewerThan,
   findCondition,
   HEALTHY,
   type Health,
@@ -15,10 +18,6 @@ import {
   withReason,
 } from './status.ts';
 
-function fewerThan(count: unknown, desired: number, what: string): Health | undefined {
-  return asCount(count) < desired ? progressing(`${asCount(count)} of ${desired} ${what}`) : undefined;
-}
-
 function oldReplicas(count: unknown, desired: number): Health | undefined {
   return asCount(count) > desired ? progressing('old replicas are still running') : undefined;
 }
@@ -30,13 +29,23 @@ function notObserved(status: Unstructured): Health | undefined {
 
 function replicaFailure(status: Unstructured): Health | undefined {
   const failure = findCondition(status, 'ReplicaFailure');
-  return failure?.status === 'True' ? progressing(withReason('pods cannot be made', failure.reason)) : undefined;
+  if (failure?.status !== 'True') return undefined;
+  return progressing(withDetails(withReason('pods cannot be made', failure.reason), failure.message));
 }
 
-export function deployment({ spec, status }: ObjectParts): Health {
-  if (spec.paused === true) return suspended('the rollout is paused');
+export function deployment(parts: ObjectParts): Health {
+  const health = deploymentRollout(parts);
+  if (parts.spec.paused !== true || health.state === 'Healthy') return health;
+  // While a pause holds a change back, no pod has the new template, so `updatedReplicas` falls short.
+  return suspended(`the rollout is paused: ${health.message}`);
+}
+
+function deploymentRollout({ spec, status }: ObjectParts): Health {
   if (findCondition(status, 'Progressing')?.reason === 'ProgressDeadlineExceeded') {
-    return failed('the rollout exceeded its progress deadline');
+    const cause = replicaFailure(status);
+    return failed(
+      `the rollout exceeded its progress deadline${cause?.state === 'Progressing' ? `; ${cause.message}` : ''}`,
+    );
   }
   const desired = asCount(spec.replicas, 1);
   return (
@@ -93,28 +102,24 @@ export function job({ spec, status }: ObjectParts): Health {
   return spec.suspend === true ? suspended('the Job is suspended') : progressing('the Job has not finished');
 }
 
-const CANNOT_START = /^(Err|Invalid)|Error$|^ImagePullBackOff$/;
-
-function containerFailure(container: Unstructured, restartsAlways: boolean): string | undefined {
-  const state = asMap(container.state);
-  const { reason } = asMap(state.waiting);
-  const name = typeof container.name === 'string' ? `container ${container.name}` : 'a container';
-  if (typeof reason === 'string' && CANNOT_START.test(reason)) return withReason(`${name} cannot start`, reason);
-  const exit = asMap(state.terminated ?? asMap(container.lastState).terminated);
-  const crashes = reason === 'CrashLoopBackOff' || asCount(exit.exitCode) !== 0;
-  return restartsAlways && crashes && container.ready !== true ? `${name} keeps exiting` : undefined;
-}
-
 export function pod({ spec, status }: ObjectParts): Health {
   if (status.phase === 'Succeeded') return HEALTHY;
   if (status.phase === 'Failed') return failed(withReason('the Pod failed', status.reason));
   const restartsAlways = (spec.restartPolicy ?? 'Always') === 'Always';
-  for (const container of [...asList(status.initContainerStatuses), ...asList(status.containerStatuses)]) {
-    const failure = containerFailure(container, restartsAlways);
+  for (const container of containersOf(status)) {
+    const failure = whyCannotStart(container) ?? (restartsAlways ? whyExiting(container, true) : undefined);
     if (failure) return failed(failure);
   }
-  if (status.phase !== 'Running') {
-    return progressing(withReason('the Pod is not running', findCondition(status, 'PodScheduled')?.reason));
-  }
+  if (status.phase !== 'Running') return progressing(whyUnscheduled(status) ?? 'the Pod is not running');
   return restartsAlways ? requireCondition(status, 'Ready') : progressing('the Pod has not finished');
+}
+
+/** The kinds, by `groupKind`, whose `spec.selector` selects their own pods. */
+const WORKLOADS =
+  /^((Deployment|StatefulSet|DaemonSet|ReplicaSet)\.apps|Job\.batch|ReplicationController|Rollout\.argoproj\.io)$/;
+
+/** The selector of a workload's pods. A ReplicationController's is a plain map of labels. */
+export function podSelectorOf(groupKind: string, { selector }: Unstructured): LabelSelector | undefined {
+  if (!WORKLOADS.test(groupKind) || !isRecord(selector)) return undefined;
+  return (groupKind === 'ReplicationController' ? { matchLabels: selector } : selector) as LabelSelector;
 }

@@ -46,7 +46,10 @@ const VERDICTS = [
     { observedGeneration: 1, ...conditions('Progressing=False/ProgressDeadlineExceeded') },
     'Progressing',
   ],
-  ['apps/v1 Deployment', { paused: true }, up, 'Suspended'],
+  ['apps/v1 Deployment', { ...two, paused: true }, up, 'Healthy'],
+  ['apps/v1 Deployment', { ...two, paused: true }, { ...up, updatedReplicas: 0 }, 'Suspended'],
+  ['apps/v1 Deployment', { ...two, paused: true }, { ...up, availableReplicas: 1 }, 'Suspended'],
+  ['apps/v1 Deployment', { ...two, paused: true }, { ...up, observedGeneration: 1 }, 'Progressing'],
   ['apps/v1 StatefulSet', two, up, 'Healthy'],
   ['apps/v1 StatefulSet', two, { ...up, updatedReplicas: 1 }, 'Progressing'],
   [
@@ -142,7 +145,7 @@ test('a terminating object is progressing, whatever its check says', () => {
 });
 
 test('a built-in kind without a rule is healthy whatever its status says, unlike a custom one', () => {
-  const types = ['v1 ConfigMap', 'storage.k8s.io/v1 StorageClass', 'autoscaling.k8s.io/v1 VerticalPodAutoscaler'];
+  const types = ['v1 ConfigMap', 'storage.k8s.io/v1 StorageClass', 'snapshot.storage.k8s.io/v1 VolumeSnapshot'];
   const states = types.map((type) => healthOf(object(type, {}, conditions('Ready=False'))).state);
   expect(states).toEqual(['Healthy', 'Healthy', 'Progressing']);
 });

@@ -1,0 +1,182 @@
+// Rules for custom kinds whose status the general rules would misread. Each follows its operator's API reference.
+import { byConditions } from './conditions.ts';
+import { byConventions, byPhase } from './conventions.ts';
+import {
+  asList,
+  asMap,
+  conditionsOf,
+  describeCondition,
+  failed,
+  findCondition,
+  HEALTHY,
+  type Health,
+  type HealthRule,
+  isStale,
+  NOT_OBSERVED,
+  type ObjectParts,
+  progressing,
+  requireCondition,
+  suspended,
+  withReason,
+  worstOf,
+} from './status.ts';
+
+/** The general rules, and `rule` on top. */
+function also(rule: (parts: ObjectParts) => Health | undefined): HealthRule {
+  return (parts) => worstOf([byConventions(parts), rule(parts)]) ?? HEALTHY;
+}
+
+/** For a controller that writes other conditions first, and this one when it is done. */
+function requires(type: string): HealthRule {
+  return also(({ status }) => requireCondition(status, type));
+}
+
+function compliance({ metadata, spec, status }: ObjectParts): Health {
+  if (spec.disabled === true) return HEALTHY;
+  if (isStale({ observedGeneration: status.lastEvaluatedGeneration }, metadata)) return NOT_OBSERVED;
+  if (status.compliant === 'Compliant') return HEALTHY;
+  if (status.compliant === 'NonCompliant') return failed('the policy is NonCompliant');
+  // A root policy that is placed on no cluster gets no verdict.
+  if (!status.compliant && asList(status.placement).length > 0 && asList(status.status).length === 0) return HEALTHY;
+  return progressing(withReason('no verdict on the policy yet', status.compliant));
+}
+
+/**
+ * A route has conditions for each Gateway that it attaches to. An entry is left over if the spec no longer names its
+ * Gateway, or if its controller has written another for this generation.
+ */
+function route({ metadata, spec, status }: ObjectParts): Health {
+  const wanted = asList(spec.parentRefs);
+  const named = asList(status.parents).filter(({ parentRef }) =>
+    wanted.some(({ name }) => name === asMap(parentRef).name),
+  );
+  const current = named.filter((parent) => !conditionsOf(parent).some((condition) => isStale(condition, metadata)));
+  const parents = named.filter(
+    (parent) =>
+      current.includes(parent) || !current.some(({ controllerName }) => controllerName === parent.controllerName),
+  );
+  if (parents.length === 0 && wanted.length > 0) return progressing('no Gateway has accepted it yet');
+  return worstOf(parents.map((parent) => byConditions(parent, metadata))) ?? HEALTHY;
+}
+
+function listeners({ metadata, status }: ObjectParts): Health | undefined {
+  return worstOf(asList(status.listeners).map((listener) => byConditions(listener, metadata)));
+}
+
+function argoApplication({ status }: ObjectParts): Health {
+  const { status: reported } = asMap(status.health);
+  if (reported === 'Healthy') return HEALTHY;
+  const message = withReason('Argo CD does not report it healthy', reported);
+  if (reported === 'Suspended') return suspended(message);
+  return reported === 'Degraded' ? failed(message) : progressing(message);
+}
+
+/** A Rollout's phase is its controller's own verdict. Paused means that a canary or a preview awaits promotion. */
+function argoRollout(parts: ObjectParts): Health {
+  const { phase } = parts.status;
+  return phase === 'Healthy' ? HEALTHY : (byPhase('status.phase', phase) ?? byConventions(parts));
+}
+
+/** An AWS Controllers for Kubernetes resource. Terminal means that only a change of the spec helps. */
+function ackResource({ status }: ObjectParts): Health {
+  const terminal = findCondition(status, 'ACK.Terminal');
+  if (terminal?.status === 'True') return failed(describeCondition(terminal));
+  return requireCondition(status, findCondition(status, 'Ready') ? 'Ready' : 'ACK.ResourceSynced');
+}
+
+/** An install plan that is gone, or an upgrade that awaits approval, leaves the installed operator as it is. */
+function olmSubscription(parts: ObjectParts): Health {
+  const { status } = parts;
+  const awaitsApproval = findCondition(status, 'InstallPlanPending')?.reason === 'RequiresApproval';
+  const health = byConventions(parts);
+  if (health.state === 'Failed') return health;
+  if (status.installedCSV && (status.state === 'AtLatestKnown' || awaitsApproval)) return HEALTHY;
+  return health.state === 'Healthy' ? progressing('the operator is not installed yet') : health;
+}
+
+/** Gloo Edge reports for each installation's namespace, and older versions write the state's number. */
+const GLOO_STATES = ['Pending', 'Accepted', 'Rejected', 'Warning'];
+
+function glooResource({ status }: ObjectParts): Health {
+  const reports = status.statuses ? asList(Object.values(asMap(status.statuses))) : [status];
+  const states = reports.map(({ state = 0 }) => (typeof state === 'number' ? GLOO_STATES[state] : state));
+  return worstOf(states.map((state) => byPhase('the state', state))) ?? HEALTHY;
+}
+
+/** A Flink job that the spec suspends has no JobManager. */
+function flinkJob(parts: ObjectParts): Health {
+  const health = byConventions(parts);
+  const isSuspended = asMap(parts.status.jobStatus).state === 'SUSPENDED' && asMap(parts.spec.job).state !== 'running';
+  return isSuspended && health.state !== 'Failed' ? HEALTHY : health;
+}
+
+/** Every state of a MinIO Tenant but Initialized is a sentence about what the operator waits for. */
+function minioTenant({ status }: ObjectParts): Health | undefined {
+  return status.currentState === 'Initialized' ? undefined : progressing('status.currentState is not Initialized');
+}
+
+/** Ready tells only that the controller has run. The verdicts on the commits are in each environment. */
+function promoterResource({ status }: ObjectParts): Health | undefined {
+  const phases = asList(status.environments).map(({ phase }) => byPhase("an environment's phase", phase));
+  return worstOf([requireCondition(status, 'Ready'), ...phases]);
+}
+
+function kserveModel({ status }: ObjectParts): Health | undefined {
+  return byPhase('status.modelStatus.transitionStatus', asMap(status.modelStatus).transitionStatus);
+}
+
+function gardenerShoot({ metadata, status }: ObjectParts): Health | undefined {
+  const label = asMap(metadata.labels)['shoot.gardener.cloud/status'];
+  return worstOf([
+    byPhase('status.lastOperation.state', asMap(status.lastOperation).state),
+    byPhase('its status label', label),
+  ]);
+}
+
+/** A Crossplane managed resource is Synced as soon as its creation is requested, and Ready when it can be used. */
+function crossplaneResource({ spec, status }: ObjectParts): Health | undefined {
+  return spec.forProvider ? requireCondition(status, 'Ready') : undefined;
+}
+
+/** As with a HorizontalPodAutoscaler, missing metrics are normal, and the workload runs without a recommendation. */
+function verticalAutoscaler({ status }: ObjectParts): Health {
+  const unsupported = findCondition(status, 'ConfigUnsupported');
+  return unsupported?.status === 'True' ? failed(describeCondition(unsupported)) : HEALTHY;
+}
+
+type Row = readonly [groupKind: RegExp, rule: HealthRule];
+
+/** These rules also judge an object that has no status. */
+const FROM_THE_START: readonly Row[] = [
+  [/^\w*Policy\.policy\.open-cluster-management\.io$/, compliance],
+  [/^\w+Route\.gateway\.networking\.k8s\.io$/, route],
+  [/^Application\.argoproj\.io$/, argoApplication],
+];
+
+const WITH_STATUS: readonly Row[] = [
+  [/^Gateway\.gateway\.networking\.k8s\.io$/, also(listeners)],
+  [/^Rollout\.argoproj\.io$/, argoRollout],
+  // A CommitStatus's phase is the value that it publishes.
+  [
+    /^CommitStatus\.promoter\.argoproj\.io$/,
+    ({ metadata, status }) => byConditions(status, metadata) ?? requireCondition(status, 'Ready'),
+  ],
+  [/\.promoter\.argoproj\.io$/, also(promoterResource)],
+  [/^(?!FieldExport|AdoptedResource)\w+\.\w+\.services\.k8s\.aws$/, ackResource],
+  [/\.(crossplane|upbound)\.io$/, also(crossplaneResource)],
+  [/^Subscription\.operators\.coreos\.com$/, olmSubscription],
+  [/\.(gateway|gloo)\.solo\.io$/, glooResource],
+  [/^Flink(Deployment|SessionJob)\.flink\.apache\.org$/, flinkJob],
+  [/^Tenant\.minio\.min\.io$/, also(minioTenant)],
+  [/^InferenceService\.serving\.kserve\.io$/, also(kserveModel)],
+  [/^Shoot\.core\.gardener\.cloud$/, also(gardenerShoot)],
+  [/^VerticalPodAutoscaler\.autoscaling\.k8s\.io$/, verticalAutoscaler],
+  [/^NodeClaim\.karpenter\.sh$/, requires('Ready')],
+  [/^MariaDB\.(k8s\.mariadb\.com|mariadb\.mmontes\.io)$/, requires('Ready')],
+  [/^(Cluster)?(Issuer|Certificate)\.cert-manager\.io$/, requires('Ready')],
+];
+
+export function operatorRule(groupKind: string, hasStatus: boolean): HealthRule | undefined {
+  const rows = hasStatus ? [...FROM_THE_START, ...WITH_STATUS] : FROM_THE_START;
+  return rows.find(([pattern]) => pattern.test(groupKind))?.[1];
+}
