@@ -226,6 +226,22 @@ function declareRolloutControl(command: DeclareCommand): void {
 }
 
 function declareOperations(command: DeclareCommand): void {
+  command(
+    'health',
+    'judge the health of objects in files',
+    'Needs no hub and no cluster.',
+    ['health -f live.yaml --bundle bundle.yaml', 'kubectl get kafkas -o yaml | kubeferry health -f -'],
+    () => import('../commands/health.ts'),
+  )
+    .addOption(
+      new RepeatableOption(
+        '-f, --filename <path>',
+        'a file, a folder or - for standard input',
+        repeated(String),
+      ).makeOptionMandatory(),
+    )
+    .option('--bundle <file>', 'a Bundle, or a bare spec, whose healthChecks to use')
+    .addOption(output());
   withStackFlags(
     command(
       'doctor',

@@ -37,12 +37,16 @@ function filesBelow(folder: string, visited: Set<string>): string[] {
   });
 }
 
+/** Turns the bytes of one input into what it holds. */
+type Reader<T> = (bytes: Uint8Array, origin: string, budget: ParseBudget) => T[];
+
 /** Reads a pipe, counting bytes as they come, since a pipe has no size to check and may never end. */
-async function readStream(
+async function readStream<T>(
   stream: AsyncIterable<Buffer>,
   origin: string,
   budget: ParseBudget,
-): Promise<SourcedManifest[]> {
+  read: Reader<T>,
+): Promise<T[]> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {
@@ -50,12 +54,12 @@ async function readStream(
     if (size > budget.textBytes) throw new SourceError(`${origin}: ${TOO_MANY_BYTES}`);
     chunks.push(chunk);
   }
-  return readManifests(Buffer.concat(chunks), origin, budget);
+  return read(Buffer.concat(chunks), origin, budget);
 }
 
-function readFile(file: string, budget: ParseBudget): SourcedManifest[] {
+function readFile<T>(file: string, budget: ParseBudget, read: Reader<T>): T[] {
   if (statSync(file).size > budget.textBytes) throw new SourceError(`${file}: ${TOO_MANY_BYTES}`);
-  return readManifests(readFileSync(file), file, budget);
+  return read(readFileSync(file), file, budget);
 }
 
 /** The manifest files below a folder, except the `--bundle` file, so that `-f . --bundle bundle.yaml` works. */
@@ -81,14 +85,19 @@ function refuseOwnBundle(sourced: readonly SourcedManifest[], name: string | und
   );
 }
 
-async function readPath(path: string, budget: ParseBudget, bundleFile: string | undefined): Promise<SourcedManifest[]> {
-  if (path === '-') return readStream(process.stdin, 'stdin', budget);
+async function readPath<T>(
+  path: string,
+  budget: ParseBudget,
+  read: Reader<T>,
+  bundleFile: string | undefined,
+): Promise<T[]> {
+  if (path === '-') return readStream(process.stdin, 'stdin', budget, read);
   if (/^https?:\/\//.test(path)) throw new SourceError('-f takes no URL; download it and pipe it to -f -');
   try {
     const stats = statSync(path);
-    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, budget));
+    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, budget, read));
     refuseKustomization(path);
-    return stats.isFile() ? readFile(path, budget) : await readStream(createReadStream(path), path, budget);
+    return stats.isFile() ? readFile(path, budget, read) : await readStream(createReadStream(path), path, budget, read);
   } catch (error) {
     const { errno, path: failed = path } = error as NodeJS.ErrnoException;
     throw errno === undefined ? error : new SourceError(`${failed}: ${getSystemErrorMessage(errno)}`);
@@ -114,9 +123,22 @@ async function kustomizeBuild(folder: string): Promise<Buffer> {
 }
 
 /** Refuses an input with no manifests even beside others: a failed `helm template |` would prune its objects. */
-function nonEmpty(sourced: SourcedManifest[], origin: string): SourcedManifest[] {
+function nonEmpty<T>(sourced: T[], origin: string): T[] {
   if (sourced.length === 0) throw new SourceError(`${origin}: holds no manifests; the input is empty`);
   return sourced;
+}
+
+/** What the paths of `-f` hold, in the order given. */
+export async function readInputs<T>(
+  paths: readonly string[],
+  read: Reader<T>,
+  bundleFile: string | undefined,
+  budget = newParseBudget(),
+): Promise<T[]> {
+  const parts: T[][] = [];
+  for (const path of new Set(paths))
+    parts.push(nonEmpty(await readPath(path, budget, read, bundleFile), path === '-' ? 'stdin' : path));
+  return parts.flat();
 }
 
 export interface ManifestInput {
@@ -130,10 +152,7 @@ export interface ManifestInput {
 /** The manifests that `-f` (files, folders, `-` for standard input) and `-k` name. Throws SourceError. */
 export async function readManifestFiles(input: ManifestInput): Promise<Manifest[]> {
   const budget = newParseBudget();
-  const parts: SourcedManifest[][] = [];
-  for (const path of new Set(input.files)) {
-    parts.push(nonEmpty(await readPath(path, budget, input.bundleFile), path === '-' ? 'stdin' : path));
-  }
+  const parts = [await readInputs(input.files, readManifests, input.bundleFile, budget)];
   if (input.kustomize !== undefined) {
     const origin = `${input.kustomize} (built)`;
     parts.push(nonEmpty(readManifests(await kustomizeBuild(input.kustomize), origin, budget), origin));

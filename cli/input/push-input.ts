@@ -8,7 +8,7 @@ import { readBytes } from './files.ts';
 import { readManifestFiles } from './manifest-files.ts';
 
 /** Reads `--bundle`. Its parser needs zod and CEL, which are slow to load, so it is imported on demand. */
-async function readBundleFile(path: string, key: BundleKey): Promise<BundleFile> {
+export async function readBundleFile(path: string, key?: BundleKey): Promise<BundleFile> {
   const { parseBundleFile } = await import('../../lib/operations/push/bundle-file.ts');
   if (path === '-') return parseBundleFile(await buffer(process.stdin), 'stdin', key);
   return parseBundleFile(readBytes(path), path, key);

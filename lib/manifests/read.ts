@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { newCache } from '../base/cache.ts';
-import { digest, toJson } from '../base/json.ts';
+import { digest, isRecord, toJson } from '../base/json.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import {
   newParseBudget,
   type ParseBudget,
@@ -136,6 +137,25 @@ export function readInline(objects: readonly unknown[], origin: string, budget =
       budget.objects -= manifests.length;
       return manifests.map(({ manifest }) => ({ manifest, origin, line: index + 1 }));
     }),
+  );
+}
+
+function toLiveObjects(parsed: ParsedDocument): KubeObject[] {
+  // `jq --slurp` and `jq .items` give a bare list.
+  const list = Array.isArray(parsed.value) ? { value: { kind: 'List', items: parsed.value } } : parsed;
+  return Array.from(flattenLists(list), (entry) => {
+    const { apiVersion, kind } = entry.fields;
+    if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion || !kind)
+      throw itemError(entry, 'an object needs an apiVersion and kind');
+    const metadata = isRecord(entry.fields.metadata) ? entry.fields.metadata : {};
+    return { ...entry.fields, apiVersion, kind, metadata: { ...metadata, name: String(metadata.name ?? '') } };
+  });
+}
+
+/** Like `readManifests`, for objects as a server gave them: status stays, and a missing name is empty. */
+export function readLiveObjects(input: Uint8Array | string, origin: string, budget = newParseBudget()): KubeObject[] {
+  return splitInput(input, origin, budget).flatMap(({ text, line }) =>
+    withPosition(origin, line, () => toLiveObjects(parseDocument(text, budget))),
   );
 }
 

@@ -67,8 +67,8 @@ function celErrors({ healthChecks = [], dependsOn = [] }: BundleSpec): string[] 
   });
 }
 
-/** Parses and validates a file that holds a Bundle or a bare spec. */
-export function parseBundleFile(text: Uint8Array | string, origin: string, key: BundleKey): BundleFile {
+/** Parses and validates a file that holds a Bundle or a bare spec. With a `key`, it must be fit to push to that Bundle. */
+export function parseBundleFile(text: Uint8Array | string, origin: string, key?: BundleKey): BundleFile {
   const [document, ...others] = parseYaml(text, origin);
   if (!isRecord(document) || others.length > 0) throw new Error(`${origin} must hold one Bundle, or one Bundle's spec`);
   if (typeof document.kind === 'string' && document.kind !== 'Bundle') {
@@ -79,6 +79,7 @@ export function parseBundleFile(text: Uint8Array | string, origin: string, key: 
   const errors = data ? celErrors(data.spec) : error.issues.flatMap(describeIssue);
   if (!data || errors.length > 0)
     throw new Error([`${origin} is not a valid Bundle:`, ...errors.slice(0, MAX_ISSUES)].join('\n'));
+  if (!key) return { origin, spec: data.spec };
   const { name = key.bundle, namespace = key.namespace, labels, annotations = {} } = data.metadata ?? {};
   if (name !== key.bundle) throw new Error(`${origin} is for the Bundle ${name}, not ${key.bundle}`);
   if (namespace !== key.namespace) throw new Error(`${origin} is for the namespace ${namespace}: add -n ${namespace}`);
