@@ -12,9 +12,11 @@ import { namespacedName } from '../../lib/kube/informer.ts';
 import type { HasMetadata, Metadata } from '../../lib/kube/objects.ts';
 import { ABSENT, type Observed, observe } from '../../lib/kube/observe.ts';
 import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
+import { tenantAccess } from '../../lib/placement/tenants.ts';
 import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import type { InventoryView } from './inventory-view.ts';
+import { PodWatch } from './pod-watch.ts';
 import { type WatchedObject, type WatchGroup, watchGroupsFor } from './watch-groups.ts';
 import { specId, WatchSet, type WatchSpec } from './watch-set.ts';
 
@@ -76,6 +78,7 @@ export class TargetWatch {
   readonly #hub: HubView;
   readonly #cluster: WatchedCluster;
   readonly #watches: WatchSet<CachedMetadata>;
+  readonly #pods: PodWatch;
   readonly #inventories = new Map<string, WatchedInventory>();
   /** Resources that we may not watch across the cluster, and so watch by namespace. */
   readonly #namespacedOnly = new Set<string>();
@@ -87,6 +90,7 @@ export class TargetWatch {
     this.#context = context;
     this.#hub = hub;
     this.#cluster = cluster;
+    this.#pods = new PodWatch(context, (key) => this.#scheduleCheck(key));
     this.#watches = new WatchSet(cluster.client, context, {
       summarize: cacheMetadata,
       onChange: (spec, users, now, before) => this.#onChange(spec, users, now, before),
@@ -98,6 +102,7 @@ export class TargetWatch {
   onDelivery(key: DeliveryKey): void {
     this.#scheduleCheck(key, CATCH_UP_MS);
     if (this.#hub.delivery(key)) return;
+    this.#pods.release(key);
     this.#inventories.delete(deliveryId(key));
     this.#statusChecks.delete(deliveryId(key));
     this.#watches.setWatches(deliveryId(key), []);
@@ -110,6 +115,7 @@ export class TargetWatch {
   /** Checks every Delivery. `event` differs between sweeps, so that SQS does not drop the repeat of a lost message. */
   sweep(event: string): void {
     this.#sweep = event || this.#sweep;
+    this.#pods.retryRefused();
     for (const { key, id } of this.#hub.deliveriesOn(this.#cluster.name)) {
       this.#statusChecks.add(id);
       this.#scheduleCheck(key);
@@ -182,7 +188,7 @@ export class TargetWatch {
     const isStatusStale = this.#statusChecks.delete(delivery.id) && delivery.outcome !== stored.inventory.outcome;
     const change = isStatusStale
       ? delivery.version
-      : (this.#changedNamespaces(watched) ?? (await this.#changedObject(watched)));
+      : (this.#changedNamespaces(watched) ?? (await this.#changedObject(watched)) ?? this.#changedPods(watched));
     return change && `${stored.metadata.uid} ${stored.metadata.resourceVersion} ${change}`;
   }
 
@@ -207,6 +213,12 @@ export class TargetWatch {
     const listed = namespaces && this.#watches.informer(NAMESPACES)?.values();
     const digest = namespaces && listed && matchingNamespaces(namespaces.selector, listed).digest;
     return digest === namespaces?.digest ? undefined : digest;
+  }
+
+  #changedPods({ inventory }: WatchedInventory): string | undefined {
+    const cluster = this.#hub.cluster(this.#cluster.name);
+    const access = cluster && this.#hub.delivery(inventory.key) && tenantAccess(inventory.key.namespace, cluster);
+    return access && this.#pods.changedCauses(inventory, this.#cluster.client, access.impersonate);
   }
 
   async #changedObject({ inventory, groups, verified }: WatchedInventory): Promise<string | undefined> {

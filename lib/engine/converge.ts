@@ -1,5 +1,6 @@
 import { toJson } from '../base/json.ts';
 import { type ChangeSet, toChangeSet } from './change-set.ts';
+import { explainUnhealthy } from './explain-unhealthy.ts';
 import { DependencyChecker } from './pass/dependencies.ts';
 import { type DesiredState, type PassOptions, startPass } from './pass/pass.ts';
 import { renderFor } from './pass/render-for.ts';
@@ -47,5 +48,6 @@ export async function converge(
   const leftovers = await prune(pass, desired, rendering, { proof, unapplied });
   const report = reportObstructions(pass, obstructions, unapplied);
 
-  return toChangeSet(pass, { desired, rendering, dependencies, found, proof, leftovers, ...report });
+  const changeSet = toChangeSet(pass, { desired, rendering, dependencies, found, proof, leftovers, ...report });
+  return explainUnhealthy(pass, desired, changeSet);
 }

@@ -97,6 +97,8 @@ export interface Inventory {
   readonly provenance: Provenance;
   readonly entries: readonly Entry[];
   readonly healthChecks?: readonly HealthCheck[];
+  /** By key: what the pods of an unhealthy workload say. Not masked. */
+  readonly podCauses?: Readonly<Record<string, string>>;
   readonly awaited?: readonly AwaitedObject[];
   readonly namespaces?: { readonly selector: LabelSelector; readonly digest: string };
   /** The keys of objects for which a delete or a hand-over may be under way. */
