@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decidePrune } from '../../lib/engine/plan/decide-prune.ts';
 import { ABSENT } from '../../lib/kube/observe.ts';
