@@ -1,6 +1,7 @@
 import { isRecord, type JsonObject } from '../base/json.ts';
 import { ParseError } from '../yaml/budget.ts';
 import type { ParsedDocument } from '../yaml/parse.ts';
+import { needsDecrypting, SOPS_REFUSAL } from './sops.ts';
 
 interface ItemPosition {
   readonly line: number;
@@ -39,6 +40,7 @@ export function* flattenLists(
       `expected a Kubernetes object, found ${Array.isArray(value) ? 'a list' : 'a single value'}`,
     );
   }
+  if (needsDecrypting(value)) throw itemError(position, SOPS_REFUSAL);
   if (!isList(value)) return yield { ...position, fields: value };
   const items = value.items ?? [];
   if (!Array.isArray(items)) throw itemError(position, 'items must be a list');

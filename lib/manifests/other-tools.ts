@@ -14,6 +14,7 @@ type ImpliedPolicy = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wav
 /** Gardener reads its switches with Go's ParseBool. */
 const GO_TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FLUX = 'kustomize.toolkit.fluxcd.io/';
+const RANCHER_PRUNE = 'objectset.rio.cattle.io/prune';
 
 const IMPLIED_POLICIES: readonly (readonly [key: string, value: RegExp, policy: ImpliedPolicy])[] = [
   ['resources.gardener.cloud/delete-on-invalid-update', GO_TRUE, { recreate: 'IfImmutable' }],
@@ -28,6 +29,18 @@ const IMPLIED_POLICIES: readonly (readonly [key: string, value: RegExp, policy: 
   // Nobody is there to confirm a deletion, so `confirm` keeps the object too.
   ['argocd.argoproj.io/sync-options', /(^|,)\s*(Prune|Delete)=(false|confirm)\s*(,|$)/, { prune: 'None' }],
   ['helm.sh/resource-policy', /^\s*keep\s*$/i, { prune: 'None' }],
+  ['kapp.k14s.io/delete-strategy', /^orphan$/, { prune: 'None' }],
+  // Config Sync and kpt.
+  ['client.lifecycle.config.k8s.io/deletion', /^detach$/, { prune: 'None' }],
+  ['cli-utils.sigs.k8s.io/on-remove', /^keep$/, { prune: 'None' }],
+  ['configmanagement.gke.io/managed', /^disabled$/, { prune: 'None' }],
+  ['fluxcd.controlplane.io/prune', /^disabled$/i, { prune: 'None' }],
+  ['action.timoni.sh/prune', /^disabled$/i, { prune: 'None' }],
+  ['kluctl.io/skip-delete', GO_TRUE, { prune: 'None' }],
+  ['werf.io/resource-policy', /(^|,)\s*(keep|skip-delete)\s*(,|$)/, { prune: 'None' }],
+  ['werf.io/ownership', /^anyone$/, { prune: 'None' }],
+  ['apps.open-cluster-management.io/do-not-delete', /^true$/i, { prune: 'None' }],
+  [RANCHER_PRUNE, /^false$/, { prune: 'None' }],
 ];
 
 /** Ordinary waves and hook weights fit 32 bits, so hooks moved by this much never mix with them. */
@@ -60,8 +73,8 @@ export function otherToolsPolicy({ annotations, labels }: Metadata): ImpliedPoli
   const policy = annotations ? hookPolicy(annotations) : {};
   for (const [key, pattern, implied] of IMPLIED_POLICIES) {
     const annotation = annotations?.[key];
-    // Flux reads its switches from labels as well.
-    const label = key.startsWith(FLUX) ? labels?.[key] : undefined;
+    // Flux and Rancher read their switches from labels.
+    const label = key.startsWith(FLUX) || key === RANCHER_PRUNE ? labels?.[key] : undefined;
     if ((annotation && pattern.test(annotation)) || (label && pattern.test(label))) Object.assign(policy, implied);
   }
   return policy;

@@ -12,7 +12,7 @@ import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
 import type { Original, Snapshot } from '../revisions/snapshot.ts';
 import { Kinds } from './kinds.ts';
 import { applyOverride, overrideMatches } from './override.ts';
-import { fillTemplates, hasTemplate } from './template.ts';
+import { fillTemplates, hasTemplate, readsVariable } from './template.ts';
 
 const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-error';
 
@@ -65,6 +65,7 @@ class Renderer {
   readonly #target: RenderTarget;
   readonly #overrides: ReadonlyMap<number, Override>;
   readonly #matched = new Set<number>();
+  readonly #copied = new Map<Manifest, boolean>();
   readonly skipped = new Map<string, string>();
   #stepsLeft = STEPS_PER_RENDERING;
 
@@ -141,9 +142,13 @@ class Renderer {
     return this.kinds.find(object)?.namespaced === false ? undefined : object.metadata.namespace || targetNamespace;
   }
 
-  #isCopied({ object, json }: Manifest): boolean {
+  #isCopied(manifest: Manifest): boolean {
     if (!this.#target.namespaces) return false;
-    return this.#namespaceOf(object, '') === '' || (hasTemplate(json) && json.includes('targetNamespace'));
+    return this.#copied.getOrInsertComputed(
+      manifest,
+      ({ object, json }) =>
+        this.#namespaceOf(object, '') === '' || (hasTemplate(json) && readsVariable(object, 'targetNamespace')),
+    );
   }
 
   #override(start: KubeObject, ref: ObjectRef): Draft | undefined {

@@ -41,6 +41,18 @@ export function hasTemplate(json: string): boolean {
   return json.includes(TEMPLATE_OPEN);
 }
 
+/** Whether a template in `object` reads `variable`. One that does not compile counts if its text names the variable. */
+export function readsVariable(object: KubeObject, variable: string): boolean {
+  const reads = (text: string, segment: TemplateSegment): boolean => {
+    if ('text' in segment) return false;
+    if ('unclosed' in segment) return text.includes(variable, text.lastIndexOf(TEMPLATE_OPEN));
+    if (!segment.expression.includes(variable)) return false;
+    const compiled = compile('template', segment.expression);
+    return !compiled.ok || compiled.value.reads.has(variable);
+  };
+  return scalarsOf(object).some((text) => hasTemplate(text) && splitTemplate(text).some((part) => reads(text, part)));
+}
+
 function fieldName(path: FieldPath): string {
   const steps = path.map((step) =>
     typeof step === 'string' && /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
