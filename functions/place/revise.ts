@@ -2,6 +2,7 @@ import { currentCondition } from '../../lib/api/conditions.ts';
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, RolloutStatus } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
 import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import type { Message } from '../../lib/queue/message.ts';
 import { type History, markCompleted, type Revision, readHistory, trimHistory } from '../../lib/revisions/history.ts';
@@ -65,6 +66,8 @@ async function fromSources(
   // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
   const target = history.revisions.find(({ number }) => number === bundle.status?.revision);
   if ('error' in sources) return { history, target, reads, needsRetry, error: sources.error };
+  const unchanged = unchangedSinceUpgrade(bundle, history, sources);
+  if (unchanged) return unchanged;
   try {
     const saved = await saveIfChanged(context, bundle, history, sources.snapshot);
     return { history: saved, target: saved.revisions.at(-1), reads, needsRetry };
@@ -88,6 +91,20 @@ function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefi
   const hasSucceeded = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
   const isLatest = target !== undefined && target.number === revision && revision === latestRevision;
   return hasSucceeded && isLatest ? { history, target, reads, needsRetry: false } : undefined;
+}
+
+/**
+ * The last pass's result, if neither the spec nor a source has changed since and a manifest has a null. Version 0.1.0
+ * dropped the nulls of custom resources as it read them, and an upgrade by itself must make no revision.
+ */
+function unchangedSinceUpgrade(
+  bundle: Bundle,
+  history: History,
+  { reads, snapshot }: SourceReads & { readonly snapshot: Snapshot },
+): ResolvedRevision | undefined {
+  const last = isObserved(bundle) ? fromStatus(bundle, history) : undefined;
+  if (!last || last.target?.digest === snapshot.digest || toJson(last.reads) !== toJson(reads)) return undefined;
+  return snapshot.manifests.some(({ json }) => json.includes('":null')) ? last : undefined;
 }
 
 /** Whether the pass only follows a change of status or of a cluster, with no change to the spec or the sources. */

@@ -20,7 +20,7 @@ function isEmpty(value: object): boolean {
  * The child of `parent` that a FieldsV1 element names: `f:` a field, and `i:`, `v:` or `k:` a list item by index, value
  * or key.
  */
-function selectElement(parent: unknown, element: string): unknown {
+export function selectElement(parent: unknown, element: string): unknown {
   const name = element.slice(2);
   if (element.startsWith('f:')) return isRecord(parent) && Object.hasOwn(parent, name) ? parent[name] : undefined;
   if (!Array.isArray(parent) || element === '.') return undefined;

@@ -1,7 +1,7 @@
 import { API_VERSION, LABEL, OWNER_ANNOTATION } from '../api/names.ts';
 import { isRecord, type JsonObject } from '../base/json.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import { LAST_APPLIED } from '../kube/objects.ts';
+import { isBuiltInGroup } from '../kube/built-in.ts';
+import { groupOf, type KubeObject, LAST_APPLIED } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
 import { ParseError } from '../yaml/budget.ts';
 import { setField } from '../yaml/parse.ts';
@@ -24,8 +24,8 @@ const EXPORT_ARTIFACTS = {
   labels: [LABEL.cluster],
   annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION],
 };
-/** In a Bundle that is itself delivered, a null in these removes a field. */
-const OVERRIDE_PATCHES = ['patch', 'jsonPatch'];
+/** In a Bundle that is itself delivered, a null in a patch removes a field, and one in a manifest may be a value. */
+const BUNDLE_FIELDS_WITH_NULLS = ['patch', 'jsonPatch', 'manifests'];
 const GROUP_VERSION = /^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?[a-z0-9][-a-z0-9]*$/i;
 const KIND = /^[a-z][-a-z0-9]*$/i;
 const HELM_ACTION = /\{\{-?\s*(\.[A-Z]|\$|include |template |printf |default )/;
@@ -56,6 +56,12 @@ function copyFields(fields: JsonObject, keepsNulls?: readonly string[] | true): 
   return record;
 }
 
+/** Only its CRD can tell which nulls of a custom resource are values, so all are kept until the object is written. */
+function fieldsWithNulls({ apiVersion }: JsonObject): readonly string[] | true | undefined {
+  if (apiVersion === API_VERSION) return BUNDLE_FIELDS_WITH_NULLS;
+  return typeof apiVersion === 'string' && !isBuiltInGroup(groupOf(apiVersion)) ? true : undefined;
+}
+
 /** kubectl reads a null annotation as an empty string, so put back the annotations that `copyFields` dropped. */
 function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
   if (!isRecord(parsed) || !isRecord(parsed.annotations) || !isRecord(copied) || !isRecord(copied.annotations)) return;
@@ -64,7 +70,7 @@ function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
 
 function checkTypeMeta(object: JsonObject, field: string, pattern: RegExp): void {
   const value = object[field];
-  if (value === undefined || value === '') throw new ParseError(`the object has no ${field}`);
+  if (value === undefined || value === null || value === '') throw new ParseError(`the object has no ${field}`);
   if (typeof value !== 'string' || !pattern.test(value)) throw new ParseError(`${field} is not well formed`);
 }
 
@@ -118,7 +124,8 @@ function cleanMetadata(metadata: unknown): void {
  * ParseError or PolicyError.
  */
 export function cleanManifest({ status: _, ...parsed }: JsonObject): KubeObject {
-  const fields = copyFields(parsed, parsed.apiVersion === API_VERSION ? OVERRIDE_PATCHES : undefined);
+  const fields = copyFields(parsed, fieldsWithNulls(parsed));
+  if (isRecord(fields.metadata)) fields.metadata = copyFields(fields.metadata);
   restoreEmptyAnnotations(parsed.metadata, fields.metadata);
   if (fields.kind === 'Kustomization' && String(fields.apiVersion).startsWith('kustomize.config.k8s.io/')) {
     throw new ParseError('this is a kustomization, not a manifest; build it with -k');

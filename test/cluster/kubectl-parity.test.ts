@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { toolPath } from '../../infra/local/toolchain.ts';
 import { parseJson } from '../../lib/base/json.ts';
 import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
+import { schemaOf, withStorableNulls } from '../../lib/engine/plan/nulls.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { parseYaml, readInline, readManifests } from '../../lib/manifests/read.ts';
@@ -69,14 +70,17 @@ function fileOf(input) {
   return file;
 }
 
-async function viaKubectl(input) {
-  const printed = await kubectl(plane, ['apply', '-o', 'json', '-f', fileOf(input)]);
+async function viaKubectl(input, ...flags) {
+  const printed = await kubectl(plane, ['apply', ...flags, '-o', 'json', '-f', fileOf(input)]);
   const applied = JSON.parse(printed);
   return Promise.all((applied.items ?? [applied]).map(take));
 }
 
 async function viaReader(located) {
-  const objects = located.map(({ manifest }) => manifest.object);
+  const schema = schemaOf(parseYaml(CRD, 'the CRD')[0], 'example.com/v1');
+  const objects = located.map(({ manifest: { object } }) =>
+    object.kind === 'Thing' ? withStorableNulls(object, schema) : object,
+  );
   await Promise.all(objects.map((object) => client.apply(locationOf(object), object, undefined)));
   return Promise.all(objects.map(take));
 }
@@ -196,7 +200,6 @@ const ACCEPTED = {
   'null labels and annotations': `${config('a', '  labels: {a: null, b: c}\n  annotations: {a: null, b: c}\n')}`,
   'empty metadata': `${head('Thing', 'a')}  namespace: ""\n  labels: {}\n  annotations:\n  finalizers: []\n`,
   'nulls in the typed fields of a custom resource': `${head('Thing', 'a')}typed: {text: null, defaulted: null, list: null, map: {a: null}}\n`,
-  'nulls in the free fields of a custom resource': thing('a: null\nb: {c: ~}\nd: [null, {e: }]'),
   'numbers as quantities': deployment('resources: {limits: {cpu: 0.5, memory: 1e9}}'),
   'a name that RBAC allows, and a namespace on a cluster-scoped object':
     'apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: "sys:a b?c#d+é", namespace: ignored}\n',
@@ -230,6 +233,11 @@ describe('stores what kubectl stores', () => {
   test('random text that is nearly a number', async () => {
     const word = fc.string({ unit: fc.constantFrom(...'00112789_.+-exobE'), minLength: 1, maxLength: 6 });
     await expectParity(values((await fc.sample(word, { seed: 7, numRuns: 3000 })).filter((text) => text !== '-')));
+  });
+
+  test('nulls in the free fields of a custom resource, which only its server-side apply keeps', async () => {
+    const input = thing('a: null\nb: {c: ~}\nd: [null, {e: }]');
+    expect(await viaReader(readManifests(input, 'input'))).toEqual(await viaKubectl(input, '--server-side'));
   });
 
   test('inline objects', async () => {

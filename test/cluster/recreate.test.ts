@@ -178,7 +178,7 @@ describe('recreating', () => {
     await fleet.deliver(ns, [statefulSet(ns, 'two', deleting)], recreates);
     expect((await fleet.target.get(child)).metadata.ownerReferences).toBeUndefined();
     expect(await fleet.fails(ns, [statefulSet(ns, 'three', deleting)], recreates)).toMatchObject([
-      { message: expect.stringContaining('allow-data-loss') },
+      { message: expect.stringContaining('it holds data') },
     ]);
     await fleet.deliver(ns, [annotated(statefulSet(ns, 'three', deleting), { 'allow-data-loss': 'true' })], recreates);
   });

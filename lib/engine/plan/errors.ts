@@ -7,6 +7,7 @@ const SCHEMA_MISMATCH =
   /failed to create typed patch object|failed to convert new object|failed to create manager for existing/;
 const TRANSIENT_REFUSAL =
   /because it is being terminated|is terminating|serviceaccount ".*" not found|status unknown for quota|not yet ready to handle request/;
+const REMOVED_VERSION = /request to convert CR (?:to|from) an invalid group\/version: ([\w./-]+)/;
 const ADMISSION_REFUSAL = /admission webhook ".*" denied|ValidatingAdmissionPolicy/;
 /** A whole structure that the server quotes back. It is long, and may hold live values that we cannot know to mask. */
 const QUOTED_STRUCTURE = /(Invalid value): (?:"?[{[]|map\[|&?[\w.*]+[{(])(?:.*[}\])]"?: |.*$)/s;
@@ -58,6 +59,21 @@ export function isValidationError(error: unknown): error is ApiError {
   if (!hasCode(error, 422) || ADMISSION_REFUSAL.test(error.message)) return false;
   const { causes = [] } = error.details;
   return causes.length > 0 && causes.every(({ field }) => field && !/^metadata\.(uid|resourceVersion)$/.test(field));
+}
+
+/** Whether the API server says outright that a field cannot change. Many such refusals are worded otherwise. */
+export function saysImmutable({ details }: ApiError): boolean {
+  return details.causes?.some(({ message }) => message?.endsWith('field is immutable')) ?? false;
+}
+
+/** Whether a CRD was refused because it drops a version in which its objects may still be stored. */
+export function dropsStoredVersion({ details }: ApiError): boolean {
+  return details.causes?.some(({ field }) => field?.startsWith('status.storedVersions')) ?? false;
+}
+
+/** The API version for which an apply failed because the object's managedFields name it and its CRD no longer does. */
+export function removedVersionIn(error: ApiError): string | undefined {
+  return error.code === 500 ? REMOVED_VERSION.exec(error.message)?.[1] : undefined;
 }
 
 /** Whether a write that ended with this error may have landed, or may still land. */

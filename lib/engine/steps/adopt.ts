@@ -5,9 +5,11 @@ import type { Location } from '../../kube/paths.ts';
 import type { Pass } from '../pass/pass.ts';
 import { findConflicts, mergeManagersPatch, replacesTool } from '../plan/adoption.ts';
 import { applyBody } from '../plan/body.ts';
-import { failure, isValidationError, serverCause } from '../plan/errors.ts';
+import { failure, isValidationError, removedVersionIn, serverCause } from '../plan/errors.ts';
+import { previewApply } from './mend.ts';
 import { preflightRecreate } from './preflight.ts';
 import { readObserved } from './read-live.ts';
+import { resolveBody } from './resolve-body.ts';
 import { applyOver, findControlledFields, patchObject, type WriteRequest, type Written } from './write.ts';
 
 const TAKE_OVER = 'to overwrite, push with --take-over or annotate it kubeferry.dev/take-over: Always';
@@ -18,10 +20,11 @@ export async function adopt(pass: Pass, request: WriteRequest, live: Present): P
   const { manifest, at } = request;
   const object = await readObserved(pass, at, live);
   const leftToControllers = await findControlledFields(pass, manifest, present(object));
-  const bodyFor = (created: boolean): KubeObject =>
-    applyBody(manifest, { ...pass.key, created }, object, leftToControllers);
-  const created = await countsAsCreated(pass, at, bodyFor(false), object);
-  const body = bodyFor(created);
+  const bodyFor = (created: boolean): Promise<KubeObject> =>
+    resolveBody(pass, at, applyBody(manifest, { ...pass.key, created }, object, leftToControllers));
+  const asAdopted = await bodyFor(false);
+  const created = await countsAsCreated(pass, at, asAdopted, object);
+  const body = created ? await bodyFor(true) : asAdopted;
   const isForced = manifest.policy.takeOver === 'Always';
   const result = await dryRunApply(pass, at, body, object);
   if (!isForced) refuseConflicts(object, result);
@@ -46,7 +49,10 @@ async function dryRunApply(
   live: KubeObject,
 ): Promise<KubeObject | ApiError> {
   try {
-    return await pass.tenantClient.apply(at, body, live.metadata, { dryRun: true });
+    return await pass.tenantClient.apply(at, body, live.metadata, { dryRun: true }).catch((error: unknown) => {
+      if (error instanceof ApiError && removedVersionIn(error)) return previewApply(pass, { at, body, live, error });
+      throw error;
+    });
   } catch (error) {
     if (!isValidationError(error)) throw error;
     const preflight = await preflightRecreate(pass, at, body, live);
@@ -59,7 +65,7 @@ function refuseConflicts(live: KubeObject, result: KubeObject | ApiError): void 
   if (result instanceof ApiError)
     throw failure(
       'Conflict',
-      `it exists already, and cannot be changed in place (${serverCause(result)}); ${TAKE_OVER}`,
+      `it exists already, with values that keep the manifest's out (${serverCause(result)}); ${TAKE_OVER}`,
     );
   const conflicts = [...new Set(findConflicts(live, result))];
   if (conflicts.length === 0) return;

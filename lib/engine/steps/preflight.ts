@@ -88,7 +88,11 @@ function toFailure(error: unknown): PreflightFailure {
 }
 
 /** A create runs authorisation, validation and admission before it checks the name, so a 409 means "would be accepted". */
-async function tryCreate(client: KubeClient, at: Location, body: KubeObject): Promise<PreflightFailure | undefined> {
+export async function tryCreate(
+  client: KubeClient,
+  at: Location,
+  body: KubeObject,
+): Promise<PreflightFailure | undefined> {
   try {
     await client.create(at, body, { dryRun: true });
     return undefined;

@@ -12,8 +12,12 @@ import { ApplyError, classifyError, failure, serverCause } from '../plan/errors.
 import { waitForDeletion } from '../plan/not-applied.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
 import type { PreflightPassed } from './preflight.ts';
+import { withoutDanglingOwners } from './resolve-body.ts';
 
 const CREATE_TRIES = 4;
+/** A printed remedy gets followed, so this one names no annotation that would let the data go. */
+const KEEP_DATA =
+  'it holds data, so it is kept: undo the change in the manifest, or add an object under a new name and move the data to it';
 
 /**
  * Rules 3 and 4: deletes an object whose update was refused with `error`, and creates it again. Only `preflightRecreate`
@@ -54,11 +58,13 @@ async function whyNotRecreated(
   const { policy } = manifest;
   if (pass.inventory.entries.get(manifest.key)?.refused === manifest.digest)
     return 'it was put back when its replacement was refused after the delete: mend the cause, then run kubeferry sync';
-  if (policy.recreate === 'Never')
+  const isAskedFor = policy.recreate !== 'Never';
+  const blocker = await checkDeletable(pass, live, isAskedFor && policy.allowDataLoss, propagationFor(live));
+  if (blocker?.reason === 'HoldsData') return KEEP_DATA;
+  if (!isAskedFor && !blocker)
     return 'to delete it and create it again, annotate it kubeferry.dev/recreate: IfImmutable';
   if (policy.recreate === 'IfFinished' && !hasFinished(live))
     return 'it is recreated once it has finished, or at once if annotated kubeferry.dev/recreate: IfImmutable';
-  const blocker = await checkDeletable(pass, live, policy.allowDataLoss, propagationFor(live));
   if (blocker) return `it is not recreated, as ${blocker.message}`;
   try {
     await pass.tenantClient.delete(at, live.metadata, { dryRun: true });
@@ -97,7 +103,10 @@ async function restore(pass: Pass, at: Location, { status, ...old }: KubeObject)
   const { name, namespace, labels, annotations, ownerReferences, managedFields } = old.metadata;
   const metadata = { name, namespace, labels, annotations, ownerReferences, managedFields };
   try {
-    pass.live.set(keyOf(refOf(old)), present(await pass.tenantClient.create(at, { ...old, metadata })));
+    pass.live.set(
+      keyOf(refOf(old)),
+      present(await pass.tenantClient.create(at, await withoutDanglingOwners(pass, { ...old, metadata }))),
+    );
     return true;
   } catch (error) {
     if (isKubeError(error)) return false;

@@ -1,7 +1,7 @@
 // The requests that create, update and delete the object of one manifest.
 import { valueAt } from '../../base/pointers.ts';
 import { digestAt, disputedPointers } from '../../inventory/shared-fields.ts';
-import type { ApiError } from '../../kube/errors.ts';
+import { ApiError } from '../../kube/errors.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import { type Observed, type Present, present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
@@ -10,17 +10,21 @@ import type { Pass } from '../pass/pass.ts';
 import { predictApply, predictPatch } from '../pass/predictions.ts';
 import { cleanupManagersPatch, type MetadataPatch } from '../plan/adoption.ts';
 import { applyBody } from '../plan/body.ts';
-import { failure, isValidationError, serverCause } from '../plan/errors.ts';
-import { strategyPatch } from '../plan/strategy-patch.ts';
+import { dropsStoredVersion, failure, isValidationError, removedVersionIn, serverCause } from '../plan/errors.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
+import { mendClashes, mendRemovedVersion, previewApply, type RefusedApply } from './mend.ts';
 import { preflightRecreate } from './preflight.ts';
 import { readObserved } from './read-live.ts';
 import { recreate } from './recreate.ts';
+import { resolveBody } from './resolve-body.ts';
 
 /** Rule 2: these kinds are withdrawn only after this patch has stopped their controller from deleting what they made. */
 const BEFORE_WITHDRAWAL: Readonly<Record<string, Record<string, unknown>>> = {
   'ConfigurationPolicy.policy.open-cluster-management.io': { spec: { pruneObjectBehavior: 'None' } },
 };
+
+const MIGRATE_STORAGE =
+  'run a storage migration first: keep the old version in spec.versions with storage: false, write every object of the kind again, and then take that version out of status.storedVersions';
 
 export interface WriteRequest {
   readonly manifest: Rendered;
@@ -68,27 +72,54 @@ export async function applyOver(
   body: KubeObject,
   live: Present,
 ): Promise<KubeObject> {
+  const { at } = request;
   try {
-    return await applyAndCleanUp(pass, request.at, body, live);
+    return await applyAndCleanUp(pass, at, body, live);
   } catch (error) {
-    if (!isValidationError(error)) throw error;
-    return afterValidationError(pass, request, body, live, error);
+    if (!(error instanceof ApiError)) throw error;
+    const version = removedVersionIn(error);
+    if (!version && !isValidationError(error)) throw error;
+    const refused = { at, body, error, live: await readObserved(pass, at, live) };
+    return version
+      ? afterRemovedVersion(pass, request, refused, version)
+      : afterValidationError(pass, request, refused);
   }
 }
 
-/** The manifest is invalid, or a patch lets the update through, or else the change needs a recreate. */
+async function afterRemovedVersion(
+  pass: Pass,
+  request: WriteRequest,
+  refused: RefusedApply,
+  version: string,
+): Promise<KubeObject> {
+  const { at, body, live, error } = refused;
+  if (pass.dryRun) {
+    return previewApply(pass, refused).catch((refusal: unknown) => {
+      if (!isValidationError(refusal)) throw refusal;
+      return afterValidationError(pass, request, { ...refused, error: refusal });
+    });
+  }
+  const patched = await patchObject(pass, at, present(live), await mendRemovedVersion(pass, live, version));
+  if (patched.metadata.resourceVersion === live.metadata.resourceVersion) throw error;
+  return applyOver(pass, request, body, patched);
+}
+
+/** A field that we do not name is in the way, or the manifest is invalid, or else the change needs a recreate. */
 async function afterValidationError(
   pass: Pass,
-  { manifest, at }: WriteRequest,
-  body: KubeObject,
-  live: Present,
-  error: ApiError,
+  { manifest }: WriteRequest,
+  refused: RefusedApply,
 ): Promise<KubeObject> {
-  const preflight = await preflightRecreate(pass, at, body, await readObserved(pass, at, live));
+  const { at, body, live, error } = refused;
+  if (dropsStoredVersion(error)) throw failure('Invalid', `${serverCause(error)}; ${MIGRATE_STORAGE}`);
+  const mend = await mendClashes(pass, refused);
+  if (mend)
+    return (
+      predictApply(pass, mend.result) ??
+      applyAndCleanUp(pass, at, body, await patchObject(pass, at, present(live), mend.patch))
+    );
+  const preflight = await preflightRecreate(pass, at, body, live);
   if (preflight.is === 'invalid') throw failure('Invalid', preflight.cause);
-  const patch = strategyPatch(body, error);
-  if (patch)
-    return predictApply(pass, body) ?? applyAndCleanUp(pass, at, body, await patchObject(pass, at, live, patch));
   if (preflight.is !== 'passed')
     throw failure(
       'Immutable',
@@ -98,14 +129,18 @@ async function afterValidationError(
 }
 
 export async function create(pass: Pass, { manifest, at }: WriteRequest): Promise<Written> {
-  const body = applyBody(manifest, { ...pass.key, created: true });
+  const body = await resolveBody(pass, at, applyBody(manifest, { ...pass.key, created: true }));
   return { object: await pass.tenantClient.apply(at, body, undefined), created: true, leftToControllers: [] };
 }
 
 export async function update(pass: Pass, request: WriteRequest, live: Present, created: boolean): Promise<Written> {
   const { manifest, at } = request;
   const leftToControllers = await findControlledFields(pass, manifest, live);
-  const body = applyBody(manifest, { ...pass.key, created }, live.object, leftToControllers);
+  const body = await resolveBody(
+    pass,
+    at,
+    applyBody(manifest, { ...pass.key, created }, live.object, leftToControllers),
+  );
   // A deployment tool that has come to share a field would keep the field alive if this apply drops it.
   const cleaned = await patchObject(pass, at, live, cleanupManagersPatch({ ...body, metadata: live.metadata }, body));
   return { object: await applyOver(pass, request, body, cleaned), created, leftToControllers };

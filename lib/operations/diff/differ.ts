@@ -1,6 +1,7 @@
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import { digestOf } from '../../base/json.ts';
+import { withValueAt } from '../../base/pointers.ts';
 import type { Clusters } from '../../clusters/clusters.ts';
 import { type ChangeSet, sortedChanges } from '../../engine/change-set.ts';
 import { converge } from '../../engine/converge.ts';
@@ -157,7 +158,10 @@ function diffSides(
   manifest: Rendered,
 ): [KubeObject | undefined, KubeObject] | undefined {
   if (!after) return undefined;
-  if (!before) return [undefined, applyBody(manifest, { ...key, created: true })];
+  if (!before) {
+    const body = applyBody(manifest, { ...key, created: true });
+    return [undefined, withValueAt(body, '/metadata/ownerReferences', after.metadata.ownerReferences)];
+  }
   return [after.metadata.uid ? before : asApplied(before), after];
 }
 
