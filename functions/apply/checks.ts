@@ -1,20 +1,10 @@
 // What must hold before a pass may act on a Delivery.
 import type { Cause } from '../../lib/api/reasons.ts';
 import type { Bundle, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
-import type { Provenance } from '../../lib/inventory/inventory.ts';
+import { isAhead, provenanceOf } from '../../lib/inventory/provenance.ts';
 import type { StoredInventory } from '../../lib/inventory/store.ts';
 import { type Removal, removalFor } from '../../lib/placement/removal.ts';
 import { isLeaving, isTargeted } from '../../lib/placement/select.ts';
-
-export function provenanceOf({ history, revision, digest, latest, force }: DeliverySpec): Provenance {
-  return { history, revision, digest, latest, force };
-}
-
-/** The target has had a revision that this hub does not know of, as after a restore of the hub from an old backup. */
-function isAhead(target: Provenance, hub: Provenance): boolean {
-  if (target.digest === hub.digest || (hub.force ?? '') > (target.force ?? '')) return false;
-  return target.history !== hub.history || target.latest > hub.latest || target.revision === hub.revision;
-}
 
 /** Says why the Delivery must not overwrite the target: the target has a later revision, or a later inventory format. */
 export function checkTargetAhead(stored: StoredInventory | undefined, spec: DeliverySpec): Cause | undefined {

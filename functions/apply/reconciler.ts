@@ -1,27 +1,25 @@
-import type { DeliveryKey } from '../../lib/api/names.ts';
 import { bundleAt, keyOfDelivery } from '../../lib/api/resources.ts';
-import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { once } from '../../lib/base/once.ts';
 import { CorruptDataError } from '../../lib/blobs/blobs.ts';
 import { converge } from '../../lib/engine/converge.ts';
 import { connectHub, connectTarget, type Hub, inventoryStore, type Target } from '../../lib/engine/pass/target.ts';
+import { provenanceOf } from '../../lib/inventory/provenance.ts';
 import { StateNotWritableError } from '../../lib/inventory/store.ts';
-import { hasCode, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
+import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
 import { CONNECT_DEADLINE_MS } from '../../lib/kube/transport.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
 import { newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
+import { hubFault } from '../../lib/status/hub-fault.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
-import { checkRemoval, checkTargetAhead, provenanceOf } from './checks.ts';
+import { checkRemoval, checkTargetAhead } from './checks.ts';
 import { CircuitBreaker } from './circuit-breaker.ts';
 import { hubLookups } from './desired-state.ts';
 import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
 import { saveReport } from './report.ts';
-
-/** Thrown out of the pass, so that the queue delivers the message again and the target is not blamed. */
-class HubError extends Error {}
 
 export interface ReconcileRequest {
   readonly delivery: Delivery;
@@ -47,9 +45,14 @@ export class DeliveryReconciler {
   async reconcile(request: ReconcileRequest): Promise<Outcome | undefined> {
     const { remove, suspend } = request.delivery.spec;
     if (suspend) return remove === 'Orphan' ? ORPHANED : SUSPENDED;
-    const outcome = await this.#connectAndConverge(request);
-    // Orphaning deletes only the inventory, so it does not wait for a cluster that is away.
-    return outcome && remove === 'Orphan' ? ORPHANED : outcome;
+    try {
+      const outcome = await this.#connectAndConverge(request);
+      // Orphaning deletes only the inventory, so it does not wait for a cluster that is away.
+      return outcome && remove === 'Orphan' ? ORPHANED : outcome;
+    } catch (error) {
+      if (!isHubError(error)) throw error;
+      return { conditions: hubFault(error instanceof StateNotWritableError ? error.cause : error), requeue: 'later' };
+    }
   }
 
   async #connectAndConverge(request: ReconcileRequest): Promise<Outcome | undefined> {
@@ -58,7 +61,8 @@ export class DeliveryReconciler {
     // No retry is needed: the watcher probes the cluster, and asks for a pass when it answers.
     const knownCause = unreachableCause(cluster);
     if (knownCause !== undefined && tenantAccess(key.namespace, cluster)) return unreachable(knownCause);
-    const loading = delivery.spec.remove ? undefined : this.#loadRevision(key, delivery.spec);
+    const { remove, revision: number, digest } = delivery.spec;
+    const loading = remove ? undefined : this.#hub.revisions.load(key, { number, digest });
     loading?.catch(() => undefined);
     const target = await connectTarget(this.#services.clusters, key, cluster);
     if (!target)
@@ -71,12 +75,6 @@ export class DeliveryReconciler {
     } catch (error) {
       return this.#onError(delivery, target, error);
     }
-  }
-
-  #loadRevision(key: DeliveryKey, { revision, digest }: DeliverySpec): Promise<Snapshot> {
-    return this.#hub.revisions.load(key, { number: revision, digest }).catch((error: unknown) => {
-      throw isKubeError(error) ? new HubError(`revision ${revision} could not be fetched: ${error.message}`) : error;
-    });
   }
 
   async #converge(
@@ -125,7 +123,7 @@ export class DeliveryReconciler {
       return sourceError(`revision ${spec.revision} cannot be read: ${error.message}`);
     if (error instanceof SourceError) return sourceError(error.message);
     if (hasCode(error, 409)) return undefined;
-    if (error instanceof HubError) throw error;
+    if (isHubError(error)) throw error;
     if (error instanceof StateNotWritableError)
       return stopped(
         { reason: 'StateNotWritable', message: `its inventory cannot be stored: ${error.message}` },

@@ -4,7 +4,8 @@ import type { Delivery, DeliverySpec } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import { reportStore } from '../../lib/inventory/store.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { pathOf } from '../../lib/kube/paths.ts';
+import { hasCode } from '../../lib/kube/errors.ts';
+import { type Location, pathOf } from '../../lib/kube/paths.ts';
 import { FEW_DELIVERIES } from '../../lib/placement/cached-reads.ts';
 import { ifTornDown } from './teardown.ts';
 
@@ -50,6 +51,16 @@ async function deleteReport(hub: KubeClient, delivery: Delivery): Promise<void> 
   if (stored) await store.delete(key, stored);
 }
 
+/**
+ * Puts back the labels of a Delivery that has lost them. No list finds such a Delivery, so every attempt to create it
+ * would meet a conflict.
+ */
+async function restoreLabels(hub: KubeClient, at: Location, labels: Readonly<Record<string, string>>): Promise<void> {
+  const found = await hub.get(at, { metadataOnly: true });
+  if (found && found.metadata.labels?.[LABEL.bundle] !== labels[LABEL.bundle])
+    await hub.mergePatch(at, { metadata: { labels } }, found.metadata, { metadataOnly: true });
+}
+
 /** Creates the Delivery, or updates it if it differs from `before`. Throws a 409 if `before` is out of date. */
 export async function writeDelivery(
   hub: KubeClient,
@@ -73,7 +84,10 @@ export async function writeDelivery(
       spec,
     };
     // Server-side apply, because the API server delays a POST by two seconds while the CRD is new.
-    return hub.apply(at, delivery, undefined);
+    return hub.apply(at, delivery, undefined).catch(async (error: unknown) => {
+      if (hasCode(error, 409)) await restoreLabels(hub, at, labels);
+      throw error;
+    });
   }
   if (toJson([spec, labels]) === toJson([before.spec, before.metadata.labels])) return before;
   if (before.spec.report && !spec.report) await deleteReport(hub, before);

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { LIMITS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
-import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
+import { hasCode, isPermanentError, messageOf } from '../../lib/kube/errors.ts';
 import { type PlaceContext, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
 import { postponeForDependents, removalOf } from './departure.ts';
@@ -18,14 +18,16 @@ export interface Distribution {
   /** How many more Deliveries the hub may have. */
   readonly room: number;
   readonly stopAt: number;
+  /** A conflict has lasted, and so counts as a refusal. */
+  readonly isLastTry: boolean;
 }
 
 export interface Distributed {
   readonly deliveries: ReadonlyMap<string, Delivery>;
   /** Writes that the hub refused. */
   readonly refusals: readonly string[];
-  /** A Delivery changed after it was read, or time ran out. */
-  readonly isUnfinished: boolean;
+  /** Why some writes are left to the next pass. */
+  readonly unfinished?: 'conflict' | 'outOfTime';
 }
 
 /** Writes the Deliveries that differ, and removes those of clusters that are no longer selected. */
@@ -48,7 +50,7 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
 
   const deliveries = new Map(before);
   const refusals = new Set(fits ? [] : [`the hub is at its limit of ${LIMITS.deliveries} Deliveries`]);
-  let isUnfinished = false;
+  let unfinished: Distributed['unfinished'];
   const write = (
     spec: DeliverySpec | undefined,
     existing: Delivery | undefined,
@@ -57,13 +59,14 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
     return existing || fits ? writeDelivery(hub, namespace, spec, existing) : undefined;
   };
   const onWriteError = (error: unknown): void => {
-    if (isPermanentError(error)) refusals.add(`the hub refused a Delivery: ${error.message}`);
-    else if (hasCode(error, 409)) isUnfinished = true;
+    if (hasCode(error, 409) && !plan.isLastTry) unfinished ??= 'conflict';
+    else if (hasCode(error, 409) || isPermanentError(error))
+      refusals.add(`the hub refused a Delivery: ${messageOf(error)}`);
     else throw error;
   };
   const applyChange = async ([cluster, spec]: readonly [string, DeliverySpec | undefined]): Promise<void> => {
     if (services.now() > plan.stopAt) {
-      isUnfinished = true;
+      unfinished = 'outOfTime';
       return;
     }
     const written = await write(spec, before.get(cluster));
@@ -75,5 +78,5 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
     ...removals.entries().map(([name, removal]) => [name, isTornDown ? undefined : removal] as const),
   ];
   await pMap(changes, (change) => applyChange(change).catch(onWriteError), { concurrency: WRITES_AT_ONCE });
-  return { deliveries, refusals: [...refusals].slice(0, 1), isUnfinished };
+  return { deliveries, refusals: [...refusals].slice(0, 1), unfinished };
 }

@@ -1,9 +1,10 @@
 import { type BundleKey, LIMITS } from '../../lib/api/names.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
-import { ignoreCodes } from '../../lib/kube/errors.ts';
+import { hasCode, ignoreCodes, isKubeError, isPermanentError } from '../../lib/kube/errors.ts';
 import { type ClusterSelection, isCandidate, selectClusters } from '../../lib/placement/select.ts';
-import { areSuperseded, continueNow } from '../../lib/queue/retry-chain.ts';
+import { QueueError } from '../../lib/queue/queues.ts';
+import { areSuperseded, continueNow, isLastTry, retryAfterConflict } from '../../lib/queue/retry-chain.ts';
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
@@ -15,6 +16,9 @@ import { readHubState } from './hub-state.ts';
 import { isRollUp, resolveRevision, updateHistory } from './revise.ts';
 import { type Placement, writeBundleStatus, writeStalledStatus } from './status.ts';
 import { ifTornDown } from './teardown.ts';
+
+/** The queue redelivers after 1 s and then 2 s, which gets past most faults of the hub with no change of status. */
+const RECEIVES_BEFORE_STATUS = 3;
 
 type Deliveries = ReadonlyMap<string, Delivery>;
 
@@ -58,43 +62,60 @@ async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHi
   const input = { bundle, clusters: selected, deliveries: existing, history, now: services.now() };
   const { specs = [], rollout = bundle.status?.rollout } = target && !isTooLarge ? assign({ ...input, target }) : {};
   const plan = { bundle, fleet, selected, before: existing, specs, room: room ?? specs.length, stopAt };
-  const distributed = await distribute(context, plan);
+  const distributed = await distribute(context, { ...plan, isLastTry: isLastTry(work.messages) });
   const refusals = isTooLarge
     ? [`it selects more than the limit of ${LIMITS.clusters} clusters`]
     : distributed.refusals;
   return { ...resolved, ...distributed, refusals, bundle, candidates, selection, rollout };
 }
 
-/** Returns false if another pass must follow at once: time ran out, or an object changed after it was read. */
-async function reconcile(context: PlaceContext, work: Work, key: BundleKey): Promise<boolean> {
-  const { hub, services } = context;
-  const [bundle, cachedHistory] = await Promise.all([
-    hub.get<Bundle>(bundleAt(key)).catch(ifTornDown(hub, key)),
-    readHistory(hub, key, { cached: true }),
-  ]);
-  if (!bundle) await deleteAbandonedDeliveries(hub, key, services.now());
-  if (!bundle || areSuperseded(work.messages, bundle.status?.retry)) return true;
+/** How a pass ended. After `conflict`, an object had changed since it was read. */
+type PassResult = 'done' | NonNullable<Placement['unfinished']>;
 
-  let placement: Placement;
-  try {
-    placement = await place(context, work, bundle, cachedHistory);
-  } catch (error) {
-    return writeStalledStatus(context, work, bundle, error);
-  }
-  if (placement.isUnfinished) return false;
+async function finish(context: PlaceContext, work: Work, placement: Placement): Promise<PassResult> {
+  const { bundle, unfinished, deliveries } = placement;
+  if (unfinished) return unfinished;
   const isDeleted = bundle.metadata.deletionTimestamp !== undefined;
-  if (isDeleted && placement.deliveries.size === 0) {
-    await finalize(hub, bundle);
-    return true;
+  if (isDeleted && deliveries.size === 0) {
+    await finalize(context.hub, bundle);
+    return 'done';
   }
-  const isCurrent = await writeBundleStatus(context, work, placement);
-  if (isCurrent && !isDeleted) await updateHistory(context, placement).catch(ignoreCodes(400, 403, 422));
-  return isCurrent;
+  if (!(await writeBundleStatus(context, work, placement))) return 'conflict';
+  if (!isDeleted) await updateHistory(context, placement).catch(ignoreCodes(400, 403, 422));
+  return 'done';
+}
+
+/**
+ * Decides what becomes of an error that broke off a pass. A conflict or a passing fault of the hub is tried again a few
+ * times first. Whatever lasts goes into status, with a retry, so that its message does not end as a dead letter.
+ */
+async function onError(context: PlaceContext, work: Work, bundle: Bundle, error: unknown): Promise<PassResult> {
+  if (hasCode(error, 409)) {
+    if (!isLastTry(work.messages)) return 'conflict';
+  } else if (isKubeError(error) && !isPermanentError(error) && work.receives < RECEIVES_BEFORE_STATUS) throw error;
+  return (await writeStalledStatus(context, work, bundle, error)) ? 'done' : 'conflict';
+}
+
+async function reconcile(context: PlaceContext, work: Work, key: BundleKey): Promise<PassResult> {
+  const { hub, services } = context;
+  const reading = readHistory(hub, key, { cached: true });
+  reading.catch(() => undefined);
+  const bundle = await hub.get<Bundle>(bundleAt(key)).catch(ifTornDown(hub, key));
+  if (!bundle) await deleteAbandonedDeliveries(hub, key, services.now());
+  if (!bundle || areSuperseded(work.messages, bundle.status?.retry)) return 'done';
+  try {
+    return await finish(context, work, await place(context, work, bundle, await reading));
+  } catch (error) {
+    if (error instanceof QueueError) throw error;
+    return onError(context, work, bundle, error);
+  }
 }
 
 /** One pass over one Bundle: its revision, its Deliveries, its rollout and its status. */
 export async function runPass(context: PlaceContext, work: Work): Promise<void> {
   const { namespace, bundle } = work.messages[0];
-  const isDone = await reconcile(context, work, { namespace, bundle }).catch(ignoreCodes(409));
-  if (!isDone) await continueNow(context.services.queues, 'place', { namespace, bundle });
+  const { queues } = context.services;
+  const result = await reconcile(context, work, { namespace, bundle });
+  if (result === 'conflict') await retryAfterConflict(queues, 'place', work.messages);
+  if (result === 'outOfTime') await continueNow(queues, 'place', { namespace, bundle });
 }

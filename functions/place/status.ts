@@ -1,14 +1,14 @@
 import { conditionsFor } from '../../lib/api/conditions.ts';
-import type { Cause } from '../../lib/api/reasons.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, BundleStatus, Retry, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
-import { isKubeError, isPermanentError, messageOf } from '../../lib/kube/errors.ts';
+import { isKubeError, messageOf } from '../../lib/kube/errors.ts';
 import type { ClusterSelection } from '../../lib/placement/select.ts';
 import { ensureRetry } from '../../lib/queue/retry-chain.ts';
 import type { Work } from '../../lib/runtime/batch.ts';
 import { stalledBy } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
+import { hubFault } from '../../lib/status/hub-fault.ts';
 import { bundleHash, clusterHash, deliveryHash, observedDigest } from '../../lib/status/observed.ts';
 import type { PlaceContext } from './context.ts';
 import type { Distributed } from './distribute.ts';
@@ -71,27 +71,22 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
   return true;
 }
 
-/**
- * Reports an error that broke off the pass as Stalled, and schedules a retry, so that the message does not end as a
- * dead letter. A transient error of the API server is thrown again, since SQS's redelivery will get past it.
- */
+/** Reports an error that broke off the pass, and schedules a retry. Returns false if the Bundle changed after it was read. */
 export async function writeStalledStatus(
   { hub, services }: PlaceContext,
   { messages }: Work,
   bundle: Bundle,
   error: unknown,
 ): Promise<boolean> {
-  if (isKubeError(error) && !isPermanentError(error)) throw error;
   const [key, now] = [keyOfBundle(bundle), services.now()];
-  const cause: Cause = {
-    reason: isKubeError(error) ? 'Forbidden' : 'InternalError',
-    message: `the pass broke off: ${messageOf(error)}`,
-  };
-  services.telemetry({ type: 'error', ...key, message: `place: ${cause.message}` });
+  const conditions = isKubeError(error)
+    ? hubFault(error)
+    : stalledBy({ reason: 'InternalError', message: `the pass broke off: ${messageOf(error)}` });
+  services.telemetry({ type: 'error', ...key, message: `place: ${conditions.Applied.message}` });
   return hub.writeStatus(bundleAt(key), bundle, {
     ...bundle.status,
     observedGeneration: bundle.metadata.generation,
-    conditions: conditionsFor(bundle, stalledBy(cause), now),
+    conditions: conditionsFor(bundle, conditions, now),
     retry: await ensureRetry(services.queues, { messages, chain: bundle.status?.retry, now }),
   });
 }

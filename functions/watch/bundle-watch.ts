@@ -46,6 +46,7 @@ export class BundleWatch implements HubListener {
     this.#bundles = new Informer(client, BUNDLES, {
       signal: context.signal,
       silenceMs: context.silenceMs,
+      onListenerError: context.onListenerError,
       summarize: summarizeBundle,
       onChange: (now, before) => this.#onBundle(now, before),
       onError: (error) => context.logError('the hub', error),

@@ -9,6 +9,9 @@ export interface Shard {
   readonly shards: number;
 }
 
+/** The options that every informer of a run has. */
+export type InformerContext = Pick<WatchContext, 'signal' | 'silenceMs' | 'onListenerError'>;
+
 /** What the parts of one run of the watcher share. */
 export interface WatchContext extends Shard {
   readonly services: Services;
@@ -22,6 +25,7 @@ export interface WatchContext extends Shard {
   send(queue: WorkQueue, message: Message, event: string, window?: DebounceWindow): void;
   /** Logs an error, but the same text at most once in five minutes. */
   logError(about: string, error: unknown): void;
+  readonly onListenerError: (error: unknown) => void;
 }
 
 /** Sleeps. Returns false if the signal cut the sleep short. */

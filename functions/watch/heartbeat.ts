@@ -29,10 +29,11 @@ export class ShardLease {
 
   /** Calls `stop` when a later run takes the Lease. That run is watching by then, so no change is missed. */
   onSuccessor(stop: () => void): void {
-    const { services, signal, silenceMs } = this.#context;
+    const { services, signal, silenceMs, onListenerError } = this.#context;
     new Informer<Lease, Heartbeat | undefined>(services.clusters.hub.client, this.#at, {
       signal,
       silenceMs,
+      onListenerError,
       fieldSelector: nameSelector(this.#at.name),
       summarize: parseHeartbeat,
       onChange: (now) => {

@@ -37,8 +37,13 @@ export class HubView {
 
   constructor(context: WatchContext) {
     this.#context = context;
-    const { services, signal, silenceMs, shard, shards } = context;
-    const common = { signal, silenceMs, onError: (error: unknown): void => context.logError('the hub', error) };
+    const { services, signal, silenceMs, onListenerError, shard, shards } = context;
+    const common = {
+      signal,
+      silenceMs,
+      onListenerError,
+      onError: (error: unknown): void => context.logError('the hub', error),
+    };
     this.#clusters = new Informer(services.clusters.hub.client, TARGET_CLUSTERS, {
       ...common,
       summarize: summarizeCluster,

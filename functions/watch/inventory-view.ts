@@ -4,7 +4,7 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { SECRETS } from '../../lib/kube/paths.ts';
 import type { Secret } from '../../lib/kube/secrets.ts';
-import type { WatchContext } from './context.ts';
+import type { InformerContext } from './context.ts';
 
 interface InventoryViewOptions {
   readonly role: SecretRole;
@@ -47,7 +47,7 @@ export class InventoryView {
 
   constructor(
     client: KubeClient,
-    { signal, silenceMs }: Pick<WatchContext, 'signal' | 'silenceMs'>,
+    { signal, silenceMs, onListenerError }: InformerContext,
     options: InventoryViewOptions,
   ) {
     const { role, namespace, cluster, onChange, onSync, onError } = options;
@@ -60,6 +60,7 @@ export class InventoryView {
       {
         signal,
         silenceMs,
+        onListenerError,
         labelSelector: `${LABEL.holds}=${role}${cluster ? `,${LABEL.cluster}=${cluster}` : ''}`,
         summarize: (secret) => lazyInventory(client, role, secret),
         onChange: (now, before) => changed(now ?? before),

@@ -10,6 +10,8 @@ import type {
   SourceRead,
   TargetCluster,
 } from '../../lib/api/types.ts';
+import type { Provenance } from '../../lib/inventory/inventory.ts';
+import { provenanceOf } from '../../lib/inventory/provenance.ts';
 import type { DependencySpec } from '../../lib/placement/dependents.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
@@ -47,6 +49,9 @@ export interface DeliverySummary {
   readonly isObserved: boolean;
   readonly isTracked: boolean;
   readonly isReport: boolean;
+  /** Its last pass stopped with TargetAhead. */
+  readonly isTargetAhead: boolean;
+  readonly provenance: Provenance;
   readonly hasInventory: boolean;
   readonly outcome?: string;
   /** Whether its last pass reached the cluster. Undefined if that pass did not try. */
@@ -103,6 +108,8 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
     isObserved: isObserved(delivery),
     isTracked: tracked,
     isReport: spec.report !== undefined,
+    isTargetAhead: currentCondition(delivery, 'Stalled')?.reason === 'TargetAhead',
+    provenance: provenanceOf(spec),
     hasInventory: status?.hasInventory ?? false,
     outcome: status?.outcome,
     wasReachable: reason === 'ClusterUnreachable' ? false : tracked || undefined,

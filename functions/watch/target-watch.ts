@@ -4,8 +4,10 @@ import { isOutdated } from '../../lib/inventory/drift.ts';
 import type { Entry, Inventory } from '../../lib/inventory/inventory.ts';
 import { parseOwner } from '../../lib/inventory/marks.ts';
 import { matchingNamespaces } from '../../lib/inventory/namespaces.ts';
+import { isAhead, isSameRevision } from '../../lib/inventory/provenance.ts';
 import { whyUnmet } from '../../lib/inventory/readiness.ts';
 import { FieldControllers } from '../../lib/inventory/shared-fields.ts';
+import type { StoredInventory } from '../../lib/inventory/store.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { hasCode, UnreachableError } from '../../lib/kube/errors.ts';
 import { namespacedName } from '../../lib/kube/informer.ts';
@@ -17,6 +19,7 @@ import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import type { InventoryView } from './inventory-view.ts';
 import { PodWatch } from './pod-watch.ts';
+import type { DeliverySummary } from './summaries.ts';
 import { type WatchedObject, type WatchGroup, watchGroupsFor } from './watch-groups.ts';
 import { specId, WatchSet, type WatchSpec } from './watch-set.ts';
 
@@ -164,7 +167,7 @@ export class TargetWatch {
   /** Debounces a drift check of one Delivery. One with a pass pending is skipped, and checked when that pass has ended. */
   #scheduleCheck(key: DeliveryKey, delayMs = 0): void {
     const delivery = this.#hub.delivery(key);
-    if (!delivery?.isTracked) return;
+    if (!delivery?.isTracked && !delivery?.isTargetAhead) return;
     this.#context.coalescer.run(`check ${delivery.id}`, delivery.isReport ? REPORT_WINDOW_MS : WINDOW_MS, async () => {
       if (delayMs > 0) await sleep(delayMs);
       const change = await this.#findChange(key).catch((error: unknown) => {
@@ -178,15 +181,16 @@ export class TargetWatch {
   async #findChange(key: DeliveryKey): Promise<string | undefined> {
     const delivery = this.#hub.delivery(key);
     const view = delivery?.isReport ? this.#cluster.reports : this.#cluster.inventories;
-    if (!delivery?.isTracked || !view.hasListed || this.#context.signal.aborted) return undefined;
+    if (!delivery || !view.hasListed || this.#context.signal.aborted) return undefined;
+    if (delivery.isTargetAhead) return isNoLongerAhead(delivery, await view.get(key)) ? delivery.version : undefined;
+    if (!delivery.isTracked) return undefined;
     const stored = await view.get(key);
     if (!stored?.inventory)
       return delivery.hasInventory || delivery.isReport
         ? `lost ${delivery.version} ${this.#inventories.get(delivery.id)?.version}`
         : undefined;
     const watched = this.#watchInventory(delivery.id, stored.inventory, stored.metadata.resourceVersion);
-    const isStatusStale = this.#statusChecks.delete(delivery.id) && delivery.outcome !== stored.inventory.outcome;
-    const change = isStatusStale
+    const change = isStatusStale(delivery, stored.inventory, this.#statusChecks.delete(delivery.id))
       ? delivery.version
       : (this.#changedNamespaces(watched) ?? (await this.#changedObject(watched)) ?? this.#changedPods(watched));
     return change && `${stored.metadata.uid} ${stored.metadata.resourceVersion} ${change}`;
@@ -247,6 +251,22 @@ export class TargetWatch {
     }
     return changed.join() || undefined;
   }
+}
+
+/**
+ * Whether the Delivery's status describes another state than the inventory does, as after a restore of either side. The
+ * two differ for a moment after any pass, so between sweeps only an inventory that is ahead counts.
+ */
+function isStatusStale(delivery: DeliverySummary, { provenance, outcome }: Inventory, isSweep: boolean): boolean {
+  if (isSweep) return delivery.outcome !== outcome || !isSameRevision(provenance, delivery.provenance);
+  return (
+    !delivery.isReport && provenance.revision > delivery.provenance.latest && isAhead(provenance, delivery.provenance)
+  );
+}
+
+/** A restore of the target, or the loss of its inventory, ends TargetAhead with no change on the hub. */
+function isNoLongerAhead({ provenance }: DeliverySummary, stored: StoredInventory | undefined): boolean {
+  return !stored || (stored.inventory !== undefined && !isAhead(stored.inventory.provenance, provenance));
 }
 
 /** Whether the watched resourceVersion agrees with the inventory's entry, so that the object need not be read. */

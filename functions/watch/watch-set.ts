@@ -3,7 +3,7 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { type Collection, nameSelector } from '../../lib/kube/paths.ts';
-import type { WatchContext } from './context.ts';
+import type { InformerContext } from './context.ts';
 
 /** A watch outlives its last user by this long, since a Bundle that has just dropped a kind often takes it up again. */
 const LINGER_MS = 60_000;
@@ -35,12 +35,12 @@ export function specId({ apiVersion, plural, namespace = '', name = '', cluster 
 /** Shared metadata informers on one API server. Each runs for as long as it has a user: a Bundle, a Delivery or a cluster. */
 export class WatchSet<V> {
   readonly #client: KubeClient;
-  readonly #context: Pick<WatchContext, 'signal' | 'silenceMs'>;
+  readonly #context: InformerContext;
   readonly #handlers: WatchSetHandlers<V>;
   readonly #watches = new Map<string, SharedWatch<V>>();
   readonly #wanted = new Map<string, ReadonlySet<string>>();
 
-  constructor(client: KubeClient, context: Pick<WatchContext, 'signal' | 'silenceMs'>, handlers: WatchSetHandlers<V>) {
+  constructor(client: KubeClient, context: InformerContext, handlers: WatchSetHandlers<V>) {
     this.#client = client;
     this.#context = context;
     this.#handlers = handlers;
@@ -77,6 +77,7 @@ export class WatchSet<V> {
     const informer = new Informer<HasMetadata, V>(this.#client, spec, {
       signal: AbortSignal.any([this.#context.signal, stop.signal]),
       silenceMs: this.#context.silenceMs,
+      onListenerError: this.#context.onListenerError,
       metadataOnly: true,
       labelSelector: spec.cluster && `${LABEL.cluster}=${spec.cluster}`,
       // Older etcd would read every object of the kind to find ours. The watch makes up for any lag.

@@ -38,12 +38,13 @@ function newContext(
     if (!logged.has(message) && !signal.aborted) services.telemetry({ type: 'error', message });
     logged.set(message, true, { noUpdateTTL: true });
   };
-  const coalescer = new Coalescer((error) => logError('a step failed, and the next sweep repeats it', error));
+  const onStepError = (error: unknown): void => logError('a step failed, and the next sweep repeats it', error);
+  const coalescer = new Coalescer(onStepError);
   const send: WatchContext['send'] = (queue, message, event, window = 0) =>
     coalescer.run(`send ${queue} ${messageKey(message)} ${message.reason}`, window, () =>
       services.queues.send(queue, message, event),
     );
-  return { ...shard, services, signal, silenceMs, coalescer, send, logError };
+  return { ...shard, services, signal, silenceMs, coalescer, send, logError, onListenerError: onStepError };
 }
 
 async function every(ms: number, signal: AbortSignal, task: () => Promise<void> | void): Promise<void> {

@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
@@ -24,6 +24,8 @@ export interface ControlPlane extends TokenAccess {
   directory: string;
   /** Kills the API server and starts it again, on the same port and data. */
   restart(): Promise<void>;
+  /** The same, but etcd is stopped too while `replaceData` runs. */
+  restartEtcd(replaceData: () => Promise<void>): Promise<void>;
   /** Freezes the API server: connections stay open and nothing answers. */
   pause(): void;
   resume(): void;
@@ -63,9 +65,7 @@ async function boot(workspace: Workspace, controllers: boolean): Promise<Control
   writeFileSync(join(directory, FILES.serviceAccountKey), privateKey.export({ type: 'sec1', format: 'pem' }));
   writeFileSync(join(directory, FILES.tokens), `${token},admin,admin,system:masters\n`);
 
-  const etcd = await run(workspace, 'etcd', ETCD_FLAGS);
-  await etcd.until(() => existsSync(join(directory, FILES.etcdSocket)));
-
+  let etcd = await startEtcd(workspace);
   let { server, port } = await serveOnFreePort(workspace);
   const access = accessTo(workspace, port);
   const kubeconfig = kubeconfigFor(access);
@@ -86,10 +86,24 @@ async function boot(workspace: Workspace, controllers: boolean): Promise<Control
       await kill(server);
       server = await serve(workspace, port);
     },
+    async restartEtcd(replaceData) {
+      await Promise.all([kill(server), kill(etcd)]);
+      await replaceData();
+      etcd = await startEtcd(workspace);
+      server = await serve(workspace, port);
+    },
     pause: () => void server.kill('SIGSTOP'),
     resume: () => void server.kill('SIGCONT'),
     stop: workspace.reaper.reap,
   };
+}
+
+async function startEtcd(workspace: Workspace): Promise<ChildProcess> {
+  const socket = join(workspace.directory, FILES.etcdSocket);
+  rmSync(socket, { force: true });
+  const etcd = await run(workspace, 'etcd', ETCD_FLAGS);
+  await etcd.until(() => existsSync(socket));
+  return etcd.child;
 }
 
 /** The API server cannot pick its own port, and another process may take ours before it binds. */

@@ -33,6 +33,7 @@ const REASONS = {
   SourceError: { stopsTracking: true },
   TargetAhead: { stopsTracking: true },
   StateNotWritable: { stopsTracking: true },
+  HubError: { stopsTracking: true },
   InternalError: { stopsTracking: true },
   Forbidden: { stopsTracking: true },
   // Manifests that wait.

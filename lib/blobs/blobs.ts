@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { LIMITS } from '../api/names.ts';
 import { digest } from '../base/json.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { ignoreCodes } from '../kube/errors.ts';
+import { hasCode, ignoreCodes } from '../kube/errors.ts';
 import type { Metadata } from '../kube/objects.ts';
 import { SECRETS } from '../kube/paths.ts';
 import { decodeData, MAX_SECRET_BYTES, newSecret } from '../kube/secrets.ts';
@@ -50,7 +50,12 @@ export async function writeBlobs(
 ): Promise<void> {
   const write = ({ name, bytes }: Blob): Promise<unknown> => {
     const secret = { ...newSecret({ name, labels }, 'kubeferry.dev/blob', { blob: bytes }), immutable: true };
-    return client.create({ ...SECRETS, namespace }, secret, { metadataOnly: true }).catch(ignoreCodes(409));
+    const at = { ...SECRETS, namespace, name };
+    return client.create(at, secret, { metadataOnly: true }).catch((error: unknown) => {
+      if (!hasCode(error, 409)) throw error;
+      // A blob that has lost its labels would count as missing, and be written again, at every pass.
+      return client.mergePatch(at, { metadata: { labels } }, {}, { metadataOnly: true }).catch(ignoreCodes(403));
+    });
   };
   await pMap(blobs, write, { concurrency: CONCURRENCY });
 }

@@ -63,7 +63,7 @@ export class Clusters {
 
   async #connectWithKubeconfig(at: Location, key: string): Promise<Connection | UnreachableError> {
     const origin = `Secret ${at.namespace}/${at.name}`;
-    const secret = await this.hub.client.get(at);
+    const secret = await this.hub.client.asHub().get(at);
     const text = secret && decodeData(secret).get(key)?.toString();
     if (!text)
       return new UnreachableError('Credentials', `${origin} ${secret ? `has no key ${key}` : 'does not exist'}`);

@@ -96,7 +96,9 @@ export class InventoryStore {
   async save(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
     if (before?.inventory && isSameInventory(inventory, before.inventory)) return before;
     return this.write(inventory, before).catch((error: unknown) => {
-      throw isPermanentError(error) && error.code !== 404 ? new StateNotWritableError(error.message) : error;
+      throw isPermanentError(error) && error.code !== 404
+        ? new StateNotWritableError(error.message, { cause: error })
+        : error;
     });
   }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isRecord, parseJson, toJson } from '../base/json.ts';
-import { ApiError, ignoreCodes, isGone, UnreachableError } from './errors.ts';
+import { ApiError, blameHub, ignoreCodes, isGone, UnreachableError } from './errors.ts';
 import { FIELD_MANAGER } from './managed-fields.ts';
 import type { HasMetadata, KubeObject, Metadata } from './objects.ts';
 import { type Collection, type Location, pathOf, type Query } from './paths.ts';
@@ -76,6 +76,7 @@ function encode(body: unknown): string {
 interface ClientMode {
   readonly impersonate?: string;
   readonly dryRun?: boolean;
+  readonly isHub?: boolean;
 }
 
 /** The API server takes a delete's options from the body if there is one, and any other request's from the query. */
@@ -106,11 +107,21 @@ export class KubeClient {
     return new KubeClient(this.#transport, { ...this.#mode, dryRun: true });
   }
 
+  /** A client on the same connections whose every error passes `isHubError`. */
+  asHub(): KubeClient {
+    return new KubeClient(this.#transport, { ...this.#mode, isHub: true });
+  }
+
   close(): void {
     this.#transport.close();
   }
 
-  async request<T>(method: string, url: string, options: RequestOptions = {}): Promise<T> {
+  request<T>(method: string, url: string, options: RequestOptions = {}): Promise<T> {
+    const response = this.#request<T>(method, url, options);
+    return this.#mode.isHub ? response.catch((error: unknown) => Promise.reject(blameHub(error))) : response;
+  }
+
+  async #request<T>(method: string, url: string, options: RequestOptions): Promise<T> {
     const { accept = JSON_TYPE, contentType = JSON_TYPE, signal } = options;
     const { path, body } = this.#mode.dryRun ? asDryRun(method, url, options.body) : { path: url, body: options.body };
     const response = await this.#send({

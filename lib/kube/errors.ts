@@ -86,6 +86,19 @@ export function isPermanentError(error: unknown): error is ApiError {
   return error instanceof ApiError && error.code < 429 && error.code !== 409;
 }
 
+const hubErrors = new WeakSet<object>();
+
+/** Records that an error came from a request to the hub. `KubeClient.asHub` does so for each of its requests. */
+export function blameHub<T>(error: T): T {
+  if (error instanceof Error) hubErrors.add(error);
+  return error;
+}
+
+/** Whether the error, or its cause, came from the hub, and so says nothing about a target or a manifest. */
+export function isHubError(error: unknown): boolean {
+  return error instanceof Error && (hubErrors.has(error) || isHubError(error.cause));
+}
+
 export function isKubeError(error: unknown): error is ApiError | UnreachableError {
   return error instanceof ApiError || error instanceof UnreachableError;
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { parseJson } from '../base/json.ts';
 import type { KubeClient, ListOptions } from './client.ts';
-import { ApiError, hasCode, UnreachableError } from './errors.ts';
+import { ApiError, hasCode, messageOf, UnreachableError } from './errors.ts';
 import type { HasMetadata } from './objects.ts';
 import type { Collection } from './paths.ts';
 
@@ -21,7 +22,10 @@ export interface InformerOptions<T, V>
   readonly onChange?: (now: V | undefined, before: V | undefined, key: string) => void;
   /** Called after each list. */
   readonly onSync?: (isFirst: boolean) => void;
+  /** Called when the server cannot be listed or watched. */
   readonly onError?: (error: unknown) => void;
+  /** Gets what a callback above throws, which is by default a warning of the process. The watch goes on. */
+  readonly onListenerError?: (error: unknown) => void;
 }
 
 interface WatchEvent<T> {
@@ -72,16 +76,17 @@ export class Informer<T extends HasMetadata, V> {
     while (!signal.aborted) {
       let listedAt = Number.POSITIVE_INFINITY;
       try {
-        let version = await this.#list();
+        const version = await this.#list();
         listedAt = Date.now();
         onListed();
-        while (!signal.aborted) version = await this.#watch(version);
+        await this.#watch(version);
+        failures = 0;
       } catch (error) {
         if (signal.aborted) return;
         failures = Date.now() - listedAt > MIN_WATCH_MS ? 0 : failures + 1;
         // Watches break routinely. If the server is really down, the list that follows fails and is reported.
         const isExpected = listedAt < Number.POSITIVE_INFINITY && !hasCode(error, 403, 405);
-        if (!isExpected) onError?.(error);
+        if (!isExpected) this.#notify(() => onError?.(error));
         const backoffMs = Math.min(MAX_BACKOFF_MS, 50 * (2 ** failures - 1)) * (0.5 + Math.random() / 2);
         await sleep(backoffMs, undefined, { signal }).catch(() => undefined);
       }
@@ -114,28 +119,29 @@ export class Informer<T extends HasMetadata, V> {
     this.#hasListed = true;
     for (const key of isFirst ? [] : new Set([...before.keys(), ...items.keys()])) {
       const [previous, now] = [before.get(key), items.get(key)];
-      if (previous?.version !== now?.version) onChange?.(now?.summary, previous?.summary, key);
+      // After a restore of etcd, the same resourceVersion can be given to different content.
+      if (!isDeepStrictEqual(previous, now)) this.#notify(() => onChange?.(now?.summary, previous?.summary, key));
     }
-    onSync?.(isFirst);
+    this.#notify(() => onSync?.(isFirst));
     return listVersion;
   }
 
-  /** Watches until the server ends the stream, and returns the resourceVersion to resume from. */
-  async #watch(startVersion: string): Promise<string> {
+  /**
+   * Watches until the server ends the stream. A watch is never resumed: the next server may have been restored to an
+   * earlier state, and would accept the later resourceVersion without saying what has been undone.
+   */
+  async #watch(startVersion: string): Promise<void> {
     const { labelSelector, fieldSelector, metadataOnly, signal, silenceMs = SILENCE_MS } = this.#options;
     const query = { labelSelector, fieldSelector, resourceVersion: startVersion, allowWatchBookmarks: 'true' };
     const startedAt = Date.now();
-    let version = startVersion;
     let failure: ApiError | undefined;
     await this.#client.watch(this.#collection, query, { metadataOnly, signal, deadlineMs: silenceMs }, (line) => {
       const { type, object } = parseJson<WatchEvent<T>>(line);
       if (type === 'ERROR') failure = new ApiError(object.code ?? 500, JSON.stringify(object));
-      else version = object.metadata.resourceVersion ?? version;
-      if (type !== 'ERROR' && type !== 'BOOKMARK') this.#record(type === 'DELETED', object);
+      else if (type !== 'BOOKMARK') this.#record(type === 'DELETED', object);
     });
     if (failure) throw failure;
     if (Date.now() - startedAt < MIN_WATCH_MS) throw new UnreachableError('Connection', 'the watch ended at once');
-    return version;
   }
 
   #record(isDeleted: boolean, object: T): void {
@@ -143,6 +149,15 @@ export class Informer<T extends HasMetadata, V> {
     const before = this.get(key);
     if (isDeleted) this.#items.delete(key);
     else this.#items.set(key, { version: object.metadata.resourceVersion, summary: this.#options.summarize(object) });
-    this.#options.onChange?.(this.get(key), before, key);
+    this.#notify(() => this.#options.onChange?.(this.get(key), before, key));
+  }
+
+  #notify(call: () => void): void {
+    try {
+      call();
+    } catch (error) {
+      if (this.#options.onListenerError) this.#options.onListenerError(error);
+      else process.emitWarning(messageOf(error));
+    }
   }
 }

@@ -50,7 +50,9 @@ interface Dialer {
 }
 
 async function newDialer(endpoint: Endpoint): Promise<Dialer> {
-  const { server, proxy, tls } = endpoint;
+  const { server, proxy } = endpoint;
+  // As in kubectl, every certificate that a kubeconfig names is trusted, an intermediate with no root too.
+  const tls = { ...endpoint.tls, allowPartialTrustChain: endpoint.tls.ca !== undefined };
   const url = new URL(server);
   if (!proxy) return { endpoint, url, open: (options) => new Pool(url.origin, { ...options, connect: tls }) };
   const { ProxyAgent } = (await import('undici')).default;

@@ -13,6 +13,8 @@ export interface Message extends BundleKey {
   readonly reason: MessageReason;
   /** On a retry: it counts only while status holds the same token. */
   readonly token?: string;
+  /** On a `continue`: how many passes in a row have ended in a conflict. */
+  readonly conflicts?: number;
 }
 
 export function messageKey(message: Omit<Message, 'reason'>): string {
@@ -23,8 +25,8 @@ export function groupIdOf(message: Message): string {
   return digest(messageKey(message));
 }
 
-export function encodeMessage({ namespace, bundle, cluster, reason, token }: Message): string {
-  return JSON.stringify({ v: VERSION, namespace, bundle, cluster, reason, token });
+export function encodeMessage({ namespace, bundle, cluster, reason, token, conflicts }: Message): string {
+  return JSON.stringify({ v: VERSION, namespace, bundle, cluster, reason, token, conflicts });
 }
 
 function isName(value: unknown): boolean {

@@ -6,6 +6,7 @@ import {
 } from '@aws-sdk/client-sqs';
 import pLimit from 'p-limit';
 import { digest } from '../base/json.ts';
+import { messageOf } from '../kube/errors.ts';
 import { encodeMessage, groupIdOf, type Message, messageKey } from './message.ts';
 import type { QueueName, WorkQueue } from './table.ts';
 
@@ -15,6 +16,11 @@ const LONGEST_DELAY_SECONDS = 900;
 const CALLS_AT_ONCE = 16;
 
 export type QueueUrls = Readonly<Record<QueueName, string>>;
+
+/** A queue did not take a message. */
+export class QueueError extends Error {
+  override readonly name = 'QueueError';
+}
 
 interface Outgoing extends Pick<PromiseWithResolvers<void>, 'resolve' | 'reject'> {
   readonly entry: Omit<SendMessageBatchRequestEntry, 'Id'>;
@@ -81,10 +87,13 @@ export class Queues {
         if (!failure) outgoing.resolve();
         else if (!failure.SenderFault && outgoing.attempt < ENTRY_TRIES) {
           this.#add(queue, { ...outgoing, attempt: outgoing.attempt + 1 });
-        } else outgoing.reject(new Error(`the ${queue} queue refused a message: ${failure.Code}`));
+        } else outgoing.reject(new QueueError(`the ${queue} queue refused a message: ${failure.Code}`));
       });
     } catch (error) {
-      for (const { reject } of batch) reject(error);
+      const failure = new QueueError(`the ${queue} queue did not take a message: ${messageOf(error)}`, {
+        cause: error,
+      });
+      for (const { reject } of batch) reject(failure);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Retry } from '../api/types.ts';
 import type { Message } from './message.ts';
 import type { Queues } from './queues.ts';
@@ -8,6 +9,8 @@ const LONGEST_BACKOFF_SECONDS = 300;
 const LONGEST_TIMER_SECONDS = 900;
 /** How late a retry may be before its message is taken for lost. */
 const OVERDUE_MS = 30_000;
+/** The pause before each pass that follows a conflict. Most conflicts are a race, which the first such pass gets past. */
+const CONFLICT_PAUSES_MS = [5, 50, 200, 500];
 
 export function isOverdue(retry: Retry | undefined, now: number): boolean {
   return retry !== undefined && now > Date.parse(retry.dueAt) + OVERDUE_MS;
@@ -46,11 +49,45 @@ export async function ensureRetry(queues: Queues, { messages, chain, now, at }: 
       ? backoffSeconds(attempt, Math.random())
       : Math.min(LONGEST_TIMER_SECONDS, Math.max(1, Math.ceil((at - now) / 1000)));
   const token = randomUUID();
-  await queues.sendLater({ ...messages[0], reason: 'retry', token }, seconds);
+  await queues.sendLater({ ...messages[0], reason: 'retry', token, conflicts: undefined }, seconds);
   return { token, attempt, dueAt: new Date(now + seconds * 1000).toISOString() };
 }
 
-/** Asks for another pass at once: this one ran out of time, or its object changed after it was read. */
+/** The `status.retry` for a retry that the queue did not take. It is overdue already, so any pass or sweep replaces it. */
+export function unsentRetry(before: Retry | undefined, now: number): Retry {
+  return { token: randomUUID(), attempt: 0, ...before, dueAt: new Date(now - OVERDUE_MS - 1).toISOString() };
+}
+
+/** A message that is not about a conflict tells of a new change, and so starts the count again. */
+function conflictsSoFar(messages: readonly Message[]): number {
+  return Math.min(
+    ...messages.map(({ conflicts = 0 }) => (Number.isInteger(conflicts) && conflicts > 0 ? conflicts : 0)),
+  );
+}
+
+/** Whether so many passes in a row have met a conflict that one more is to be reported, and retried with backoff. */
+export function isLastTry(messages: readonly Message[]): boolean {
+  return conflictsSoFar(messages) >= CONFLICT_PAUSES_MS.length;
+}
+
+/**
+ * Asks for another pass after a conflict, with a pause and a count. On the last try it throws, which leaves a conflict
+ * that could not be written into status to the queue's redelivery, the log and the dead-letter alarm.
+ */
+export async function retryAfterConflict(
+  queues: Queues,
+  queue: WorkQueue,
+  messages: RetryRequest['messages'],
+): Promise<void> {
+  if (isLastTry(messages)) throw new Error('the hub keeps refusing the write of its status as a conflict');
+  const conflicts = conflictsSoFar(messages);
+  await sleep(CONFLICT_PAUSES_MS[conflicts]);
+  // A retry's token is passed on, so that `ensureRetry` knows that the retry has been used up.
+  const token = messages.findLast((message) => message.token)?.token;
+  await queues.send(queue, { ...messages[0], reason: 'continue', token, conflicts: conflicts + 1 }, randomUUID());
+}
+
+/** Asks for another pass at once, since this one made progress and could not finish. */
 export function continueNow(queues: Queues, queue: WorkQueue, key: Omit<Message, 'reason'>): Promise<void> {
   return queues.send(queue, { ...key, reason: 'continue' }, randomUUID());
 }

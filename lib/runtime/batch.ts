@@ -14,6 +14,8 @@ export type BatchHandler = (event: SQSEvent, context: Context) => Promise<SQSBat
 export interface Work {
   readonly messages: readonly [Message, ...Message[]];
   readonly messageIds: readonly string[];
+  /** How often the oldest of the messages has been received, this time included. */
+  readonly receives: number;
   /** When the function is stopped, in epoch milliseconds. */
   readonly deadline: number;
 }
@@ -30,6 +32,10 @@ interface DecodedRecord {
 
 type RunPass = (work: Work) => Promise<void>;
 type BatchServices = Omit<Services, 'clusters'>;
+
+function receiveCount({ attributes }: SQSRecord): number {
+  return Number(attributes.ApproximateReceiveCount) || 1;
+}
 
 /** Gives the records that must come again: the first that failed and, to keep the group's order, all after it. */
 async function runGroup(
@@ -63,9 +69,9 @@ function redeliverSoon(queue: QueueName, { queues }: BatchServices): middy.Middl
       const failed = new Set(response?.batchItemFailures.map(({ itemIdentifier }) => itemIdentifier));
       const records = event.Records.filter(({ messageId }) => failed.has(messageId));
       await Promise.allSettled(
-        records.map(({ receiptHandle, attributes }) => {
-          const seconds = 2 ** ((Number(attributes.ApproximateReceiveCount) || 1) - 1);
-          return queues.redeliverIn(queue, receiptHandle, Math.min(LONGEST_REDELIVERY_SECONDS, seconds));
+        records.map((record) => {
+          const seconds = 2 ** (receiveCount(record) - 1);
+          return queues.redeliverIn(queue, record.receiptHandle, Math.min(LONGEST_REDELIVERY_SECONDS, seconds));
         }),
       );
     },
@@ -81,7 +87,8 @@ export function batchHandler(queue: QueueName, services: BatchServices, pass: Ru
       const run = async (decoded: readonly DecodedRecord[]): Promise<boolean> => {
         const messages = decoded.map(({ message }) => message) as [Message, ...Message[]];
         try {
-          await pass({ messages, messageIds: decoded.map(({ record }) => record.messageId), deadline });
+          const receives = Math.max(...decoded.map(({ record }) => receiveCount(record)));
+          await pass({ messages, messageIds: decoded.map(({ record }) => record.messageId), receives, deadline });
           return true;
         } catch (error) {
           const { namespace, bundle, cluster } = messages[0];

@@ -1,5 +1,6 @@
 import { LIMITS } from '../api/names.ts';
 import { newCache } from '../base/cache.ts';
+import { digestOf } from '../base/json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { CONFIG_MAPS, type Location, SECRETS } from '../kube/paths.ts';
@@ -20,6 +21,7 @@ export interface DataObjectRef {
 }
 
 interface ParsedSource {
+  /** A digest of all the metadata, since after a restore of etcd a resourceVersion can come again with other data. */
   readonly version: string;
   readonly manifests: readonly SourcedManifest[];
 }
@@ -52,14 +54,14 @@ export class DataObjectReader {
     const { at, origin } = locate(ref);
     const cached = this.#parsed.get(origin);
     const live = cached && (await this.#hub.get(at, { metadataOnly: true }));
-    if (cached && live && toSourceRead(at, [live]).version === cached.version) {
-      log.reads.push({ ...at, version: cached.version });
+    if (cached && live && digestOf(live.metadata) === cached.version) {
+      log.reads.push(toSourceRead(at, [live]));
       return cached.manifests;
     }
     this.#parsed.delete(origin);
     const object = await this.#fetch(ref, log);
     const manifests = readSourceData(decodeData(object), origin, budget);
-    this.#parsed.set(origin, { version: toSourceRead(at, [object]).version, manifests });
+    this.#parsed.set(origin, { version: digestOf(object.metadata), manifests });
     return manifests;
   }
 

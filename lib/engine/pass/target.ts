@@ -3,7 +3,7 @@ import type { TargetCluster } from '../../api/types.ts';
 import type { Clusters } from '../../clusters/clusters.ts';
 import { InventoryStore } from '../../inventory/store.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import type { Discovery } from '../../kube/discovery.ts';
+import { Discovery } from '../../kube/discovery.ts';
 import { UnreachableError } from '../../kube/errors.ts';
 import { stateNamespaceOf } from '../../placement/select.ts';
 import { tenantAccess } from '../../placement/tenants.ts';
@@ -28,8 +28,11 @@ export interface Target {
   readonly tenantClient: KubeClient;
 }
 
-export function connectHub({ hub }: Clusters): Hub {
-  return { client: hub.client, revisions: new RevisionStore(hub.client), sources: new SourceReader(hub) };
+/** The only way to get a Hub, so no fault of the hub can pass for the target's, even where the two are one cluster. */
+export function connectHub(clusters: Clusters): Hub {
+  const client = clusters.hub.client.asHub();
+  const hub = { client, discovery: new Discovery(client) };
+  return { client, revisions: new RevisionStore(client), sources: new SourceReader(hub) };
 }
 
 /**

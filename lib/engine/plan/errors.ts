@@ -1,5 +1,5 @@
 import type { Reason } from '../../api/reasons.ts';
-import { ApiError, hasCode, isNotServed, type StatusCause, UnreachableError } from '../../kube/errors.ts';
+import { ApiError, hasCode, isHubError, isNotServed, type StatusCause, UnreachableError } from '../../kube/errors.ts';
 import { failed, type NotApplied, retrying } from './not-applied.ts';
 
 /** Server-side apply answers 500 to a manifest that does not fit the schema, which no retry will mend. */
@@ -96,8 +96,9 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   KindNotServed: ': the cluster does not serve this kind and version',
 };
 
-/** Says what an error means for the object that met it. An error that is not the cluster's is a bug, and is thrown again. */
+/** Says what an error means for the object that met it. One that is not the target's is thrown again. */
 export function classifyError(error: unknown): NotApplied {
+  if (isHubError(error)) throw error;
   if (error instanceof ApplyError) return error.notApplied;
   if (error instanceof UnreachableError) return retrying(error.message);
   if (!(error instanceof ApiError)) throw error;

@@ -1,0 +1,16 @@
+import type { DeliverySpec } from '../api/types.ts';
+import type { Provenance } from './inventory.ts';
+
+export function provenanceOf({ history, revision, digest, latest, force }: DeliverySpec): Provenance {
+  return { history, revision, digest, latest, force };
+}
+
+/** The target has had a revision that this hub does not know of, as after a restore of the hub from an old backup. */
+export function isAhead(target: Provenance, hub: Provenance): boolean {
+  if (target.digest === hub.digest || (hub.force ?? '') > (target.force ?? '')) return false;
+  return target.history !== hub.history || target.latest > hub.latest || target.revision === hub.revision;
+}
+
+export function isSameRevision(a: Provenance, b: Provenance): boolean {
+  return a.history === b.history && a.revision === b.revision && a.digest === b.digest;
+}
