@@ -7,7 +7,7 @@ import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
 import { checkCrds, checkPermissions, checkWatcher, INSTALL } from '../doctor/hub.ts';
-import { checkTargetCluster } from '../doctor/target.ts';
+import { TargetChecker } from '../doctor/target.ts';
 import { lazyEks } from '../input/eks.ts';
 import { type HubOptions, openHub } from '../input/hub.ts';
 import type { StackOptions } from '../input/stack.ts';
@@ -41,12 +41,9 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
   };
   const joined = await check('clusters', listFleet, HUB_REMEDY);
   const clusters = new Clusters(hub, lazyEks);
+  const targets = new TargetChecker(clusters, fleet);
   const checkTarget = (cluster: TargetCluster): Promise<Check> =>
-    check(
-      `cluster ${cluster.metadata.name}`,
-      () => checkTargetCluster(clusters, cluster),
-      'see that its API server is healthy',
-    );
+    check(`cluster ${cluster.metadata.name}`, () => targets.check(cluster), 'see that its API server is healthy');
   const checks = await Promise.all([
     answers,
     check('CRDs', () => checkCrds(hub), INSTALL),

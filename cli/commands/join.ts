@@ -4,7 +4,7 @@ import { targetClusterSpec } from '../../lib/api/schema.ts';
 import { parseKubeconfig, selectContext } from '../../lib/clusters/kubeconfig.ts';
 import { HUB_TARGET_BINDING, kubeconfigAt } from '../../lib/operations/clusters/credentials.ts';
 import type { ClusterRoute, KeyUpdate, Registration } from '../../lib/operations/clusters/join.ts';
-import { joinCluster, probeKubeconfig } from '../../lib/operations/clusters/join.ts';
+import { joinCluster } from '../../lib/operations/clusters/join.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { flattenKubeconfig } from '../input/flatten-kubeconfig.ts';
 import { type HubOptions, hubAccess, openHub } from '../input/hub.ts';
@@ -21,6 +21,8 @@ export interface JoinOptions extends HubOptions {
   readonly label?: KeyUpdate[];
   readonly tenant?: KeyUpdate[];
   readonly stateNamespace?: string;
+  readonly replace?: boolean;
+  readonly clone?: boolean;
 }
 
 function parseRoute({
@@ -57,7 +59,9 @@ function printServer(options: JoinOptions, kubeconfig: string): void {
   const server = serverIn(kubeconfig);
   say(`${name}: its API server is ${server}`);
   if (fromContext === undefined && server === hubAccess(options).cluster.server)
-    warn(`that is the hub's own server; if another cluster was meant, join ${name} again with --from-context`);
+    warn(
+      `that is the hub's own server; if another cluster was meant, join ${name} again with --from-context and --replace`,
+    );
 }
 
 function printRegistration(
@@ -77,14 +81,13 @@ function printRegistration(
 }
 
 export async function run(options: JoinOptions): Promise<void> {
-  const { name, fromKubeconfig, fromContext, label: labels, tenant: tenants, stateNamespace } = options;
+  const { name, fromKubeconfig, fromContext, label: labels, tenant: tenants, stateNamespace, replace, clone } = options;
   const route = parseRoute(options);
   const kubeconfig = fromKubeconfig === undefined ? undefined : flattenKubeconfig(fromKubeconfig, fromContext);
-  const request = { name, route, kubeconfig, labels, tenants, stateNamespace };
-  const { removed } = await joinCluster(openHub(options), request, (registration) =>
+  const request = { name, route, kubeconfig, labels, tenants, stateNamespace, replace, clone };
+  const { removed, warning } = await joinCluster(openHub(options), request, (registration) =>
     printRegistration(options, registration, kubeconfig),
   );
   if (removed) say(`${name}: ${removed}`);
-  const warning = kubeconfig && (await probeKubeconfig(name, kubeconfig));
   if (warning) warn(warning);
 }

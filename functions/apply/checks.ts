@@ -1,19 +1,28 @@
 // What must hold before a pass may act on a Delivery.
 import type { Cause } from '../../lib/api/reasons.ts';
 import type { Bundle, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
+import type { IdentityVerdict } from '../../lib/clusters/identity.ts';
 import { isAhead, provenanceOf } from '../../lib/inventory/provenance.ts';
 import type { StoredInventory } from '../../lib/inventory/store.ts';
 import { type Removal, removalFor } from '../../lib/placement/removal.ts';
 import { isLeaving, isTargeted } from '../../lib/placement/select.ts';
+import { capForStatus } from '../../lib/status/conditions.ts';
+import type { Outcome } from './outcome.ts';
 
-/** Says why the Delivery must not overwrite the target: the target has a later revision, or a later inventory format. */
+/** Says why the Delivery must not overwrite the target: the target has a later revision. */
 export function checkTargetAhead(stored: StoredInventory | undefined, spec: DeliverySpec): Cause | undefined {
   const reason = 'TargetAhead';
-  if (stored?.isNewerFormat) return { reason, message: 'a later version of kubeferry wrote the inventory: upgrade' };
   const last = stored?.inventory?.provenance;
   if (!last || spec.report || spec.remove || !isAhead(last, provenanceOf(spec))) return undefined;
   const remedy = `push, or run kubeferry sync ${spec.bundle} --force to overwrite it`;
   return { reason, message: `the cluster has a revision ${last.revision} that is not in the hub's history: ${remedy}` };
+}
+
+/** A cluster whose identity cannot be checked is delivered to, with a warning. */
+export function withIdentityWarning(outcome: Outcome, { reason, message }: IdentityVerdict): Outcome {
+  if (reason !== 'IdentityUnknown') return outcome;
+  const warnings = capForStatus([message, ...(outcome.details?.warnings ?? [])]);
+  return { ...outcome, details: { ...outcome.details, warnings } };
 }
 
 /**

@@ -1,13 +1,14 @@
+import { currentCondition } from '../../lib/api/conditions.ts';
 import { bundleAt, keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { once } from '../../lib/base/once.ts';
 import { CorruptDataError } from '../../lib/blobs/blobs.ts';
 import { converge } from '../../lib/engine/converge.ts';
+import { checkReadable, type OpenedTarget, openTarget, rememberInventory } from '../../lib/engine/pass/open-target.ts';
 import { connectHub, connectTarget, type Hub, inventoryStore, type Target } from '../../lib/engine/pass/target.ts';
 import { provenanceOf } from '../../lib/inventory/provenance.ts';
 import { StateNotWritableError } from '../../lib/inventory/store.ts';
 import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
-import { CONNECT_DEADLINE_MS } from '../../lib/kube/transport.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
 import { newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
@@ -15,7 +16,7 @@ import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { hubFault } from '../../lib/status/hub-fault.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
-import { checkRemoval, checkTargetAhead } from './checks.ts';
+import { checkRemoval, checkTargetAhead, withIdentityWarning } from './checks.ts';
 import { CircuitBreaker } from './circuit-breaker.ts';
 import { hubLookups } from './desired-state.ts';
 import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
@@ -45,6 +46,9 @@ export class DeliveryReconciler {
   async reconcile(request: ReconcileRequest): Promise<Outcome | undefined> {
     const { remove, suspend } = request.delivery.spec;
     if (suspend) return remove === 'Orphan' ? ORPHANED : SUSPENDED;
+    // A cluster's second name that never got anything has nothing to remove.
+    const isSecondName = currentCondition(request.cluster, 'Reachable')?.reason === 'DuplicateCluster';
+    if (remove && isSecondName && !request.delivery.status?.hasInventory) return ORPHANED;
     try {
       const outcome = await this.#connectAndConverge(request);
       // Orphaning deletes only the inventory, so it does not wait for a cluster that is away.
@@ -71,7 +75,13 @@ export class DeliveryReconciler {
     const timeout = request.isProbe ? undefined : this.#breaker.whyOpen(target.adminClient, this.#services.now());
     if (timeout !== undefined) return unreachable(timeout, 'later');
     try {
-      return await this.#converge(request, target, loading);
+      const hadInventory = delivery.status?.hasInventory ?? false;
+      const [opened, snapshot] = await Promise.all([
+        openTarget(this.#services.clusters, target, { hadInventory }),
+        loading,
+      ]);
+      if (opened.verdict.status === 'False') return unreachable(opened.verdict.message, 'later');
+      return withIdentityWarning(await this.#converge(request, opened, snapshot), opened.verdict);
     } catch (error) {
       return this.#onError(delivery, target, error);
     }
@@ -79,15 +89,11 @@ export class DeliveryReconciler {
 
   async #converge(
     { delivery, stopAt }: ReconcileRequest,
-    target: Target,
-    loading?: Promise<Snapshot>,
+    { target, stored }: OpenedTarget,
+    snapshot: Snapshot | undefined,
   ): Promise<Outcome> {
     const { spec, status } = delivery;
     const store = inventoryStore(target);
-    const [stored, snapshot] = await Promise.all([
-      store.read(target.key, { deadlineMs: CONNECT_DEADLINE_MS }),
-      loading,
-    ]);
     const readBundle = once(() => this.#hub.client.get<Bundle>(bundleAt(target.key)));
     const removal = spec.remove && checkRemoval(spec, await readBundle(), target.cluster);
     if (spec.remove && !removal)
@@ -96,6 +102,8 @@ export class DeliveryReconciler {
       if (stored && !stored.isNewerFormat && !spec.report) await store.delete(target.key, stored);
       return ORPHANED;
     }
+    const unreadable = checkReadable(target, stored);
+    if (unreadable) return stopped(unreadable, 'later');
     const ahead = checkTargetAhead(stored, spec);
     if (ahead) return stopped(ahead);
 
@@ -113,7 +121,7 @@ export class DeliveryReconciler {
     const outcome = converged(changeSet, delivery);
     const inventory = { ...changeSet.inventory, outcome: outcome.details?.outcome };
     if (spec.report) await saveReport(this.#hub.client, changeSet, inventory);
-    else if (!outcome.details?.removed) await store.save(inventory, changeSet.stored);
+    else if (!outcome.details?.removed) rememberInventory(target, await store.save(inventory, changeSet.stored));
     else if (changeSet.stored) await store.delete(target.key, changeSet.stored);
     return { ...outcome, target };
   }

@@ -1,16 +1,20 @@
 import { type ConditionState, conditionsFor, currentCondition } from '../../lib/api/conditions.ts';
 import { clusterAt } from '../../lib/api/resources.ts';
+import type { TargetCluster } from '../../lib/api/types.ts';
+import { toJson } from '../../lib/base/json.ts';
 import type { Connection } from '../../lib/clusters/clusters.ts';
+import { type Identity, isClone, isSameIdentity, recordedIdentity } from '../../lib/clusters/identity.ts';
+import { readIdentity, verifyIdentity } from '../../lib/clusters/verify.ts';
 import { hasCode, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
 import { stateNamespaceOf } from '../../lib/placement/select.ts';
-import type { WatchContext } from './context.ts';
+import { pause, type WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import { InventoryView } from './inventory-view.ts';
 import { TargetWatch } from './target-watch.ts';
 
 /** Quick failures in a row before a cluster counts as unreachable. One timeout is enough. */
 const FAILURE_THRESHOLD = 3;
-const REACHABLE: ConditionState<string> = { status: 'True', reason: 'Reachable', message: 'its API server answers' };
+const RETRY_MS = 1000;
 
 function unreachableCondition(error: unknown): ConditionState<string> {
   const reason = error instanceof UnreachableError ? error.reason : 'Connection';
@@ -31,6 +35,10 @@ export class ClusterMonitor {
   #isClosed = false;
   #connection: Connection | undefined;
   #reachable: ConditionState<string> | undefined;
+  /** The last list of the cluster's inventories succeeded. */
+  #answers = false;
+  /** The identity that was last read from the cluster. */
+  #identity: Identity | undefined;
 
   constructor(context: WatchContext, hub: HubView, name: string, reports: InventoryView) {
     this.#context = context;
@@ -59,8 +67,19 @@ export class ClusterMonitor {
 
   sweep(event: string): void {
     if (!this.#connection) this.connect();
+    // A pass may have met another cluster at this address while the watches stayed open.
+    const isDisputed = this.#hub.deliveriesOn(this.#name).some(({ wasReachable }) => wasReachable === false);
+    if (isDisputed || this.#reachable?.reason !== 'Reachable') this.#verify();
     this.publish();
     this.target?.sweep(event);
+  }
+
+  /** Call when any TargetCluster has changed: it may have taken or given up this cluster's identity. */
+  onCluster(now: TargetCluster | undefined, before: TargetCluster | undefined): void {
+    const [is, was] = [recordedIdentity(now), recordedIdentity(before)];
+    const isConcerned =
+      now?.metadata.name === this.#name || [is, was].some((identity) => isSameIdentity(identity, this.#identity));
+    if (isConcerned && toJson([is, isClone(now)]) !== toJson([was, isClone(before)])) this.#verify();
   }
 
   close(): void {
@@ -94,12 +113,43 @@ export class ClusterMonitor {
     this.#stop = new AbortController();
     this.#connection = undefined;
     this.target = undefined;
+    this.#answers = false;
   }
 
   #setReachable(reachable: ConditionState<string>): void {
     this.#reachable = reachable;
     this.#markProbed();
     this.publish();
+  }
+
+  /** Judges the identity of a cluster that answers. */
+  #verify(): void {
+    const { coalescer, services } = this.#context;
+    coalescer.run(`verify ${this.#name}`, 0, async () => {
+      const [cluster, connection] = [this.#hub.cluster(this.#name), this.#connection];
+      if (!cluster || !connection || !this.#answers) return;
+      try {
+        const { client } = connection;
+        const found = await readIdentity(client, cluster);
+        this.#identity = found;
+        const fleet = this.#hub.clusters().map((summary) => summary.cluster);
+        const { verdict } = await verifyIdentity(services.clusters, { client, cluster, found }, { fleet });
+        if (connection !== this.#connection || !this.#answers) return;
+        this.#setReachable(verdict);
+      } catch (error) {
+        if (!(error instanceof UnreachableError)) this.#context.logError(`the identity of ${this.#name}`, error);
+        this.#markProbed();
+        if (await pause(RETRY_MS, this.#context.signal)) this.#verify();
+      }
+    });
+  }
+
+  /** A Delivery that has stopped is not compared with its inventory, but a change to the inventory may be the remedy. */
+  #wakeStopped(bundle: string): void {
+    for (const { key, version, isObserved, isTracked, wasReachable, retry } of this.#hub.deliveriesOn(this.#name)) {
+      if (key.bundle === bundle && isObserved && !isTracked && wasReachable === undefined && retry)
+        this.#context.send('apply', { ...key, reason: 'drift' }, `${version} ${this.#context.services.now()}`);
+    }
   }
 
   #watch(connection: Connection, namespace: string): void {
@@ -109,13 +159,18 @@ export class ClusterMonitor {
       role: 'inventory',
       namespace,
       cluster: this.#name,
-      onChange: (_, bundle) => target.checkBundle(bundle),
+      onChange: (_, bundle) => {
+        target.checkBundle(bundle);
+        this.#wakeStopped(bundle);
+      },
       onSync: () => {
         failures = 0;
-        this.#setReachable(REACHABLE);
+        this.#answers = true;
+        this.#verify();
         target.sweep('');
       },
       onError: (error) => {
+        this.#answers = false;
         const reachable = unreachableCondition(error);
         if (++failures >= FAILURE_THRESHOLD || reachable.reason === 'Timeout') this.#setReachable(reachable);
       },

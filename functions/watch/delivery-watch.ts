@@ -36,6 +36,7 @@ export class DeliveryWatch implements HubListener {
 
   onCluster(now: ClusterSummary | undefined, before: ClusterSummary | undefined): void {
     const name = (now ?? before)?.cluster.metadata.name;
+    for (const monitor of this.#monitors.values()) monitor.onCluster(now?.cluster, before?.cluster);
     if (!name || !this.#hub.isInShard(name)) return;
     const accessKey = (summary?: ClusterSummary): string =>
       toJson([summary?.cluster.metadata.uid, summary?.cluster.spec, summary?.cluster.metadata.generation]);

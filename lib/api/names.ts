@@ -98,6 +98,12 @@ export function bucketsOfShard(shard: number, shards: number): number[] {
 /** On a manifest: how an object that exists is updated. */
 export const UPDATE_ANNOTATION = 'kubeferry.dev/update';
 
+/** On a TargetCluster: which cluster the name stands for. It is not in the status, so that a backup as YAML keeps it. */
+export const IDENTITY_ANNOTATION = 'kubeferry.dev/identity';
+
+/** On a TargetCluster, with the value `true`: it is a copy of another cluster, and may have that cluster's identity. */
+export const CLONE_ANNOTATION = 'kubeferry.dev/clone';
+
 /** On a ClusterRole of the hub, with the value `true`: its rules let `hubObjects` sources read more kinds. */
 export const HUB_OBJECTS_LABEL = 'kubeferry.dev/hub-objects';
 

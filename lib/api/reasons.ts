@@ -34,6 +34,7 @@ const REASONS = {
   TargetAhead: { stopsTracking: true },
   StateNotWritable: { stopsTracking: true },
   HubError: { stopsTracking: true },
+  InventoryUnreadable: { stopsTracking: true },
   InternalError: { stopsTracking: true },
   Forbidden: { stopsTracking: true },
   // Manifests that wait.

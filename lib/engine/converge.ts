@@ -13,6 +13,7 @@ import { prove } from './steps/proof.ts';
 import { prune } from './steps/prune.ts';
 import { readLive } from './steps/read-live.ts';
 import { rebuildIfLost } from './steps/rebuild.ts';
+import { renameMarks } from './steps/rename-marks.ts';
 
 /**
  * Brings one cluster to one revision: render, read, apply, prove, prune. The apply function, Report mode and `diff` all call it.
@@ -37,6 +38,7 @@ export async function converge(
     readLive(pass, manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewHealthChecks }),
     dependencies.readBundles(pass),
   ]);
+  await renameMarks(pass, manifests);
   const isRebuilt = await rebuildIfLost(pass, desired, manifests);
   await fenceOffLateWrites(pass, manifests);
   markUnwanted(pass, desired, rendering, isRebuilt);

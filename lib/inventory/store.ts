@@ -1,6 +1,7 @@
 import { ADMIN_NAMESPACE, type DeliveryKey, deliveryId, hashedName, LABEL } from '../api/names.ts';
 import { newCache } from '../base/cache.ts';
-import { digest } from '../base/json.ts';
+import { InFlight } from '../base/in-flight.ts';
+import { digest, isRecord } from '../base/json.ts';
 import {
   CorruptDataError,
   compress,
@@ -15,6 +16,7 @@ import { ignoreCodes, isGone, isPermanentError } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, NAMESPACES, SECRETS } from '../kube/paths.ts';
 import { decodeData, MAX_SECRET_BYTES, newSecret, type Secret } from '../kube/secrets.ts';
+import { CONNECT_DEADLINE_MS } from '../kube/transport.ts';
 import { type Inventory, isSameInventory } from './inventory.ts';
 
 const FORMAT = '1';
@@ -25,10 +27,20 @@ export type SecretRole = 'inventory' | 'report';
 export interface StoredInventory {
   readonly metadata: Metadata;
   readonly blobs: readonly string[];
-  /** Undefined if it is corrupt, in which case it is rebuilt like a lost one. */
+  /** Undefined if it cannot be read. */
   readonly inventory?: Inventory;
   /** A later version of kubeferry wrote it, so it must not be touched. */
   readonly isNewerFormat?: boolean;
+  /**
+   * The inventories under the cluster's former names whose entries `inventory` includes. The next write deletes them.
+   * Until then `metadata` has no uid, unless the Delivery has an inventory of its own too.
+   */
+  readonly inherited?: readonly NamedInventory[];
+}
+
+export interface NamedInventory {
+  readonly key: DeliveryKey;
+  readonly stored: StoredInventory;
 }
 
 /** The cluster answers, and refuses to store the inventory. */
@@ -50,6 +62,22 @@ const written = newCache<{ readonly client: KubeClient; readonly inventory: Inve
   ({ inventory }) => (inventory.entries.length + 1) * BYTES_PER_ENTRY,
 );
 
+const listings = new WeakMap<KubeClient, InFlight<string, HasMetadata[] | undefined>>();
+
+function hasStrings(value: unknown, fields: readonly string[]): boolean {
+  return isRecord(value) && fields.every((field) => typeof value[field] === 'string');
+}
+
+/** Checks the fields that other Deliveries' passes read too, so that a damaged inventory cannot break those. */
+function isInventory(value: unknown): value is Inventory {
+  if (!isRecord(value) || !Array.isArray(value.entries) || !Array.isArray(value.deleting ?? [])) return false;
+  return (
+    hasStrings(value.key, ['namespace', 'bundle', 'cluster']) &&
+    isRecord(value.provenance) &&
+    value.entries.every((entry) => hasStrings(entry, ['apiVersion', 'kind', 'name']))
+  );
+}
+
 /** Inventories, packed into Secrets of one namespace. */
 export class InventoryStore {
   readonly #client: KubeClient;
@@ -67,11 +95,26 @@ export class InventoryStore {
     return secret && this.open(secret);
   }
 
-  async readAll(): Promise<Inventory[]> {
+  /** Includes those that cannot be read. */
+  async readAll(): Promise<StoredInventory[]> {
     const options = { labelSelector: `${LABEL.holds}=${this.#role}`, pageSize: 200 };
     const secrets = await this.#client.list<Secret>({ ...SECRETS, namespace: this.#namespace }, options);
-    const stored = await Promise.all(secrets.map((secret) => this.open(secret)));
-    return stored.flatMap(({ inventory }) => inventory ?? []);
+    return Promise.all(secrets.map((secret) => this.open(secret)));
+  }
+
+  /** The keys of the inventories that the Bundle has here under other cluster names. Passes share the one request. */
+  async keysUnderOtherNames(key: DeliveryKey): Promise<DeliveryKey[]> {
+    const labelSelector = `${LABEL.holds}=${this.#role},${LABEL.cluster}!=${key.cluster}`;
+    const options = { labelSelector, metadataOnly: true, cached: true, deadlineMs: CONNECT_DEADLINE_MS };
+    const secrets = await listings
+      .getOrInsertComputed(this.#client, () => new InFlight())
+      .share(`${this.#namespace} ${labelSelector}`, () =>
+        this.#client.list<HasMetadata>({ ...SECRETS, namespace: this.#namespace }, options).catch(ignoreCodes(403)),
+      );
+    return (secrets ?? []).flatMap(({ metadata: { name, labels } }) => {
+      const other = { ...key, cluster: labels?.[LABEL.cluster] ?? '' };
+      return labels?.[LABEL.bundle] === key.bundle && name === inventoryName(this.#role, other) ? other : [];
+    });
   }
 
   async open(secret: Secret): Promise<StoredInventory> {
@@ -84,8 +127,9 @@ export class InventoryStore {
     try {
       const bytes = data.get('inventory') ?? (await readBlobs(this.#client, this.#namespace, stored.blobs));
       const known = written.get(digest(bytes));
-      const inventory: Inventory = known?.client === this.#client ? known.inventory : JSON.parse(decompress(bytes));
-      return Array.isArray(inventory.entries) ? { ...stored, inventory } : stored;
+      if (known?.client === this.#client) return { ...stored, inventory: known.inventory };
+      const inventory: unknown = JSON.parse(decompress(bytes));
+      return isInventory(inventory) ? { ...stored, inventory } : stored;
     } catch (error) {
       if (error instanceof CorruptDataError || error instanceof SyntaxError) return stored;
       throw error;
@@ -94,7 +138,7 @@ export class InventoryStore {
 
   /** Writes the inventory unless `before` says the same. */
   async save(inventory: Inventory, before: StoredInventory | undefined): Promise<StoredInventory> {
-    if (before?.inventory && isSameInventory(inventory, before.inventory)) return before;
+    if (before?.inventory && !before.inherited && isSameInventory(inventory, before.inventory)) return before;
     return this.write(inventory, before).catch((error: unknown) => {
       throw isPermanentError(error) && error.code !== 404
         ? new StateNotWritableError(error.message, { cause: error })
@@ -124,7 +168,7 @@ export class InventoryStore {
         { namespace: at.namespace, labels: { ...labels, [LABEL.holds]: `${this.#role}-part` } },
         blobs,
       );
-      return this.#client[before ? 'update' : 'create'](at, secret, { metadataOnly: true });
+      return this.#client[before?.metadata.uid ? 'update' : 'create'](at, secret, { metadataOnly: true });
     };
     const saved = await send().catch(async (error: unknown) => {
       if (!isGone(error, this.#namespace)) throw error;
@@ -133,12 +177,19 @@ export class InventoryStore {
       return send();
     });
     await this.#deleteBlobs(before?.blobs.filter((name) => !names.includes(name)) ?? []);
+    await this.#deleteInherited(before);
     return { metadata: saved.metadata, blobs: names, inventory };
   }
 
   async delete(key: DeliveryKey, stored: StoredInventory): Promise<void> {
-    await this.#client.delete(this.#at(key), stored.metadata);
+    await this.#deleteInherited(stored);
+    if (stored.metadata.uid)
+      await this.#client.delete({ ...this.#at(key), name: stored.metadata.name }, stored.metadata);
     await this.#deleteBlobs(stored.blobs);
+  }
+
+  async #deleteInherited(heir: StoredInventory | undefined): Promise<void> {
+    for (const { key, stored } of heir?.inherited ?? []) await this.delete(key, stored);
   }
 
   async #deleteBlobs(names: readonly string[]): Promise<void> {

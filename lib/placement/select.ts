@@ -1,4 +1,4 @@
-import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE, LEAVING_ANNOTATION } from '../api/names.ts';
+import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE, IDENTITY_ANNOTATION, LEAVING_ANNOTATION } from '../api/names.ts';
 import type { BundleSpec, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
 import { matchesSelector } from '../kube/selector.ts';
@@ -31,9 +31,11 @@ export function stateNamespaceOf(cluster: TargetCluster): string {
   return cluster.spec.stateNamespace ?? DEFAULT_STATE_NAMESPACE;
 }
 
-/** Changes when rendering for the cluster, or the way to reach it, may have. */
+/** Changes when rendering for the cluster, or the way to reach it, may have. Recording its identity changes neither. */
 export function clusterDigestOf({ metadata, spec }: TargetCluster): string {
-  return digestOf([metadata.labels, metadata.annotations, spec]).slice(0, 16);
+  const { [IDENTITY_ANNOTATION]: _, ...others } = metadata.annotations ?? {};
+  const annotations = Object.keys(others).length > 0 ? others : undefined;
+  return digestOf([metadata.labels, annotations, spec]).slice(0, 16);
 }
 
 /** Picks `count` clusters: those that have the Bundle, then from the smallest `spreadBy` group, with ties broken by a hash. */

@@ -16,13 +16,17 @@ interface CrdSpec {
   }[];
 }
 
+/** A manifest has not been validated yet, so any field of a CRD may hold any value. */
+function isName(value: unknown): value is string {
+  return typeof value === 'string' && isPathSegment(value);
+}
+
 function kindsDefinedBy(crd: KubeObject): RESTMapping[] {
   const { group, scope, names, versions } = (crd.spec ?? {}) as CrdSpec;
-  if (!Array.isArray(versions) || !names?.kind || !names.plural || ![group, names.plural].every(isPathSegment))
-    return [];
+  if (!Array.isArray(versions) || !isName(group) || !isName(names?.kind) || !isName(names.plural)) return [];
   const shared = { kind: names.kind, plural: names.plural, namespaced: scope !== 'Cluster', listable: true };
   return versions
-    .filter((version) => version?.served && isPathSegment(version.name))
+    .filter((version) => version?.served && isName(version.name))
     .map(({ name, subresources }) => ({
       ...shared,
       apiVersion: `${group}/${name}`,

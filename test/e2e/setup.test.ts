@@ -11,6 +11,7 @@ import { parseYaml } from '../../lib/manifests/read.ts';
 import { type Any, Cluster } from '../support/cluster.ts';
 import { binding, configMap, namespace, object, secret, targetCluster } from '../support/objects.ts';
 import { usePlanes } from '../support/planes.ts';
+import { startProxy } from '../support/proxy.ts';
 import { kubeconfig, useUser } from './cli.ts';
 import { codeOf, readPage } from './pages.ts';
 
@@ -90,7 +91,7 @@ test('join embeds files, refuses plugins and keeps omitted flags, and leave remo
 
   await user.runs('join lab --eks lab --region eu-west-1');
   expect(await hub().get(stored)).toBeUndefined();
-  expect(await user.runs('join lab --hub')).toContain('is now cluster-admin on the hub');
+  expect(await user.runs('join lab --hub --replace')).toContain('is now cluster-admin on the hub');
   const admin = binding(undefined, 'kubeferry:hub-target', 'cluster-admin');
   expect((await hub().get(admin)).roleRef.name).toBe('cluster-admin');
   await user.runs('leave lab');
@@ -104,8 +105,47 @@ test("join names the server, reads UTF-16, and warns when the file's current con
   expect(await user.runs('join lab --from-kubeconfig wide.yaml')).toBe(
     `lab: joined\nlab: its API server is ${planes.prod.url}\n`,
   );
-  expect(await user.runs('join lab --from-kubeconfig .kubeconfig')).toContain("warning: that is the hub's own server");
+  expect(await user.runs('join lab --from-kubeconfig .kubeconfig --replace')).toContain(
+    "warning: that is the hub's own server",
+  );
   await user.runs('leave lab');
+});
+
+test('join refuses a second name and a name that would move, and doctor reports both', async () => {
+  await user.runs('install');
+  const elsewhere = await startProxy(planes.prod);
+  onTestFinished(elsewhere.stop);
+  const [prod, staging] = [planes.prod.kubeconfigPath, planes.staging.kubeconfigPath];
+  const copy = user.write('copy.yaml', elsewhere.kubeconfig);
+  await user.runs(`join one --from-kubeconfig ${prod}`);
+  expect(await user.exits(1, `join two --from-kubeconfig ${prod} --clone`)).toMatch(/joined as one.*another address/s);
+  expect(await user.exits(1, `join two --from-kubeconfig ${copy}`)).toMatch(/joined as one.*--clone/s);
+  expect(await hub().get(secret('kubeferry', 'kubeferry.cluster.two', {}))).toBeUndefined();
+  await user.runs(`join two --from-kubeconfig ${copy} --clone`);
+  await user.runs(`join books --from-kubeconfig ${prod} --state-namespace books`);
+
+  const stored = secret('kubeferry', 'kubeferry.cluster.one', {});
+  const { data } = await hub().get(stored);
+  expect(await user.exits(1, `join one --from-kubeconfig ${staging}`)).toContain('--replace');
+  expect(await user.exits(1, 'join one --state-namespace other')).toContain('--replace');
+  expect((await hub().get(stored)).data).toEqual(data);
+
+  await hub().patch(stored, { stringData: { value: planes.staging.kubeconfig } });
+  const { spec } = await hub().get(targetCluster('books'));
+  await hub().apply(targetCluster('three', spec));
+  const clusterChecks = async () =>
+    Object.fromEntries(
+      (await user.json('doctor')).checks.map(({ subject, state, message }: Any) => [subject, `${state} ${message}`]),
+    );
+  expect(await clusterChecks()).toMatchObject({
+    'cluster books': expect.stringMatching(/^ok/),
+    'cluster one': expect.stringMatching(/^fault ClusterReplaced.*join one --replace/),
+    'cluster two': expect.stringMatching(/^ok/),
+    'cluster three': expect.stringMatching(/^fault DuplicateCluster.*joined as books/),
+  });
+  await user.runs('join one --replace');
+  expect((await clusterChecks())['cluster one']).toMatch(/^ok/);
+  for (const name of ['one', 'two', 'three', 'books']) await hub().delete(targetCluster(name));
 });
 
 test('run refuses the CRDs of another version', async () => {

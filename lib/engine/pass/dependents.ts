@@ -16,6 +16,7 @@ import {
 } from '../../kube/objects.ts';
 import { CRD_KIND, crdNameOf } from '../../render/kinds.ts';
 import { isDataKind } from '../plan/data-kinds.ts';
+import { ApplyError } from '../plan/errors.ts';
 import type { Target } from './target.ts';
 
 const READS_AT_ONCE = 16;
@@ -74,15 +75,26 @@ export class Dependents {
 
   async #buildIndex(namespace: string | undefined): Promise<OwnerIndex> {
     const index: OwnerIndex = { dependents: new Map() };
-    const entries = (await this.#entries()).filter((entry) => !namespace || entry.namespace === namespace);
-    const delivered = new Set(entries.map(groupKind));
+    const isDelivered = await this.#deliveredKinds(namespace);
     const mappings = this.#mapper
       .kinds()
       .filter((mapping) => mapping.listable && (mapping.namespaced || !namespace))
-      .filter((mapping) => isDataKind(mapping) || delivered.has(groupKind(mapping)));
+      .filter((mapping) => isDataKind(mapping) || isDelivered(mapping));
     const found = await Promise.all(mappings.map((mapping) => this.#list(mapping, namespace, index)));
     await Promise.all(found.flat().map((dependent) => this.#addToOwners(dependent, index)));
     return index;
+  }
+
+  /** An inventory that cannot be read may list any kind. The objects' own marks still say whose they are. */
+  async #deliveredKinds(namespace: string | undefined): Promise<(type: TypeMeta) => boolean> {
+    try {
+      const entries = (await this.#entries()).filter((entry) => !namespace || entry.namespace === namespace);
+      const kinds = new Set(entries.map(groupKind));
+      return (type) => kinds.has(groupKind(type));
+    } catch (error) {
+      if (error instanceof ApplyError) return () => true;
+      throw error;
+    }
   }
 
   async #list(mapping: RESTMapping, namespace: string | undefined, index: OwnerIndex): Promise<Dependent[]> {

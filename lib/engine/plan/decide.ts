@@ -13,8 +13,11 @@ import { repairBackoff } from './repairs.ts';
 export type Ownership =
   /** `released`: it has another Bundle's mark, and that Bundle no longer wants it. */
   | { readonly is: 'ours' | 'released'; readonly created: boolean }
-  /** `isSameBundle`: this Bundle delivered it, under the name of another TargetCluster. */
-  | { readonly is: 'taken'; readonly by: Owner; readonly isSameBundle: boolean }
+  /**
+   * `isSameBundle`: this Bundle delivers it under the name of another TargetCluster on the same API server.
+   * `isOutranked`: its owner is a tenant's Bundle, and this Bundle is the admin's.
+   */
+  | { readonly is: 'taken'; readonly by: Owner; readonly isSameBundle: boolean; readonly isOutranked: boolean }
   | { readonly is: 'foreign' };
 
 /** All that `decide` needs to know beside the manifest. */
@@ -107,20 +110,22 @@ function whenPresent(manifest: Rendered, facts: ApplyFacts, live: Present): Appl
   const { ownership } = facts;
   if (live.metadata.deletionTimestamp) return { do: 'skip', cause: waitForDeletion(live.metadata) };
   if (skipsUpdate(manifest, live)) return NOTHING;
-  if (ownership.is === 'taken') {
-    const remedy = ownership.isSameBundle
-      ? 'one cluster has been joined under two names, so target only one of them'
-      : 'take it out of one of the two Bundles';
-    return fail('OwnedByOther', `it belongs to ${deliveryId(ownership.by)}: ${remedy}`);
-  }
+  if (ownership.is === 'taken' && !(ownership.isOutranked && policy.takeOver === 'Always'))
+    return fail('OwnedByOther', `it belongs to ${deliveryId(ownership.by)}: ${remedyFor(ownership)}`);
   if (policy.absent) return { do: 'delete', live };
-  if (ownership.is === 'foreign') {
+  if (ownership.is === 'foreign' || ownership.is === 'taken') {
     return policy.takeOver === 'Never'
       ? fail('Conflict', 'it exists already, and the take-over policy is Never')
       : ifWritable(manifest, facts, { do: 'adopt', live });
   }
   if (ownership.is === 'ours' && isLastApplied(manifest, facts.entry) && !facts.hasDrifted) return NOTHING;
   return ifWritable(manifest, facts, { do: 'update', live });
+}
+
+function remedyFor({ isSameBundle, isOutranked }: Extract<Ownership, { is: 'taken' }>): string {
+  if (isSameBundle)
+    return 'one API server has been joined under two names, so target only one of them, or leave the other';
+  return `take it out of one of the two Bundles${isOutranked ? ', or push with --take-over' : ''}`;
 }
 
 /** Gives `write` back, unless the cluster does not serve the manifest's version or repairs of the object are paused. */

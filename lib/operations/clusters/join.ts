@@ -2,15 +2,13 @@ import { API_VERSION, LABEL, LIMITS } from '../../api/names.ts';
 import { clusterAt, TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { TargetCluster, TargetClusterSpec } from '../../api/types.ts';
 import { toJson } from '../../base/json.ts';
-import { storedCredentials } from '../../clusters/kubeconfig.ts';
-import { KubeClient } from '../../kube/client.ts';
-import { messageOf } from '../../kube/errors.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import type { HasMetadata } from '../../kube/objects.ts';
 import { newSecret } from '../../kube/secrets.ts';
-import { CONNECT_DEADLINE_MS } from '../../kube/transport.ts';
 import { retryOnConflict } from '../bundles.ts';
 import { UsageError } from '../errors.ts';
 import { locate } from '../install/objects.ts';
+import { type Admission, type AdmitRequest, admit } from './admit.ts';
 import { HOLDS_KUBECONFIG, HUB_TARGET_BINDING, kubeconfigAt, removeUnusedCredentials } from './credentials.ts';
 
 /** A key and its new value. An undefined value removes the key. */
@@ -20,20 +18,17 @@ export type KeyUpdate = readonly [key: string, value: string | undefined];
 export type ClusterRoute = Pick<TargetClusterSpec, 'eks' | 'hub' | 'kubeconfigSecretRef'>;
 
 /** A field that is left out keeps its value. */
-export interface JoinRequest {
+export interface JoinRequest extends AdmitRequest {
   readonly name: string;
   /** Required for a new cluster. */
   readonly route?: ClusterRoute;
-  /** A self-contained kubeconfig, to store in the Secret that `kubeconfigAt` names. */
-  readonly kubeconfig?: string;
   readonly labels?: readonly KeyUpdate[];
   /** Namespaces on the hub, each with the user that its Bundles impersonate on the cluster. */
   readonly tenants?: readonly KeyUpdate[];
   readonly stateNamespace?: string;
 }
 
-export interface Registration {
-  readonly cluster: TargetCluster;
+export interface Registration extends Admission {
   readonly isNew: boolean;
 }
 
@@ -97,35 +92,21 @@ export async function joinCluster(
   request: JoinRequest,
   onRegistered?: (registration: Registration) => void,
 ): Promise<JoinResult> {
-  const { name, route, kubeconfig } = request;
+  const { name, route, kubeconfig, stateNamespace, replace, clone } = request;
+  const changesAccess = route || stateNamespace || replace || clone;
   const at = clusterAt(name);
-  const [before, cluster] = await retryOnConflict(async () => {
+  const [before, admission] = await retryOnConflict(async () => {
     const found = await hub.get<TargetCluster>(at);
     const wanted = desiredCluster(request, found);
     if (!found) await requireBelowClusterLimit(hub);
+    const admitted = changesAccess ? await admit(hub, request, found, wanted) : { cluster: wanted };
     if (kubeconfig) await storeKubeconfig(hub, name, kubeconfig);
     if (route?.hub) await hub.apply(locate(HUB_TARGET_BINDING), HUB_TARGET_BINDING, {}, { metadataOnly: true });
-    await (found ? hub.update(at, wanted) : hub.apply(at, wanted, undefined));
-    return [found, wanted] as const;
+    await (found ? hub.update(at, admitted.cluster) : hub.apply(at, admitted.cluster, undefined));
+    return [found, admitted] as const;
   });
-  const registration = { cluster, isNew: !before };
+  const registration = { ...admission, isNew: !before };
   onRegistered?.(registration);
-  if (!before || toJson(before.spec) === toJson(cluster.spec)) return registration;
+  if (!before || toJson(before.spec) === toJson(admission.cluster.spec)) return registration;
   return { ...registration, removed: await removeUnusedCredentials(hub, before) };
-}
-
-/**
- * Returns a warning if a kubeconfig's API server does not answer. That is not an error, because the functions may
- * reach a private endpoint that this machine cannot.
- */
-export async function probeKubeconfig(name: string, kubeconfig: string): Promise<string | undefined> {
-  const client = new KubeClient(storedCredentials(kubeconfig, name));
-  try {
-    await client.request('GET', '/api', { deadlineMs: CONNECT_DEADLINE_MS });
-    return undefined;
-  } catch (error) {
-    return `${name} cannot be reached from here: ${messageOf(error)}`;
-  } finally {
-    client.close();
-  }
 }

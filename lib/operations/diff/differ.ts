@@ -7,9 +7,10 @@ import { type ChangeSet, sortedChanges } from '../../engine/change-set.ts';
 import { converge } from '../../engine/converge.ts';
 import { toFindings } from '../../engine/findings.ts';
 import { maskerFor } from '../../engine/masking.ts';
+import { checkReadable, openTarget } from '../../engine/pass/open-target.ts';
 import type { Change } from '../../engine/pass/pass.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
-import { connectHub, connectTarget, inventoryStore } from '../../engine/pass/target.ts';
+import { connectHub, connectTarget } from '../../engine/pass/target.ts';
 import { applyBody } from '../../engine/plan/body.ts';
 import type { Inventory } from '../../inventory/inventory.ts';
 import { isKubeError, UnreachableError } from '../../kube/errors.ts';
@@ -89,10 +90,14 @@ export class Differ {
     }
   }
 
-  async #dryRun(target: Target, snapshot: Snapshot): Promise<Partial<ClusterDiff>> {
+  async #dryRun(connected: Target, snapshot: Snapshot): Promise<Partial<ClusterDiff>> {
     const { present, bundle, revisions, deliveries } = this.#input;
-    const stored = await inventoryStore(target).read(target.key);
-    if (stored?.isNewerFormat) return { error: 'a later version of kubeferry wrote its inventory: upgrade' };
+    const hadInventory = deliveries.some(
+      ({ spec, status }) => spec.cluster === connected.key.cluster && status?.hasInventory,
+    );
+    const { target, verdict, stored } = await openTarget(this.#clusters, connected, { hadInventory, dryRun: true });
+    const refusal = verdict.status === 'False' ? verdict : checkReadable(target, stored);
+    if (refusal) return { error: refusal.message };
     const latest = revisions.at(-1);
     const revision = (latest?.number ?? 0) + 1;
     const history = latest?.history ?? present?.metadata.uid ?? 'new';
@@ -100,7 +105,7 @@ export class Differ {
       snapshot,
       provenance: { history, revision, latest: revision, digest: snapshot.digest },
       stored,
-      hadInventory: deliveries.some(({ spec, status }) => spec.cluster === target.key.cluster && status?.hasInventory),
+      hadInventory,
       isNew: true,
       pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune',
       currentPolicy: async () => bundle.spec.policy,

@@ -18,7 +18,7 @@ interface PolicyRule {
 const FUNCTION_RULES: readonly PolicyRule[] = [
   { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch'] },
   { apiGroups: [GROUP], resources: ['deliveries'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: [GROUP], resources: ['targetclusters'], verbs: READ },
+  { apiGroups: [GROUP], resources: ['targetclusters'], verbs: [...READ, 'patch'] },
   { apiGroups: [GROUP], resources: RESOURCES.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
   { apiGroups: [''], resources: ['secrets'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [''], resources: ['configmaps'], verbs: READ },
