@@ -83,9 +83,13 @@ const FEATURES: Record<string, Feature> = {
 };
 
 async function rollOut(rig: Rig, name: string, size: number): Promise<number> {
-  await pMap(range(size), (n) => rig.join(`${name}-${n}`, rig.target.plane.kubeconfig, { fleet: name }), {
-    concurrency: 8,
-  });
+  await pMap(
+    range(size),
+    (n) => rig.join(`${name}-${n}`, rig.target.plane.kubeconfig, { fleet: name }, { stateNamespace: `${name}-${n}` }),
+    {
+      concurrency: 8,
+    },
+  );
   const yaml = (value: number) => yamlOf([configMap('default', '{{ferry cluster.name }}', { value: `${value}` })]);
   await rig.deliver(name, yaml(1), { targets: { clusterSelector: { matchLabels: { fleet: name } } } });
   const all: number[] = [];

@@ -91,9 +91,13 @@ export async function commands({ rounds, seed }: Settings): Promise<void> {
       kubectl: timedRun(() => rig.peer('kubectl', ['diff', '--server-side', '-f', theirFile], undefined, [1])),
     });
 
-    await pMap(Array(100).keys(), (n) => rig.join(`f${n}`, rig.target.plane.kubeconfig, { fleet: 'yes' }), {
-      concurrency: 8,
-    });
+    await pMap(
+      Array(100).keys(),
+      (n) => rig.join(`f${n}`, rig.target.plane.kubeconfig, { fleet: 'yes' }, { stateNamespace: `f${n}` }),
+      {
+        concurrency: 8,
+      },
+    );
     for (let n = 0; n < 10; n++) {
       const sources = [{ manifests: [configMap('default', `b${n}-{{ferry cluster.name }}`)] }];
       await rig.hub.apply(

@@ -163,7 +163,7 @@ describe('delivery', () => {
     await expect
       .poll(async () => conditionOf(await fleet.hub.get(targetCluster('dead')), 'Reachable'))
       .toMatchObject({ status: 'False', reason: 'Connection' });
-    await fleet.join('dead', fleet.target.proxy.kubeconfig);
+    await fleet.join('dead', fleet.target.proxy.kubeconfig, {}, { stateNamespace: 'dead' });
     await fleet.reaches(ns, 'Applied');
     expect(await fleet.target.get(configMap(ns, 'dead'))).toBeDefined();
     await fleet.hub.delete(targetCluster('dead'));
@@ -332,7 +332,8 @@ describe('delivery', () => {
     async (count) => {
       const ns = await fleet.scratch();
       const clusterNames = Array.from({ length: 9 }, (_, n) => `${ns}-${n}`);
-      for (const name of clusterNames) await fleet.join(name, fleet.target.proxy.kubeconfig);
+      for (const name of clusterNames)
+        await fleet.join(name, fleet.target.proxy.kubeconfig, {}, { stateNamespace: name });
       const workload = deployment(ns, '{{ferry cluster.name }}');
       await fleet.deliver(ns, [workload], { targets: { clusterNames, count } });
       await fleet.settled();

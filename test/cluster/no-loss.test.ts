@@ -108,15 +108,15 @@ describe('nothing on a target is deleted by', () => {
 
   it('deleting a TargetCluster, or joining it again without its labels', async () => {
     const targets = { clusterSelector: { matchLabels: { env: ns } }, onDeselect: 'Prune' };
-    await fleet.join(ns, fleet.target.proxy.kubeconfig, { env: ns });
+    await fleet.join(ns, fleet.target.proxy.kubeconfig, { env: ns }, { stateNamespace: ns });
     await fleet.deliver(ns, [configMap(ns, 'precious')], { targets });
     await fleet.hub.delete(targetCluster(ns));
     await fleet.reaches(ns, 'NoClusters');
-    await fleet.join(ns, fleet.target.proxy.kubeconfig, { env: ns });
+    await fleet.join(ns, fleet.target.proxy.kubeconfig, { env: ns }, { stateNamespace: ns });
     await fleet.reaches(ns, 'Applied');
     await fleet.pause();
     await fleet.hub.delete(targetCluster(ns));
-    await fleet.join(ns, fleet.target.proxy.kubeconfig);
+    await fleet.join(ns, fleet.target.proxy.kubeconfig, {}, { stateNamespace: ns });
     await fleet.resume();
     await fleet.reaches(ns, 'NoClusters');
     await fleet.hub.delete(targetCluster(ns));

@@ -212,9 +212,14 @@ describe('pruning', () => {
 
   it('holds the deletion of a Bundle whose cluster is unreachable, says why, and lets it be orphaned', async () => {
     const ns = await fleet.scratch();
-    await fleet.join(ns, fleet.target.proxy.kubeconfig);
+    await fleet.join(ns, fleet.target.proxy.kubeconfig, {}, { stateNamespace: ns });
     await fleet.deliver(ns, [configMap(ns, 'c')], { targets: { clusterNames: [ns] } });
-    await fleet.join(ns, fleet.target.proxy.kubeconfig.replace(fleet.target.proxy.url, 'https://127.0.0.1:1'));
+    await fleet.join(
+      ns,
+      fleet.target.proxy.kubeconfig.replace(fleet.target.proxy.url, 'https://127.0.0.1:1'),
+      {},
+      { stateNamespace: ns },
+    );
     await fleet.hub.delete(bundle(ns));
     expect(conditionOf(await fleet.reaches(ns, 'ClusterUnreachable')).message).toMatch(
       /deletion waits for 1 cluster.*refused.*--orphan/,
@@ -310,9 +315,9 @@ describe('two Bundles and one object', () => {
     expect((await fleet.target.get(ours)).data).toEqual(ours.data);
   });
 
-  it('names the cause when the two are one Bundle on a cluster that was joined twice', async () => {
+  it('names the cause when the two are one Bundle on an API server that has two names', async () => {
     const ns = await fleet.scratch();
-    await fleet.join(ns, fleet.target.proxy.kubeconfig);
+    await fleet.join(ns, fleet.target.proxy.kubeconfig, {}, { stateNamespace: ns });
     expect(await fleet.fails(ns, [configMap(ns, 'c')], { targets: { clusterNames: ['a', ns] } })).toMatchObject([
       { reason: 'OwnedByOther', message: expect.stringContaining('joined under two names') },
     ]);

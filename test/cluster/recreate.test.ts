@@ -107,7 +107,12 @@ describe('recreating', () => {
       `/api/v1/namespaces/${ns}/serviceaccounts/ferry/token`,
       { body: {} },
     );
-    await fleet.join(ns, fleet.target.proxy.kubeconfig.replace(fleet.target.plane.token, status.token));
+    await fleet.join(
+      ns,
+      fleet.target.proxy.kubeconfig.replace(fleet.target.plane.token, status.token),
+      {},
+      { stateNamespace: ns },
+    );
     const spec = { targets: { clusterNames: [ns] }, policy: { prune: 'All' } };
     const base = [account, everything(`${ns}-old`), everything(`${ns}-new`)];
     await fleet.deliver(ns, [...base, own(`${ns}-old`)], spec);

@@ -207,7 +207,7 @@ describe('rule 11', () => {
     for (const cluster of [fleet.hub, fleet.target]) await cluster.apply(namespace(TEAM));
     await fleet.target.apply(binding(TEAM, 'deployer', 'cluster-admin', [{ kind: 'User', name: user }]));
     await fleet.join('a', fleet.target.proxy.kubeconfig, {}, { tenants: [{ namespace: TEAM, impersonate: user }] });
-    await fleet.join('closed', fleet.target.proxy.kubeconfig);
+    await fleet.join('closed', fleet.target.proxy.kubeconfig, {}, { stateNamespace: 'closed' });
   });
 
   it('delivers for a tenant as its identity, and no further', async () => {

@@ -39,7 +39,7 @@ async function doctor(...args: string[]): Promise<Record<string, string>> {
 
 async function join(name: string, access: Any, spec: Any = {}): Promise<void> {
   await hub.apply(secret('kubeferry', name, { value: kubeconfigFor({ ...plane, ...access }) }));
-  await hub.apply(targetCluster(name, { kubeconfigSecretRef: { name }, ...spec }));
+  await hub.apply(targetCluster(name, { kubeconfigSecretRef: { name }, stateNamespace: name, ...spec }));
 }
 
 function beat(shard: number, shards: number, ageSeconds = 0): Promise<unknown> {
@@ -128,7 +128,7 @@ test('each broken part is named with its remedy', async () => {
   await join('limited', { token });
   await join('shared', { token }, { tenants: [{ namespace: 'a', impersonate: 'system:serviceaccount:a:deployer' }] });
   await join('expired', { token: 'expired' });
-  await hub.apply(targetCluster('self', { hub: true }));
+  await hub.apply(targetCluster('self', { hub: true, stateNamespace: 'self' }));
   await hub.apply(targetCluster('own', { eks: { name: 'own', region: REGION } }));
   const far = await hub.apply(targetCluster('far', { eks: { name: 'far', region: REGION } }));
   const condition = { type: 'Reachable', status: 'False', reason: 'Unauthorized', message: '401\u001b[2J' };

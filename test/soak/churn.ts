@@ -29,7 +29,8 @@ function bundleAt(name: string, cluster: string, turn: number) {
 /** Every name is new, so that whatever is kept by name and never dropped shows as growth. */
 async function step(server: Cluster, turn: number): Promise<void> {
   const steady = `steady-${Math.floor(turn / 4) % BUNDLES}`;
-  const join = (name: string) => server.apply(targetCluster(name, { kubeconfigSecretRef: { name: 'target' } }));
+  const join = (name: string) =>
+    server.apply(targetCluster(name, { kubeconfigSecretRef: { name: 'target' }, stateNamespace: name }));
   if (turn % 4 === 0) await server.apply(bundleAt(steady, 'steady', turn));
   if (turn % 4 === 1) await server.delete(configMap('churn', `${steady}-1`));
   if (turn % 4 === 2) {
