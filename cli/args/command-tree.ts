@@ -184,14 +184,15 @@ function declareRolloutControl(command: DeclareCommand): void {
   withWaitFlags(
     command(
       'approve',
-      'let a rollout enter a stage',
-      'An approval holds for one revision.',
-      ['approve web --stage prod --revision 8'],
+      'let a rollout enter a stage, or a large drop be pruned',
+      'An approval holds for one revision, or for the objects that wait now.',
+      ['approve web --stage prod --revision 8', 'approve web --prune'],
       () => import('../commands/approve.ts'),
     )
       .addArgument(bundleName())
-      .requiredOption('--stage <name>', 'the stage', parseName)
-      .option('--revision <revision>', 'by default the one being delivered', parseRevision),
+      .option('--stage <name>', 'the stage', parseName)
+      .option('--revision <revision>', 'by default the one being delivered', parseRevision)
+      .addOption(new Option('--prune', 'approve the large drop that status lists').conflicts(['stage', 'revision'])),
   );
   command(
     'suspend',

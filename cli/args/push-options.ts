@@ -15,6 +15,7 @@ export interface PushInputOptions extends BundleOptions {
   readonly recreate?: boolean;
   readonly takeOver?: boolean;
   readonly allowDeselect?: boolean;
+  readonly allowPrune?: boolean;
 }
 
 export function checkPushUsage({ filename, kustomize, bundle }: PushInputOptions): void {
@@ -28,7 +29,7 @@ export function checkPushUsage({ filename, kustomize, bundle }: PushInputOptions
 
 /** The changes to a Bundle's spec that the flags ask for. */
 export function specUpdateOf(options: PushInputOptions): SpecUpdate {
-  const { cluster, selector, allClusters, targetNamespace, recreate, takeOver, allowDeselect } = options;
+  const { cluster, selector, allClusters, targetNamespace, recreate, takeOver, allowDeselect, allowPrune } = options;
   const clusterSelector = allClusters ? {} : selector;
-  return { clusterNames: cluster, clusterSelector, targetNamespace, recreate, takeOver, allowDeselect };
+  return { clusterNames: cluster, clusterSelector, targetNamespace, recreate, takeOver, allowDeselect, allowPrune };
 }

@@ -62,6 +62,7 @@ export function withPushFlags(declared: Command): Command {
       )
       .addOption(new Option('--all-clusters', 'deliver to every cluster').conflicts(['cluster', 'selector']))
       .option('--allow-deselect', 'let the new targets drop clusters')
+      .option('--allow-prune', 'let this push drop many objects, or all')
       .option('--target-namespace <name>', 'the namespace for manifests that name none', parseNamespace)
       .option('--recreate', 'delete and create an object whose change is immutable')
       .option('--no-recreate', 'undo an earlier --recreate')

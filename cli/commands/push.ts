@@ -18,11 +18,13 @@ export interface PushOptions extends PushInputOptions, WaitOptions {
 }
 
 function printResult(name: string, result: PushResult): void {
-  const { before, written, hasUploaded, objects } = result;
+  const { before, written, hasUploaded, objects, counts } = result;
   const { selection, dropped } = result.selectionChange;
   const what = objects === undefined ? 'the spec' : pluralize(objects, 'object');
   const where = selection ? ` for ${pluralize(selection.clusters.length, 'cluster')}` : '';
   say(written || hasUploaded ? `${name}: pushed ${what}${where}` : `${name}: unchanged`);
+  if (counts && (written || hasUploaded))
+    say(`${name}: adds ${counts.added}, changes ${counts.changed} and drops ${pluralize(counts.dropped, 'object')}`);
   if (before?.spec.revision) say(`${name}: no longer pinned to revision ${before.spec.revision}`);
   if (dropped.length > 0) say(`${name}: leaves ${listSome(dropped, 8)}`);
   if (result.keptManifests) say(`${name}: keeps the manifests that were pushed before`);

@@ -1,22 +1,22 @@
 import { execFile } from 'node:child_process';
 import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { getSystemErrorMessage, promisify } from 'node:util';
 import { API_VERSION, LIMITS } from '../../lib/api/names.ts';
 import { collectManifests } from '../../lib/manifests/collect.ts';
 import { type Manifest, SourceError } from '../../lib/manifests/manifest.ts';
 import { readManifests, type SourcedManifest } from '../../lib/manifests/read.ts';
 import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../../lib/yaml/budget.ts';
+import { blankResources, KUSTOMIZATION_NAMES } from './kustomization.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
-const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;
 const KUSTOMIZERS = [
   ['kustomize', 'build'],
   ['kubectl', 'kustomize'],
 ] as const;
 
 function refuseKustomization(file: string): void {
-  if (!KUSTOMIZATION.test(basename(file))) return;
+  if (!KUSTOMIZATION_NAMES.includes(basename(file))) return;
   throw new SourceError(`${file}: this is a kustomization, not a manifest; use -k ${dirname(file)}`);
 }
 
@@ -90,12 +90,18 @@ async function readPath<T>(
   budget: ParseBudget,
   read: Reader<T>,
   bundleFile: string | undefined,
+  onBlank: ManifestInput['onBlank'],
 ): Promise<T[]> {
+  const readInFolder = (file: string): T[] => {
+    const found = readFile(file, budget, read);
+    if (found.length === 0) onBlank?.(relative(path, file));
+    return found;
+  };
   if (path === '-') return readStream(process.stdin, 'stdin', budget, read);
   if (/^https?:\/\//.test(path)) throw new SourceError('-f takes no URL; download it and pipe it to -f -');
   try {
     const stats = statSync(path);
-    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap((file) => readFile(file, budget, read));
+    if (stats.isDirectory()) return manifestsBelow(path, bundleFile).flatMap(readInFolder);
     refuseKustomization(path);
     return stats.isFile() ? readFile(path, budget, read) : await readStream(createReadStream(path), path, budget, read);
   } catch (error) {
@@ -134,10 +140,11 @@ export async function readInputs<T>(
   read: Reader<T>,
   bundleFile: string | undefined,
   budget = newParseBudget(),
+  onBlank?: ManifestInput['onBlank'],
 ): Promise<T[]> {
   const parts: T[][] = [];
   for (const path of new Set(paths))
-    parts.push(nonEmpty(await readPath(path, budget, read, bundleFile), path === '-' ? 'stdin' : path));
+    parts.push(nonEmpty(await readPath(path, budget, read, bundleFile, onBlank), path === '-' ? 'stdin' : path));
   return parts.flat();
 }
 
@@ -147,15 +154,18 @@ export interface ManifestInput {
   /** The Bundle's name and its `--bundle` file, so that the Bundle is not taken for one of its own manifests. */
   readonly name?: string;
   readonly bundleFile?: string;
+  /** Told of each file in a folder or kustomization that holds no manifests, by its path from that folder. */
+  readonly onBlank?: (path: string) => void;
 }
 
 /** The manifests that `-f` (files, folders, `-` for standard input) and `-k` name. Throws SourceError. */
 export async function readManifestFiles(input: ManifestInput): Promise<Manifest[]> {
   const budget = newParseBudget();
-  const parts = [await readInputs(input.files, readManifests, input.bundleFile, budget)];
+  const parts = [await readInputs(input.files, readManifests, input.bundleFile, budget, input.onBlank)];
   if (input.kustomize !== undefined) {
     const origin = `${input.kustomize} (built)`;
     parts.push(nonEmpty(readManifests(await kustomizeBuild(input.kustomize), origin, budget), origin));
+    for (const path of blankResources(input.kustomize)) input.onBlank?.(path);
   }
   const sourced = parts.flat();
   refuseOwnBundle(sourced, input.name);

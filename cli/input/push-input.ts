@@ -16,11 +16,13 @@ export async function readBundleFile(path: string, key?: BundleKey): Promise<Bun
 
 export async function readPushInput(options: PushInputOptions): Promise<PushInput> {
   const { filename: files = [], kustomize, bundle: path } = options;
+  const blankFiles: string[] = [];
+  const onBlank = (blank: string): void => void blankFiles.push(blank);
   const [file, manifests] = await Promise.all([
     path === undefined ? undefined : readBundleFile(path, keyFor(options)),
     files.length > 0 || kustomize !== undefined
-      ? readManifestFiles({ files, kustomize, name: options.name, bundleFile: path })
+      ? readManifestFiles({ files, kustomize, name: options.name, bundleFile: path, onBlank })
       : undefined,
   ]);
-  return { file, manifests };
+  return { file, manifests, blankFiles };
 }

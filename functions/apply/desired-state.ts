@@ -1,16 +1,25 @@
 import { CONTROL_ANNOTATIONS, pruneFirstValue } from '../../lib/api/names.ts';
 import { keyOfDelivery } from '../../lib/api/resources.ts';
-import type { Bundle, Delivery } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { CorruptDataError } from '../../lib/blobs/blobs.ts';
+import { consentOf } from '../../lib/drops/approvals.ts';
 import type { DesiredState, LastApplied } from '../../lib/engine/pass/pass.ts';
 import type { Hub } from '../../lib/engine/pass/target.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 
-type HubLookups = Pick<DesiredState, 'currentPolicy' | 'lastCompleted' | 'lastApplied' | 'prunesFirst'>;
+type HubLookups = Pick<
+  DesiredState,
+  'currentPolicy' | 'pruneConsent' | 'lastCompleted' | 'lastApplied' | 'prunesFirst'
+>;
 
 /** What the engine may ask of the hub during a pass. Most passes ask nothing, so nothing is read beforehand. */
-export function hubLookups(hub: Hub, delivery: Delivery, readBundle: () => Promise<Bundle | undefined>): HubLookups {
+export function hubLookups(
+  hub: Hub,
+  delivery: Delivery,
+  cluster: TargetCluster,
+  readBundle: () => Promise<Bundle | undefined>,
+): HubLookups {
   const { spec, status } = delivery;
   const key = keyOfDelivery(delivery);
   const load = async (number: number | undefined): Promise<Snapshot | undefined> => {
@@ -28,6 +37,7 @@ export function hubLookups(hub: Hub, delivery: Delivery, readBundle: () => Promi
   };
   return {
     currentPolicy: async () => (await readBundle())?.spec.policy,
+    pruneConsent: async () => consentOf(await readBundle(), delivery, cluster),
     async prunesFirst() {
       const metadata = (await readBundle())?.metadata;
       return (

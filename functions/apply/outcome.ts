@@ -2,10 +2,12 @@ import { conditionsFor } from '../../lib/api/conditions.ts';
 import type { Cause } from '../../lib/api/reasons.ts';
 import type { Delivery, DeliveryStatus } from '../../lib/api/types.ts';
 import { digestOf } from '../../lib/base/json.ts';
+import { approvalRemedy } from '../../lib/drops/approvals.ts';
 import type { ChangeSet } from '../../lib/engine/change-set.ts';
 import { toFindings } from '../../lib/engine/findings.ts';
 import type { Target } from '../../lib/engine/pass/target.ts';
 import {
+  awaitingPruneApproval,
   type Conditions,
   capForStatus,
   capUnhealthy,
@@ -47,6 +49,16 @@ export function sourceError(message: string): Outcome {
   return { conditions: deriveConditions({ status: 'False', reason: 'SourceError', message }), requeue: 'later' };
 }
 
+function pruneRequestOf({ heldDrop, dryRun, inventory }: ChangeSet): DeliveryStatus['pruneRequest'] {
+  return heldDrop && !dryRun ? { revision: inventory.provenance.latest, drops: [heldDrop.id] } : undefined;
+}
+
+/** A failure goes before a drop that waits for approval, since an approval would not get past it. */
+function withHeldDrop({ heldDrop, dryRun, key }: ChangeSet, conditions: Conditions): Conditions {
+  if (!heldDrop || dryRun || conditions.Stalled.status === 'True') return conditions;
+  return awaitingPruneApproval(conditions, `the prune ${heldDrop.why}; ${approvalRemedy(key)}`);
+}
+
 /**
  * Builds the outcome of a pass that ran the engine. A removal that leaves objects behind clears `status.hasInventory`
  * first, and deletes the inventory in the next pass. Otherwise a crash in between would look like a lost inventory, and
@@ -76,12 +88,15 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
     ...(!dryRun && { hasInventory: !isEmptied || undefined, proven }),
     removed: removed || undefined,
+    pruneRequest: pruneRequestOf(changeSet),
   };
   const progress = isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(awaited)}`;
-  const conditions =
+  const conditions = withHeldDrop(
+    changeSet,
     isRemoval && findings.failures.length === 0
       ? deriveConditions(unknown('Progressing', progress))
-      : deliveryConditions(findings);
+      : deliveryConditions(findings),
+  );
   const outcome = digestOf([conditions, details]).slice(0, 16);
   return { conditions, details: { ...details, outcome }, requeue, changeSet };
 }

@@ -114,7 +114,7 @@ export class DeliveryReconciler {
       hadInventory: status?.hasInventory ?? false,
       isNew: !isObserved(delivery),
       pruneDeselected: spec.pruneDeselected,
-      ...hubLookups(this.#hub, delivery, readBundle),
+      ...hubLookups(this.#hub, delivery, target.cluster, readBundle),
     };
     const options = { dryRun: spec.report !== undefined, now: this.#services.now, stopAt };
     const changeSet = await converge(this.#hub, target, desired, options);

@@ -1,6 +1,7 @@
 import { lastCondition } from '../../lib/api/conditions.ts';
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, Delivery, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
+import { consentDigest } from '../../lib/drops/approvals.ts';
 import { nextStep, type RolloutCluster } from '../../lib/placement/rollout.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
@@ -36,7 +37,10 @@ export function isSuspended({ spec }: Bundle, cluster: string): boolean {
 export function commonSpec(
   bundle: Bundle,
   cluster: TargetCluster,
-): Pick<DeliverySpec, 'bundle' | 'bundleUid' | 'cluster' | 'clusterUid' | 'clusterDigest' | 'suspend' | 'sync'> {
+): Pick<
+  DeliverySpec,
+  'bundle' | 'bundleUid' | 'cluster' | 'clusterUid' | 'clusterDigest' | 'suspend' | 'sync' | 'pruneApprovals'
+> {
   return {
     bundle: bundle.metadata.name,
     bundleUid: bundle.metadata.uid ?? '',
@@ -45,6 +49,7 @@ export function commonSpec(
     clusterDigest: clusterDigestOf(cluster),
     suspend: isSuspended(bundle, cluster.metadata.name) || undefined,
     sync: bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.sync],
+    pruneApprovals: consentDigest(bundle),
   };
 }
 
@@ -61,6 +66,21 @@ function memberState(bundle: Bundle, cluster: TargetCluster, delivery: Delivery 
   if (ready?.reason === 'ClusterUnreachable') return 'unreachable';
   if (ready?.reason === 'Suspended') return 'silent';
   return MEMBER_STATES[readinessOf(delivery, lastCondition)];
+}
+
+/**
+ * A large drop that waits for approval holds only its own cluster. Once that cluster is healthy, the rollout of the
+ * revision that it has goes on without it, and it takes its turn for a later one.
+ */
+function withHeldDrop(
+  state: RolloutCluster['state'],
+  delivery: Delivery | undefined,
+  target: Revision,
+): RolloutCluster['state'] {
+  if (state !== 'failed' || !delivery || lastCondition(delivery, 'Stalled')?.reason !== 'PruneNeedsApproval')
+    return state;
+  if (lastCondition(delivery, 'Available')?.status !== 'True') return 'progressing';
+  return delivery.spec.revision === target.number ? 'suspended' : 'available';
 }
 
 /** Whether the cluster joined, or stopped being Ready, after the target revision was made. */
@@ -86,7 +106,7 @@ function planRollout({ bundle, clusters, deliveries, history, target, now }: Ass
       name,
       labels,
       revision: enforcedRevision(delivery),
-      state: memberState(bundle, cluster, delivery),
+      state: withHeldDrop(memberState(bundle, cluster, delivery), delivery, target),
       since: changeSince(delivery, target),
     };
   });

@@ -3,6 +3,8 @@ import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, RolloutStatus } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
+import { shortId } from '../../lib/drops/approvals.ts';
+import { baseRevision } from '../../lib/drops/judge.ts';
 import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import type { Message } from '../../lib/queue/message.ts';
 import { type History, markCompleted, type Revision, readHistory, trimHistory } from '../../lib/revisions/history.ts';
@@ -12,12 +14,17 @@ import type { SourceResult } from '../../lib/sources/source-reader.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
+import { type HeldSources, holdSources } from './large-drop.ts';
 
 export interface ResolvedRevision extends SourceReads {
   readonly history: History;
   /** The revision to deliver. When the sources cannot be read, the last good one. */
   readonly target?: Revision;
   readonly error?: string;
+  /** Set if the sources drop too much to be made a revision. */
+  readonly held?: HeldSources;
+  /** For `status.blankKeys`. Undefined if this pass did not accept the sources, so that the last record stays. */
+  readonly blankKeys?: readonly string[];
 }
 
 /** The latest revision, unless one of its blobs has been deleted. */
@@ -61,6 +68,7 @@ async function fromSources(
   bundle: Bundle,
   history: History,
   sources: SourceResult,
+  hubState: Promise<ClustersAndDeliveries>,
 ): Promise<ResolvedRevision> {
   const { reads, needsRetry } = sources;
   // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
@@ -68,9 +76,12 @@ async function fromSources(
   if ('error' in sources) return { history, target, reads, needsRetry, error: sources.error };
   const unchanged = unchangedSinceUpgrade(bundle, history, sources);
   if (unchanged) return unchanged;
+  const held = await holdSources(context, bundle, history, sources, hubState);
+  if (held) return { history, target: baseRevision(bundle, history), reads, needsRetry, held };
   try {
     const saved = await saveIfChanged(context, bundle, history, sources.snapshot);
-    return { history: saved, target: saved.revisions.at(-1), reads, needsRetry };
+    const blankKeys = sources.blankKeys.map(shortId).sort();
+    return { history: saved, target: saved.revisions.at(-1), reads, needsRetry, blankKeys };
   } catch (error) {
     if (!isPermanentError(error)) throw error;
     const message = `the hub refused to store the revision: ${error.message}`;
@@ -86,9 +97,10 @@ function fromPin(history: History, pin: number): ResolvedRevision {
 
 /** The last pass's result, if that pass read the sources without error and its revision is still the latest. */
 function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefined {
-  const { revision, latestRevision, reads = [], retry } = bundle.status ?? {};
+  const { revision, latestRevision, reads = [], retry, pruneRequest } = bundle.status ?? {};
   const target = latestIfIntact(history);
-  const hasSucceeded = !retry && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
+  const hasSucceeded =
+    !retry && !pruneRequest?.objects && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
   const isLatest = target !== undefined && target.number === revision && revision === latestRevision;
   return hasSucceeded && isLatest ? { history, target, reads, needsRetry: false } : undefined;
 }
@@ -113,14 +125,19 @@ export function isRollUp(bundle: Bundle, messages: readonly Message[]): boolean 
 }
 
 /** From the pin or the sources. The history is listed again if it lacks a revision that the Bundle names. */
-async function fromSpec(context: PlaceContext, bundle: Bundle, listed: History): Promise<ResolvedRevision> {
+async function fromSpec(
+  context: PlaceContext,
+  bundle: Bundle,
+  listed: History,
+  hubState: Promise<ClustersAndDeliveries>,
+): Promise<ResolvedRevision> {
   const pin = bundle.spec.revision;
   const isComplete = [bundle.status?.latestRevision, pin].every(
     (named) => !named || listed.revisions.some(({ number }) => number === named),
   );
   const history = isComplete ? listed : readHistory(context.hub, keyOfBundle(bundle));
   if (pin) return fromPin(await history, pin);
-  return fromSources(context, bundle, ...(await Promise.all([history, context.sources.read(bundle)])));
+  return fromSources(context, bundle, ...(await Promise.all([history, context.sources.read(bundle)])), hubState);
 }
 
 /**
@@ -140,11 +157,11 @@ export async function resolveRevision(
   if (bundle.metadata.deletionTimestamp) return { history: cachedHistory, reads: [], needsRetry: false };
   const resolved =
     (isRollUp(bundle, messages) && fromStatus(bundle, cachedHistory)) ||
-    (await fromSpec(context, bundle, cachedHistory));
+    (await fromSpec(context, bundle, cachedHistory, hubState));
   // A pass that was cut short may have handed out a revision that neither status nor the cached history shows yet.
   const latest = resolved.history.revisions.at(-1)?.number ?? 0;
   const isBehind = (await hubState).deliveries.values().some(({ spec }) => spec.latest > latest);
-  return isBehind ? fromSpec(context, bundle, await readHistory(context.hub, keyOfBundle(bundle))) : resolved;
+  return isBehind ? fromSpec(context, bundle, await readHistory(context.hub, keyOfBundle(bundle)), hubState) : resolved;
 }
 
 interface HistoryUpdate extends Pick<ResolvedRevision, 'history' | 'target'> {

@@ -13,6 +13,7 @@ import { bundleHash, clusterHash, deliveryHash, observedDigest } from '../../lib
 import type { PlaceContext } from './context.ts';
 import type { Distributed } from './distribute.ts';
 import { recordEvents } from './events.ts';
+import { withWaitingDrops } from './large-drop.ts';
 import type { ResolvedRevision } from './revise.ts';
 import { rollUp } from './roll-up.ts';
 
@@ -40,7 +41,7 @@ function scheduleRetry(
 export async function writeBundleStatus(context: PlaceContext, work: Work, placement: Placement): Promise<boolean> {
   const { bundle, selection, deliveries, target, history, rollout, reads } = placement;
   const revision = target?.number ?? (bundle.metadata.deletionTimestamp ? bundle.status?.revision : undefined);
-  const { conditions, details } = rollUp({
+  const rolledUp = rollUp({
     bundle,
     clusters: selection.clusters,
     deliveries,
@@ -49,6 +50,8 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     sourceError: placement.error,
     obstacles: [...selection.missing, ...placement.refusals],
   });
+  const { conditions, details, pruneRequest } = withWaitingDrops(rolledUp, placement);
+  const { blankKeys = bundle.status?.blankKeys } = placement;
   const status: BundleStatus = {
     observedGeneration: bundle.metadata.generation ?? -1,
     revision,
@@ -56,6 +59,8 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     lastAppliedRevision: conditions.Applied.status === 'True' ? revision : bundle.status?.lastAppliedRevision,
     conditions: conditionsFor(bundle, conditions, context.services.now()),
     ...details,
+    pruneRequest,
+    blankKeys: blankKeys?.length ? [...blankKeys] : undefined,
     rollout,
     reads: reads.length > 0 ? reads : undefined,
     retry: await scheduleRetry(context, work, placement),

@@ -1,7 +1,7 @@
 import type { DeliveryKey } from '../api/names.ts';
 import type { BundleDependency } from '../api/types.ts';
 import type { Health } from '../health/health.ts';
-import type { Inventory } from '../inventory/inventory.ts';
+import type { HeldDrop, Inventory } from '../inventory/inventory.ts';
 import type { StoredInventory } from '../inventory/store.ts';
 import type { Observed } from '../kube/observe.ts';
 import type { Snapshot } from '../revisions/snapshot.ts';
@@ -29,13 +29,16 @@ export interface ChangeSet {
   readonly remedies: ReadonlyMap<string, string>;
   readonly proof: Proof;
   readonly leftovers: readonly Leftover[];
+  /** A large drop that waits for approval, or in a dry run, that would. */
+  readonly heldDrop: HeldDrop | undefined;
   readonly dependencies: readonly BundleDependency[];
   /** The inventory to store, and the stored one that it replaces. */
   readonly inventory: Inventory;
   readonly stored: StoredInventory | undefined;
 }
 
-interface StepResults extends Pick<ChangeSet, 'rendering' | 'unapplied' | 'remedies' | 'proof' | 'leftovers'> {
+interface StepResults
+  extends Pick<ChangeSet, 'rendering' | 'unapplied' | 'remedies' | 'proof' | 'leftovers' | 'heldDrop'> {
   readonly desired: DesiredState;
   readonly dependencies: DependencyChecker;
   readonly found: ChangeSet['live'];
@@ -65,6 +68,7 @@ export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
     remedies,
     proof,
     leftovers,
+    heldDrop: results.heldDrop,
     dependencies: dependencies.bundles,
     inventory: pass.inventory.finish({
       key,

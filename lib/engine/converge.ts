@@ -7,6 +7,7 @@ import { renderFor } from './pass/render-for.ts';
 import type { Hub, Target } from './pass/target.ts';
 import { applyAll } from './steps/apply-all.ts';
 import { fenceOffLateWrites } from './steps/fence.ts';
+import { holdLargeDrop } from './steps/hold-drop.ts';
 import { markUnwanted } from './steps/mark-unwanted.ts';
 import { findObstructions, reportObstructions } from './steps/obstructions.ts';
 import { prove } from './steps/proof.ts';
@@ -40,8 +41,9 @@ export async function converge(
   ]);
   await renameMarks(pass, manifests);
   const isRebuilt = await rebuildIfLost(pass, desired, manifests);
-  await fenceOffLateWrites(pass, manifests);
   markUnwanted(pass, desired, rendering, isRebuilt);
+  const heldDrop = await holdLargeDrop(pass, desired, rendering);
+  await fenceOffLateWrites(pass, manifests);
   const found = options.dryRun ? new Map(pass.live) : pass.live;
 
   const unapplied = await applyAll(pass, manifests, dependencies);
@@ -50,6 +52,15 @@ export async function converge(
   const leftovers = await prune(pass, desired, rendering, { proof, unapplied });
   const report = reportObstructions(pass, obstructions, unapplied);
 
-  const changeSet = toChangeSet(pass, { desired, rendering, dependencies, found, proof, leftovers, ...report });
+  const changeSet = toChangeSet(pass, {
+    desired,
+    rendering,
+    dependencies,
+    found,
+    proof,
+    leftovers,
+    heldDrop,
+    ...report,
+  });
   return explainUnhealthy(pass, desired, changeSet);
 }

@@ -34,6 +34,16 @@ export interface Repairs {
   readonly from: string;
 }
 
+/** A large drop on one cluster that waits for approval. */
+export interface HeldDrop {
+  /** What an approval lists under `drops`. */
+  readonly id: string;
+  /** How many objects the cluster had when the drop was found. */
+  readonly had: number;
+  /** Why the drop is large. */
+  readonly why: string;
+}
+
 /** One object of a Delivery. These properties are stored: renaming one needs a new format version. */
 export interface Entry extends ObjectRef {
   readonly plural: string;
@@ -63,6 +73,10 @@ export interface Entry extends ObjectRef {
   readonly expires?: boolean;
   /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
+  /** The key of the manifest as written, if a template, an override or the kind's scope gave the object another. */
+  readonly manifestKey?: string;
+  /** In the state `leaving`: the object is not pruned until this drop is approved. */
+  readonly hold?: HeldDrop;
   /** Until then a create that got no answer may still land. */
   readonly unansweredUntil?: number;
   readonly repairs?: Repairs;

@@ -1,8 +1,10 @@
 import type { BundleKey } from '../api/names.ts';
-import type { BundleSpec } from '../api/types.ts';
+import type { BundleSpec, Finding } from '../api/types.ts';
+import { toJson } from '../base/json.ts';
+import { withApproval, withoutSpent } from '../drops/approvals.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { BundleChange, BundlePatch, ChangeRequest } from './bundles.ts';
-import { editBundle, readBundle, waitUntilObserved } from './bundles.ts';
+import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
 import { requireStage } from './status/wait-condition.ts';
 
 export interface ApproveRequest extends ChangeRequest {
@@ -50,4 +52,31 @@ export async function approve(hub: KubeClient, key: BundleKey, request: ApproveR
   const warnings =
     current && current !== revision ? [`${name} is at revision ${current}, which this approval does not release`] : [];
   return { ...edit, spec: edit.before.spec, revision, warnings };
+}
+
+export interface ApprovePruneResult extends BundleChange {
+  /** The objects that waited, as far as status lists them. */
+  readonly listed: readonly Finding[];
+}
+
+/** Approves the large drops that the Bundle's status asks about, and nothing that is dropped later. */
+export async function approvePrune(
+  hub: KubeClient,
+  key: BundleKey,
+  request: ChangeRequest,
+): Promise<ApprovePruneResult> {
+  const name = key.bundle;
+  const read = await readBundle(hub, key);
+  requireStage(read.spec, request.awaitedStage);
+  const [bundle, deliveries] = await Promise.all([waitUntilObserved(hub, read), readDeliveries(hub, key)]);
+  if (!bundle)
+    throw new Error(`kubeferry has not seen the latest change to ${name} yet, so there is nothing to approve`);
+  const { pruneRequest, leftovers = [], latestRevision = 0 } = bundle.status ?? {};
+  if (!pruneRequest) throw new Error(`${name} has no drop that waits for approval`);
+  const edit = await editBundle(hub, key, ({ spec: { pruneApprovals: before = [] } }) => {
+    const pruneApprovals = withApproval(withoutSpent(before, deliveries, latestRevision), pruneRequest);
+    return toJson(pruneApprovals) === toJson(before) ? undefined : { spec: { pruneApprovals } };
+  });
+  const listed = leftovers.filter(({ reason }) => reason === 'PruneNeedsApproval');
+  return { ...edit, spec: edit.before.spec, listed, warnings: [] };
 }

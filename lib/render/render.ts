@@ -36,6 +36,8 @@ export interface Rendered {
   readonly original?: Original;
   /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
+  /** The key of the manifest as written, unless that is `key` or `key` without its namespace. */
+  readonly manifestKey?: string;
 }
 
 export interface Rendering {
@@ -135,6 +137,7 @@ class Renderer {
       derived,
       original,
       copyFor: this.#isCopied(manifest) ? targetNamespace : undefined,
+      manifestKey: keyIfRenamed(refOf(manifest.object), ref),
     };
   }
 
@@ -196,6 +199,11 @@ class Renderer {
       return { policy, error: { reason: 'Invalid', message: error.message } };
     }
   }
+}
+
+function keyIfRenamed(written: ObjectRef, rendered: ObjectRef): string | undefined {
+  const isSame = keyOf({ ...written, namespace: written.namespace || rendered.namespace }) === keyOf(rendered);
+  return isSame ? undefined : keyOf(written);
 }
 
 function secretPartsOf(unfilled: KubeObject, { object, derived = [] }: Draft): Pick<ObjectRef, 'secretParts'> {

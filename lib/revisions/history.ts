@@ -18,6 +18,8 @@ export interface RevisionSummary {
   readonly history: string;
   readonly createdAt: string;
   readonly objects: number;
+  /** Its `namesDigest`, which spares place a comparison with new sources that name the same objects. */
+  readonly names?: string;
   /** The Bundles that it depends on. */
   readonly needs: string[];
   readonly blobs: readonly string[];

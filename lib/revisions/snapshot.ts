@@ -1,6 +1,6 @@
 import type { BundlePolicy, Dependency, HealthCheck, Override } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
-import type { ObjectRef } from '../kube/objects.ts';
+import { keyOf, type ObjectRef, refOf } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selector.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 
@@ -76,6 +76,12 @@ export function partText(part: Part): string {
 export function newSnapshot(settings: RevisionSettings, parts: readonly Part[]): Snapshot {
   const manifests = parts.flatMap((part) => part.manifests);
   return { digest: digestOf([settings, parts.map((part) => part.digest)]), settings, parts, manifests };
+}
+
+/** Two snapshots with the same result name the same objects, so neither drops a manifest of the other. */
+export function namesDigest({ settings, manifests }: Snapshot): string {
+  const keys = manifests.map(({ object }) => keyOf(refOf(object)));
+  return digestOf([settings.namespace, settings.namespaceSelector, keys]).slice(0, 16);
 }
 
 /** The values of the inputs that came from Secrets. */

@@ -23,7 +23,15 @@ import {
   revisionAt,
   SUMMARY_ANNOTATION,
 } from './history.ts';
-import { newSnapshot, type Part, partOf, partText, type RevisionSettings, type Snapshot } from './snapshot.ts';
+import {
+  namesDigest,
+  newSnapshot,
+  type Part,
+  partOf,
+  partText,
+  type RevisionSettings,
+  type Snapshot,
+} from './snapshot.ts';
 
 /** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
 const INLINE_BYTES = 48 * 1024;
@@ -38,6 +46,12 @@ interface StoredText {
 interface RevisionIndex {
   readonly settings: StoredText;
   readonly parts: readonly StoredText[];
+}
+
+type RevisionId = Pick<RevisionSummary, 'number' | 'digest'>;
+
+function cacheKey({ namespace, bundle }: BundleKey, wanted: RevisionId): string {
+  return `${namespace}/${bundle}/${wanted.number}/${wanted.digest}`;
 }
 
 /** Saves and loads revisions. What it has loaded is cached by namespace, so that no tenant is served another's data. */
@@ -89,6 +103,7 @@ export class RevisionStore {
       ...header,
       digest: snapshot.digest,
       objects: snapshot.manifests.length,
+      names: namesDigest(snapshot),
       needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
       blobs: blobs.map(({ name }) => name),
     };
@@ -103,26 +118,46 @@ export class RevisionStore {
     return { ...summary, metadata };
   }
 
-  async load(key: BundleKey, wanted: Pick<RevisionSummary, 'number' | 'digest'>): Promise<Snapshot> {
-    const at = revisionAt(key, wanted.number);
-    const id = `${at.namespace}/${at.name}/${wanted.digest}`;
-    const fetching = this.#secrets.get(id) ?? this.#hub.get(at);
+  /** Starts to fetch the revision's own Secret, so that a later `load` need not wait for it. */
+  prefetch(key: BundleKey, wanted: RevisionId): void {
+    this.#fetch(key, wanted).catch(() => undefined);
+  }
+
+  #fetch(key: BundleKey, wanted: RevisionId): Promise<KubeObject | undefined> {
+    const id = cacheKey(key, wanted);
+    const fetching = this.#secrets.get(id) ?? this.#hub.get(revisionAt(key, wanted.number));
     this.#secrets.set(id, fetching);
+    return fetching;
+  }
+
+  /** A part of the revision that is among the `known` ones is neither downloaded nor parsed. */
+  async load(key: BundleKey, wanted: RevisionId, known: readonly Part[] = []): Promise<Snapshot> {
+    const at = revisionAt(key, wanted.number);
     try {
-      const secret = await fetching;
+      const secret = await this.#fetch(key, wanted);
       const revision = secret && parseRevision(secret);
       if (!secret || !revision) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
       if (revision.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
-      const snapshot = await this.#open(key.namespace, decodeData(secret));
+      const snapshot = await this.#open(key.namespace, decodeData(secret), known);
       if (snapshot.digest !== wanted.digest) throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {
-      this.#secrets.delete(id);
+      this.#secrets.delete(cacheKey(key, wanted));
       throw error instanceof SyntaxError ? new CorruptDataError('it does not parse') : error;
     }
   }
 
-  async #open(namespace: string, data: ReadonlyMap<string, Buffer>): Promise<Snapshot> {
+  /** Like `load`, but undefined for a revision that is damaged or has gone. */
+  async loadIfIntact(key: BundleKey, wanted: RevisionId, known?: readonly Part[]): Promise<Snapshot | undefined> {
+    try {
+      return await this.load(key, wanted, known);
+    } catch (error) {
+      if (error instanceof CorruptDataError) return undefined;
+      throw error;
+    }
+  }
+
+  async #open(namespace: string, data: ReadonlyMap<string, Buffer>, known: readonly Part[]): Promise<Snapshot> {
     const index: RevisionIndex = JSON.parse(data.get('index')?.toString() ?? '');
     let bytes = 0;
     const read = async ({ key, blobs = [] }: StoredText): Promise<string> => {
@@ -132,7 +167,7 @@ export class RevisionStore {
       return text;
     };
     const readPart = async (stored: StoredText): Promise<Part> => {
-      const cached = this.#parts.get(`${namespace}/${stored.key}`);
+      const cached = known.find((part) => part.digest === stored.key) ?? this.#parts.get(`${namespace}/${stored.key}`);
       if (cached) return cached;
       const lines = (await read(stored)).split('\n');
       const part = partOf(lines.map((json) => ({ json, digest: digest(json), object: parseJson<KubeObject>(json) })));

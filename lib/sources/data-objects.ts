@@ -9,7 +9,7 @@ import { SourceError } from '../manifests/manifest.ts';
 import type { SourcedManifest } from '../manifests/read.ts';
 import type { ParseBudget } from '../yaml/budget.ts';
 import { type SourceReads, toSourceRead } from './reads.ts';
-import { readSourceData } from './source-data.ts';
+import { blankKeysOf, readSourceData } from './source-data.ts';
 
 const COLLECTIONS = { Secret: SECRETS, ConfigMap: CONFIG_MAPS };
 
@@ -24,6 +24,7 @@ interface ParsedSource {
   /** A digest of all the metadata, since after a restore of etcd a resourceVersion can come again with other data. */
   readonly version: string;
   readonly manifests: readonly SourcedManifest[];
+  readonly blankKeys: readonly string[];
 }
 
 export function manifestBytes(manifests: readonly SourcedManifest[]): number {
@@ -50,19 +51,22 @@ export class DataObjectReader {
     this.#hub = hub;
   }
 
-  async readManifests(ref: DataObjectRef, log: SourceReads, budget: ParseBudget): Promise<readonly SourcedManifest[]> {
+  async readManifests(ref: DataObjectRef, log: SourceReads, budget: ParseBudget): Promise<ParsedSource> {
     const { at, origin } = locate(ref);
     const cached = this.#parsed.get(origin);
     const live = cached && (await this.#hub.get(at, { metadataOnly: true }));
     if (cached && live && digestOf(live.metadata) === cached.version) {
       log.reads.push(toSourceRead(at, [live]));
-      return cached.manifests;
+      return cached;
     }
     this.#parsed.delete(origin);
     const object = await this.#fetch(ref, log);
-    const manifests = readSourceData(decodeData(object), origin, budget);
-    this.#parsed.set(origin, { version: digestOf(object.metadata), manifests });
-    return manifests;
+    const data = decodeData(object);
+    const manifests = readSourceData(data, origin, budget);
+    const version = digestOf(object.metadata);
+    const parsed = { version, manifests, blankKeys: blankKeysOf(data.keys(), origin, manifests) };
+    this.#parsed.set(origin, parsed);
+    return parsed;
   }
 
   async readValues(ref: DataObjectRef, log: SourceReads): Promise<Record<string, string>> {

@@ -20,6 +20,12 @@ function decompressBySuffix(bytes: Uint8Array, origin: string, budget: ParseBudg
   }
 }
 
+/** The origins of the keys that gave none of the manifests. */
+export function blankKeysOf(keys: Iterable<string>, origin: string, manifests: readonly SourcedManifest[]): string[] {
+  const used = new Set(manifests.map((manifest) => manifest.origin));
+  return Array.from(keys, (key) => `${origin}/${key}`).filter((keyOrigin) => !used.has(keyOrigin));
+}
+
 /** The manifests in the keys of a Secret or ConfigMap, each with the origin `origin/key`. Throws SourceError. */
 export function readSourceData(
   data: ReadonlyMap<string, Uint8Array>,

@@ -12,6 +12,8 @@ type SourceKind = keyof Source;
 
 export interface SourceContent {
   readonly manifests: readonly SourcedManifest[];
+  /** The keys of a Secret or ConfigMap that hold no manifests. */
+  readonly blankKeys?: readonly string[];
   /** For copies of objects on the hub: where each came from, by manifest digest. */
   readonly originals?: Readonly<Record<string, Original>>;
 }
@@ -30,9 +32,8 @@ type ReadSource<Value> = (value: Value, context: SourceContext) => Promise<Sourc
 type SourceValues = Required<Source>;
 
 function fromDataObject(kind: DataObjectRef['kind']): ReadSource<{ readonly name: string }> {
-  return async ({ name }, { dataObjects, namespace, log, budget }) => ({
-    manifests: await dataObjects.readManifests({ kind, namespace, name }, log, budget),
-  });
+  return ({ name }, { dataObjects, namespace, log, budget }) =>
+    dataObjects.readManifests({ kind, namespace, name }, log, budget);
 }
 
 /** One reader for each kind of source. A kind that is added to the schema does not compile until it has a row. */

@@ -15,7 +15,13 @@ import { readSource, type SourceContent } from './source-kinds.ts';
 
 const SOURCES_AT_ONCE = 8;
 
-export type SourceResult = SourceReads & ({ readonly snapshot: Snapshot } | { readonly error: string });
+export interface SourceSnapshot {
+  readonly snapshot: Snapshot;
+  /** The keys of Secrets and ConfigMaps that hold no manifests. They are no part of a revision. */
+  readonly blankKeys: readonly string[];
+}
+
+export type SourceResult = SourceReads & (SourceSnapshot | { readonly error: string });
 
 export interface SourceOptions {
   /** Manifests that are not on the hub yet, to go before the Bundle's own sources. */
@@ -53,7 +59,7 @@ export class SourceReader {
     ]);
     log.reads.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b), 'en'));
     try {
-      const { manifests, originals } = valueOrThrow(sources);
+      const { manifests, originals, blankKeys = [] } = valueOrThrow(sources);
       const settings: RevisionSettings = {
         ...valueOrThrow(inputs),
         overrides: nonEmpty(spec.overrides),
@@ -64,7 +70,8 @@ export class SourceReader {
         namespaceSelector: spec.namespaceSelector,
         originals: nonEmpty(originals),
       };
-      return { ...log, snapshot: newSnapshot(settings, partsOf(collectManifests([...extra, ...manifests]))) };
+      const snapshot = newSnapshot(settings, partsOf(collectManifests([...extra, ...manifests])));
+      return { ...log, snapshot, blankKeys };
     } catch (error) {
       if (error instanceof SourceError) return { ...log, error: error.message };
       throw error;
@@ -95,6 +102,7 @@ export class SourceReader {
     const contents = results.flat().map(valueOrThrow);
     return {
       manifests: contents.flatMap(({ manifests }) => manifests),
+      blankKeys: contents.flatMap(({ blankKeys = [] }) => blankKeys),
       originals: Object.fromEntries(contents.flatMap(({ originals = {} }) => Object.entries(originals))),
     };
   }

@@ -60,3 +60,15 @@ export function deriveConditions(
 export function stalledBy(cause: Cause): Conditions {
   return deriveConditions(unknown('Pending', cause.message), undefined, cause);
 }
+
+/** For a large drop that waits for approval. Until then the Bundle is neither Applied nor Ready. */
+export function awaitingPruneApproval(conditions: Conditions, message: string): Conditions {
+  const { Applied, Ready } = conditions;
+  const waiting = unknown('PruneNeedsApproval', message);
+  return {
+    ...conditions,
+    Applied: Applied.status === 'True' ? waiting : Applied,
+    Ready: Applied.status === 'True' && Ready.status !== 'False' ? waiting : Ready,
+    Stalled: { ...waiting, status: 'True' },
+  };
+}

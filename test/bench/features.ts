@@ -60,7 +60,7 @@ const FEATURES: Record<string, Feature> = {
     overrides: [{ target: { kind: 'ConfigMap' }, patch: { data: { extra: 'x' } } }],
   }),
   'Update them': change(plain, (ns, n) => configMap(ns, `c${n}`, { key: 'new' })),
-  'Prune them': change(plain, none),
+  'Prune them': change(plain, none, { policy: { maxPrune: '100%' } }),
   'Adopt them': async (rig, name, size) => {
     await pMap(range(size), (n) => rig.target.apply(plain(name, n), 'kubectl'), { concurrency: 32 });
     return change(none, plain)(rig, name, size);

@@ -113,7 +113,7 @@ describe('recreating', () => {
       {},
       { stateNamespace: ns },
     );
-    const spec = { targets: { clusterNames: [ns] }, policy: { prune: 'All' } };
+    const spec = { targets: { clusterNames: [ns] }, policy: { prune: 'All', maxPrune: '100%' } };
     const base = [account, everything(`${ns}-old`), everything(`${ns}-new`)];
     await fleet.deliver(ns, [...base, own(`${ns}-old`)], spec);
     const uid = await fleet.target.uid(own(''));

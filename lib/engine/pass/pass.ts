@@ -1,4 +1,5 @@
 import type { BundlePolicy, DeliverySpec, Finding, HealthCheck } from '../../api/types.ts';
+import type { PruneConsent } from '../../drops/approvals.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
 import { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { StoredInventory } from '../../inventory/store.ts';
@@ -28,6 +29,8 @@ export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected'> {
   readonly isNew: boolean;
   /** The Bundle's policy as it is now, which may be newer than the revision's. */
   readonly currentPolicy: () => Promise<BundlePolicy | undefined>;
+  /** What the Bundle, as it is now, allows to be pruned beyond its limit. */
+  readonly pruneConsent: () => Promise<PruneConsent>;
   /** The last revision that passed every stage. */
   readonly lastCompleted?: () => Promise<Snapshot | undefined>;
   /** What the Delivery's status says was applied, for when the inventory is lost. */

@@ -1,5 +1,5 @@
 import type { Cause } from '../../api/reasons.ts';
-import type { Entry, EntryIn, Inventory } from '../../inventory/inventory.ts';
+import type { Entry, EntryIn, HeldDrop, Inventory } from '../../inventory/inventory.ts';
 import type { InventoryStore, StoredInventory } from '../../inventory/store.ts';
 import { keyOf } from '../../kube/objects.ts';
 
@@ -74,6 +74,12 @@ export class WorkingInventory {
   /** No manifest names the object any more. */
   markForPrune(key: string): void {
     this.#update(key, { state: 'leaving' });
+  }
+
+  /** The prunes of these entries wait for approval, and those of all others do not. No state changes. */
+  holdPrunes(keys: readonly string[], hold: HeldDrop | undefined): void {
+    for (const [key, entry] of this.#entries) if (entry.hold) this.#update(key, { hold: undefined });
+    if (hold) for (const key of keys) this.#update(key, { hold });
   }
 
   /** The object is unwanted and will never be pruned. */

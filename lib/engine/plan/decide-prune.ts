@@ -77,6 +77,7 @@ export function decidePrune(entry: Entry, facts: PruneFacts): PruneStep {
   if (!isOwnedBy(facts.owner, parseOwner(live.metadata))) return whenNotOurs(entry, facts, live);
   if (entry.state === 'left') return { do: 'keep', cause: entry.kept ?? KEPT_BEFORE, metadata: live.metadata };
   if (live.metadata.deletionTimestamp) return wait(waitForDeletion(live.metadata));
+  if (entry.hold) return wait(pending('PruneNeedsApproval', 'it is part of a large drop, which waits for approval'));
   if (facts.postponed) return wait(facts.postponed);
   if (facts.now > facts.stopAt) return wait(OUT_OF_TIME);
   return live.object ? whenOurs(entry, facts, live.object) : { do: 'readObject', live };

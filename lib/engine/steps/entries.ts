@@ -27,7 +27,7 @@ export function newEntry<State extends EntryState>(
   { manifest, mapping, rank }: MappedManifest,
   before?: Entry,
 ): EntryIn<State> {
-  const { ref, policy, copyFor } = manifest;
+  const { ref, policy, copyFor, manifestKey } = manifest;
   const { apiVersion, plural } = mapping;
   return {
     ...before,
@@ -38,6 +38,7 @@ export function newEntry<State extends EntryState>(
     rank,
     prune: policy.prune,
     copyFor,
+    manifestKey,
     hasStatus: mapping.hasStatus || undefined,
     kept: undefined,
     stamp: undefined,
@@ -110,6 +111,7 @@ function refreshedEntry(
     before?.state === state &&
     before.rank === rank &&
     before.prune === manifest.policy.prune &&
+    before.manifestKey === manifest.manifestKey &&
     before.copyFor === manifest.copyFor;
   // Giving `before` itself back spares `isSameInventory` a comparison of the entry's content.
   if (isSame && !object) return before as EntryIn<typeof state>;

@@ -34,6 +34,16 @@ async function waitsFor(pass: Pass, desired: DesiredState, proof: Proof): Promis
     : { stillNeeded: pending('Postponed', `it is pruned once ${proof.waitsFor} is healthy`) };
 }
 
+/** Gives a test of whether an entry is a copy for a namespace that has stopped matching, under `onDeselect: Orphan`. */
+export function deselectedCopies(
+  desired: DesiredState,
+  namespaces: TargetRendering['namespaces'],
+): (entry: Entry) => boolean {
+  const selected = new Set(namespaces?.names);
+  const orphans = !desired.pruneDeselected && desired.snapshot.manifests.length > 0;
+  return ({ copyFor }) => orphans && copyFor !== undefined && !selected.has(copyFor);
+}
+
 /** Prunes the unwanted entries, in the reverse of the order in which they were applied, and lists those that remain. */
 export async function prune(
   pass: Pass,
@@ -44,8 +54,7 @@ export async function prune(
   const { inventory, live } = pass;
   const unwanted = [...inventory.entries].filter(([, entry]) => isUnwanted(entry));
   const leaving = unwanted.filter(([, { state }]) => state === 'leaving').map(([key]) => key);
-  const selected = new Set(namespaces?.names);
-  const orphansDeselected = !desired.pruneDeselected && desired.snapshot.manifests.length > 0;
+  const isOrphaned = deselectedCopies(desired, namespaces);
   const notPruned = new Map<string, NotApplied>();
   let waits = leaving.length > 0 ? await waitsFor(pass, desired, proof) : {};
 
@@ -68,10 +77,12 @@ export async function prune(
 
   // One write records them all, where each delete would otherwise wait for its own.
   if (!waits.postponed && !waits.stillNeeded)
-    await inventory.intendDeletion(leaving.filter((key) => isDeletable(live.get(key))));
+    await inventory.intendDeletion(
+      leaving.filter((key) => !inventory.entries.get(key)?.hold && isDeletable(live.get(key))),
+    );
 
   const pruneEntry = async ([key, entry]: [string, Entry]): Promise<void> => {
-    const isDeselected = orphansDeselected && entry.copyFor !== undefined && !selected.has(entry.copyFor);
+    const isDeselected = isOrphaned(entry);
     const cause = await new EntryPruner(pass, desired, entry)
       .run({ ...waitsOf(wholeObject(live.get(key))), isDeselected })
       .catch(classifyError);

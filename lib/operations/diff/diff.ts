@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { commandFor } from '../../api/commands.ts';
 import type { BundleKey } from '../../api/names.ts';
 import { bundleAt } from '../../api/resources.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
@@ -8,14 +9,11 @@ import type { EksAccess } from '../../clusters/clusters.ts';
 import { Clusters } from '../../clusters/clusters.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
-import { readHistory } from '../../revisions/history.ts';
-import type { Snapshot } from '../../revisions/snapshot.ts';
-import { SourceReader } from '../../sources/source-reader.ts';
 import { readDeliveries, readFleet, writeBundle } from '../bundles.ts';
+import { DropChecker } from '../push/drop.ts';
 import type { PushInput, SpecUpdate } from '../push/proposal.ts';
-import { propose, validateInput, withOrigins } from '../push/proposal.ts';
+import { propose, validateInput } from '../push/proposal.ts';
 import { compareSelections, deselectRefusal, selectionWarnings } from '../push/selection-change.ts';
-import { isPushed } from '../push/uploads.ts';
 import type { ClusterDiff } from './differ.ts';
 import { Differ } from './differ.ts';
 
@@ -39,17 +37,6 @@ export function hasDifferences({ departs, changes, pending = [], leftovers = [] 
   return departs !== undefined || changes.length + pending.length + leftovers.length > 0;
 }
 
-/** Reads the sources of the proposed Bundle, with the new manifests in place of the Secrets not yet uploaded. */
-async function readProposedSnapshot(clusters: Clusters, bundle: Bundle, { manifests }: PushInput): Promise<Snapshot> {
-  const sources = bundle.spec.sources?.filter((source) => !manifests || !isPushed(bundle.metadata.name, source));
-  const reading = await new SourceReader(clusters.hub).read(
-    { ...bundle, spec: { ...bundle.spec, sources } },
-    { extra: withOrigins(manifests) },
-  );
-  if ('error' in reading) throw new Error(reading.error);
-  return reading.snapshot;
-}
-
 function changedFields(before: BundleSpec, after: BundleSpec): string[] {
   const fields = Object.keys({ ...before, ...after }) as (keyof BundleSpec)[];
   return fields.filter((field) => field !== 'sources' && toJson(before[field]) !== toJson(after[field])).sort();
@@ -66,6 +53,12 @@ function noWriteWarnings({ spec }: Bundle): string[] {
   ].flat();
 }
 
+function heldDropWarnings(key: BundleKey, diffs: readonly ClusterDiff[]): string[] {
+  const held = diffs.filter(({ needsPruneApproval }) => needsPruneApproval).map(({ cluster }) => cluster);
+  const command = commandFor('approve', key, '--prune');
+  return held.length > 0 ? [`the drop is large on ${listSome(held)}, where its prunes would wait for ${command}`] : [];
+}
+
 /** Works out what `push` would do on each cluster with the same arguments, by a dry run of the apply pass. */
 export async function diffBundle(
   hub: KubeClient,
@@ -74,8 +67,9 @@ export async function diffBundle(
   update: SpecUpdate,
   readInput: () => Promise<PushInput>,
 ): Promise<BundleDiff> {
-  const [[present, fleet, deliveries, { revisions }], input] = await Promise.all([
-    Promise.all([hub.get<Bundle>(bundleAt(key)), readFleet(hub), readDeliveries(hub, key), readHistory(hub, key)]),
+  const drops = new DropChecker(hub, key);
+  const [[present, fleet, deliveries, revisions], input] = await Promise.all([
+    Promise.all([hub.get<Bundle>(bundleAt(key)), readFleet(hub), readDeliveries(hub, key), drops.readRevisions()]),
     readInput(),
   ]);
   validateInput(input);
@@ -83,16 +77,20 @@ export async function diffBundle(
     throw new Error(
       'a diff needs the right to list TargetClusters and to read their credentials; without it, push with mode: Report and read the differences in kubeferry status',
     );
-  const { bundle } = propose(key, update, input, present);
+  const { bundle: proposed } = propose(key, update, input, present);
   const clusters = new Clusters(hub, eks);
-  const [snapshot] = await Promise.all([
-    readProposedSnapshot(clusters, bundle, input),
+  const [reading] = await Promise.all([
+    drops.readProposed(proposed, input),
     // Let the API server validate the spec. A reviewer may lack the right (403), and a status write may race (409).
-    input.file && writeBundle(hub, bundle, true).catch(ignoreCodes(403, 409)),
+    input.file && writeBundle(hub, proposed, true).catch(ignoreCodes(403, 409)),
   ]);
-  const selectionChange = compareSelections(present, bundle, fleet, deliveries);
+  if ('error' in reading) throw new Error(reading.error);
+  const { snapshot } = reading;
+  const selectionChange = compareSelections(present, proposed, fleet, deliveries);
+  const deselected = selectionChange.dropped;
+  const { bundle, refusal } = await drops.check({ present, proposed, update, input, revisions, fleet, deselected });
   const differ = new Differ(clusters, { present, bundle, snapshot, revisions, deliveries });
-  const departing = fleet.filter(({ metadata }) => selectionChange.dropped.includes(metadata.name));
+  const departing = fleet.filter(({ metadata }) => deselected.includes(metadata.name));
   const diffs = await pMap(
     [...(selectionChange.selection?.clusters ?? []), ...departing],
     (cluster) => differ.diffCluster(cluster, departing.includes(cluster)),
@@ -102,11 +100,17 @@ export async function diffBundle(
     ...selectionWarnings(key, selectionChange),
     ...noWriteWarnings(bundle),
     ...diffs.flatMap((one) => one.warnings ?? []),
+    ...(refusal
+      ? []
+      : heldDropWarnings(
+          key,
+          diffs.filter(({ departs }) => !departs),
+        )),
   ];
   return {
     clusters: diffs,
-    changedFields: present ? changedFields(present.spec, bundle.spec) : [],
+    changedFields: present ? changedFields(present.spec, proposed.spec) : [],
     warnings: [...new Set(warnings)],
-    refusal: departing.length > 0 && !update.allowDeselect ? deselectRefusal(bundle, selectionChange) : undefined,
+    refusal: departing.length > 0 && !update.allowDeselect ? deselectRefusal(bundle, selectionChange) : refusal,
   };
 }

@@ -3,6 +3,7 @@ import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import { digestOf } from '../../base/json.ts';
 import { withValueAt } from '../../base/pointers.ts';
 import type { Clusters } from '../../clusters/clusters.ts';
+import { consentOf } from '../../drops/approvals.ts';
 import { type ChangeSet, sortedChanges } from '../../engine/change-set.ts';
 import { converge } from '../../engine/converge.ts';
 import { toFindings } from '../../engine/findings.ts';
@@ -48,6 +49,8 @@ export interface ClusterDiff {
   /** Objects that the push would drop but not delete. */
   readonly leftovers?: readonly MaskedFinding[];
   readonly warnings?: readonly string[];
+  /** The prunes among `changes` are a large drop on this cluster, and would wait for approval. */
+  readonly needsPruneApproval?: true;
 }
 
 export interface DiffInput {
@@ -109,6 +112,7 @@ export class Differ {
       isNew: true,
       pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune',
       currentPolicy: async () => bundle.spec.policy,
+      pruneConsent: async () => consentOf(bundle),
     };
     const onCluster = stored?.inventory?.provenance;
     const [changeSet, old] = await Promise.all([
@@ -117,7 +121,11 @@ export class Differ {
     ]);
     const mayHoldSecrets = onCluster?.history === history || snapshot.settings.secretInputs !== undefined;
     const changes = this.#describeChanges(changeSet, old, !old.isComplete && mayHoldSecrets);
-    return { changes, ...maskedFindings(changeSet, old, stored?.inventory) };
+    return {
+      changes,
+      needsPruneApproval: changeSet.heldDrop && true,
+      ...maskedFindings(changeSet, old, stored?.inventory),
+    };
   }
 
   #describeChanges(changeSet: ChangeSet, old: OldSecrets, hidesLive: boolean): ObjectChange[] {

@@ -1,6 +1,7 @@
 import { commandFor } from '../../api/commands.ts';
-import { API_VERSION, type BundleKey, FINALIZER } from '../../api/names.ts';
+import { API_VERSION, type BundleKey, CONTROL_ANNOTATIONS, FINALIZER } from '../../api/names.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
+import { shortId } from '../../drops/approvals.ts';
 import type { LabelSelector } from '../../kube/selector.ts';
 import { collectManifests } from '../../manifests/collect.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
@@ -12,7 +13,7 @@ import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
 
 /** Changes to a Bundle's spec. A field that is left out keeps its value. */
 export interface SpecUpdate {
-  /** KeyUpdate either `clusterNames` or `clusterSelector` replaces both. */
+  /** Setting either `clusterNames` or `clusterSelector` replaces both. */
   readonly clusterNames?: readonly string[];
   readonly clusterSelector?: LabelSelector;
   readonly targetNamespace?: string;
@@ -20,11 +21,15 @@ export interface SpecUpdate {
   readonly takeOver?: boolean;
   /** Lets the new targets drop clusters that have the Bundle now. */
   readonly allowDeselect?: boolean;
+  /** Approves the prune of what this push drops, however much that is. */
+  readonly allowPrune?: boolean;
 }
 
 /** The parsed input of a push. Without `manifests`, the manifests of the previous push stay. */
 export interface PushInput {
   readonly manifests?: readonly Manifest[];
+  /** The files that `manifests` were read from and that hold none. */
+  readonly blankFiles?: readonly string[];
   readonly file?: BundleFile;
 }
 
@@ -78,8 +83,22 @@ function updatedPolicy(before: BundleSpec['policy'], { recreate, takeOver }: Spe
 
 /** A Bundle file replaces the spec, except for the suspensions and approvals that operators have set since. */
 function baseSpec(present: BundleSpec = {}, file: BundleFile | undefined): BundleSpec {
-  const { suspend, suspendedClusters, approvals } = present;
-  return file ? { suspend, suspendedClusters, approvals, ...file.spec } : present;
+  const { suspend, suspendedClusters, approvals, pruneApprovals } = present;
+  return file ? { suspend, suspendedClusters, approvals, pruneApprovals, ...file.spec } : present;
+}
+
+/** The ids of the files that were blank at the Bundle's last push. */
+export function blankFileIds({ metadata }: Bundle): string[] {
+  return metadata.annotations?.[CONTROL_ANNOTATIONS.blankFiles]?.split(',') ?? [];
+}
+
+/** Records the blank files, so that the next push can tell a file that has become blank from one that always is. */
+function blankFilesAnnotation(
+  { manifests, blankFiles = [] }: PushInput,
+  present: Bundle | undefined,
+): Record<string, string> {
+  const ids = manifests ? blankFiles.map(shortId).sort() : present && blankFileIds(present);
+  return ids?.length ? { [CONTROL_ANNOTATIONS.blankFiles]: ids.join(',') } : {};
 }
 
 function requireTargets({ targets }: BundleSpec, key: BundleKey): void {
@@ -90,12 +109,8 @@ function requireTargets({ targets }: BundleSpec, key: BundleKey): void {
 }
 
 /** Builds the Bundle that a push would write over `present`, and the parts that it would upload. Does no I/O. */
-export function propose(
-  key: BundleKey,
-  update: SpecUpdate,
-  { manifests, file }: PushInput,
-  present: Bundle | undefined,
-): Proposal {
+export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, present: Bundle | undefined): Proposal {
+  const { manifests, file } = input;
   const { bundle: name, namespace } = key;
   if (present?.metadata.deletionTimestamp)
     throw new Error(`${name} is being deleted; see ${commandFor('status', key)}`);
@@ -114,12 +129,16 @@ export function propose(
   };
   if (!present) requireTargets(spec, key);
   if (spec.sources?.length === 0) throw new UsageError(`${name} would have no manifests: add -f, -k or spec.sources`);
+  const { [CONTROL_ANNOTATIONS.blankFiles]: _, ...annotations } = {
+    ...present?.metadata.annotations,
+    ...file?.annotations,
+  };
   const metadata = {
     ...present?.metadata,
     name,
     namespace,
     labels: unlessEmpty({ ...present?.metadata.labels, ...file?.labels }),
-    annotations: unlessEmpty({ ...present?.metadata.annotations, ...file?.annotations }),
+    annotations: unlessEmpty({ ...annotations, ...blankFilesAnnotation(input, present) }),
     finalizers: [...new Set([...(present?.metadata.finalizers ?? []), FINALIZER])],
     managedFields: undefined,
   };

@@ -7,9 +7,11 @@ import type { Bundle, BundleSpec, TargetCluster } from '../../api/types.ts';
 import { toJson } from '../../base/json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
+import type { Revision } from '../../revisions/history.ts';
 import type { BundleChange, ChangeRequest } from '../bundles.ts';
-import { readDeliveries, readFleet, retryOnConflict, timeAfter, writeBundle } from '../bundles.ts';
+import { readDeliveries, readFleet, retryOnConflict, timeAfter, waitUntilObserved, writeBundle } from '../bundles.ts';
 import { requireStage } from '../status/wait-condition.ts';
+import { type ChangeCounts, DropChecker } from './drop.ts';
 import type { PushInput, SpecUpdate } from './proposal.ts';
 import { propose, validateInput } from './proposal.ts';
 import type { SelectionChange } from './selection-change.ts';
@@ -25,6 +27,8 @@ export interface PushRequest extends SpecUpdate, ChangeRequest {
 export interface PushResult extends BundleChange {
   /** How many manifests were pushed. Undefined for a push of the spec alone. */
   readonly objects?: number;
+  /** Undefined if the push could not be compared with the last revision. */
+  readonly counts?: ChangeCounts;
   /** A push of the spec alone has kept the manifests of an earlier push. */
   readonly keptManifests: boolean;
   readonly selectionChange: SelectionChange;
@@ -32,10 +36,30 @@ export interface PushResult extends BundleChange {
   readonly cleanup: Promise<readonly string[]>;
 }
 
-type HubState = readonly [present: Bundle | undefined, uploaded: UploadedSecrets, fleet: TargetCluster[] | undefined];
+interface HubState {
+  readonly before: Bundle | undefined;
+  readonly uploaded: UploadedSecrets;
+  readonly fleet: TargetCluster[] | undefined;
+  readonly revisions: readonly Revision[];
+  readonly drops: DropChecker;
+}
 
-function readHub(hub: KubeClient, key: BundleKey): Promise<HubState> {
-  return Promise.all([hub.get<Bundle>(bundleAt(key)), readUploadedSecrets(hub, key), readFleet(hub)]);
+async function readHub(hub: KubeClient, key: BundleKey): Promise<HubState> {
+  const drops = new DropChecker(hub, key);
+  const [before, uploaded, fleet, revisions] = await Promise.all([
+    hub.get<Bundle>(bundleAt(key)),
+    readUploadedSecrets(hub, key),
+    readFleet(hub),
+    drops.readRevisions(),
+  ]);
+  return { before, uploaded, fleet, revisions, drops };
+}
+
+/** An approval is tied to the latest revision, so a push that gives one first lets place store the previous push. */
+async function readHubToApprove(hub: KubeClient, key: BundleKey): Promise<HubState> {
+  const bundle = await hub.get<Bundle>(bundleAt(key));
+  if (bundle) await waitUntilObserved(hub, bundle);
+  return readHub(hub, key);
 }
 
 /** An unchanged Bundle is still written if it is stalled on TargetAhead, since a new force annotation ends that. */
@@ -68,15 +92,25 @@ async function tryPush(
   key: BundleKey,
   request: PushRequest,
   input: PushInput,
-  [before, uploaded, fleet]: HubState,
+  { before, uploaded, fleet, revisions, drops }: HubState,
 ): Promise<PushResult> {
-  const { bundle, parts } = propose(key, request, input, before);
+  const { bundle: proposed, parts } = propose(key, request, input, before);
+  requireStage(proposed.spec, request.awaitedStage);
+  const deliveries = changesSelection(before, proposed) ? await readDeliveries(hub, key) : [];
+  const selectionChange = compareSelections(before, proposed, fleet, deliveries);
+  const deselected = selectionChange.dropped;
+  if (deselected.length > 0 && !request.allowDeselect) throw new Error(deselectRefusal(proposed, selectionChange));
+  const { bundle, counts, refusal } = await drops.check({
+    present: before,
+    proposed,
+    update: request,
+    input,
+    revisions,
+    fleet,
+    deselected,
+  });
+  if (refusal) throw new Error(refusal);
   const { spec } = bundle;
-  requireStage(spec, request.awaitedStage);
-  const deliveries = changesSelection(before, bundle) ? await readDeliveries(hub, key) : [];
-  const selectionChange = compareSelections(before, bundle, fleet, deliveries);
-  if (selectionChange.dropped.length > 0 && !request.allowDeselect)
-    throw new Error(deselectRefusal(bundle, selectionChange));
   const next = needsWrite(before, bundle) ? withPushAnnotations(bundle, request.note) : undefined;
   // Dry-run the write first, so that a spec which the API server rejects leaves no source Secrets behind.
   if (next && input.file && parts.length > 0) await writeBundle(hub, next, true);
@@ -89,6 +123,7 @@ async function tryPush(
     spec,
     hasUploaded: created > 0,
     objects: input.manifests?.length,
+    counts,
     keptManifests: !input.manifests && (spec.sources ?? []).some((source) => isPushed(key.bundle, source)),
     selectionChange,
     warnings: pushWarnings(key, spec, selectionChange),
@@ -109,7 +144,8 @@ export async function push(
   request: PushRequest,
   readInput: () => Promise<PushInput>,
 ): Promise<PushResult> {
-  const firstRead = readHub(hub, key);
+  const read = request.allowPrune ? readHubToApprove : readHub;
+  const firstRead = read(hub, key);
   // An error in the input is reported first, even if the hub's error arrives sooner.
   firstRead.catch(() => undefined);
   const input = await readInput();
