@@ -81,7 +81,9 @@ function declareSetup(command: DeclareCommand): void {
         repeated(parseTenant),
       ),
     )
-    .option('--state-namespace <name>', 'where the cluster keeps its inventories', parseNamespace);
+    .option('--state-namespace <name>', 'where the cluster keeps its inventories', parseNamespace)
+    .option('--replace', 'let the name stand for another cluster than before')
+    .option('--clone', 'admit a copy of a cluster that has joined, at another address');
   withStackFlags(
     command(
       'run',
