@@ -10,7 +10,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { synthesize } from '../infra/aws/synthesis.ts';
 import type { Any } from '../support/cluster.ts';
 import { configMap, deployment, namespace, object, targetCluster } from '../support/objects.ts';
-import { kubectl } from '../support/planes.ts';
+import { kubectl, usePlane } from '../support/planes.ts';
 import { useFleet } from '../support/use-fleet.ts';
 import { kubeconfig, ROOT, useUser } from './cli.ts';
 import { anchorsOf, codeOf, readPage, readPages, relativeLinksOf } from './pages.ts';
@@ -70,6 +70,7 @@ test('the page on the command line names every command and flag', () => {
 
 describe('blocks', () => {
   const fleet = useFleet({ targets: ['staging', 'prod'] });
+  const lab = usePlane();
   const user = useUser(() => fleet.hub.plane.kubeconfig);
 
   beforeAll(async () => {
@@ -78,7 +79,7 @@ describe('blocks', () => {
       await target.apply(namespace('web'));
       user.write(`${name}.yaml`, target.plane.kubeconfig);
     }
-    const { url, ca, token } = fleet.target.plane;
+    const { url, ca, token } = lab;
     user.write('.kube/config', [kubeconfig({ server: url, 'certificate-authority-data': btoa(ca) }, { token }, 'lab')]);
     // The folder also stands for a fresh clone.
     symlinkSync('.', join(user.folder, 'kubeferry'));
