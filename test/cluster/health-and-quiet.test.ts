@@ -93,6 +93,8 @@ describe('rule 9', () => {
       await expectQuiet(() => scale(ns, 6));
       if (own.length === 0) await fleet.target.delete(autoscaler(ns));
       await fleet.deliver(ns, [deployment(ns, 'web', {}, { image: 'app:3' })]);
+      // The Bundle's autoscaler is pruned only once the revision is healthy.
+      await fleet.target.makeAvailable(deployment(ns, 'web'));
       await expect.poll(async () => (await specOf(ns)).replicas).toBe(1);
     },
   );

@@ -22,10 +22,10 @@ async function shows(name: string, text: RegExp, ns?: string): Promise<void> {
   await fleet.when(name, ({ status }) => status.unhealthy?.some(({ message }: Any) => text.test(message)), ns);
 }
 
-/** The lists of a namespace's pods, without the watches, since the proxy's request number `mark`. */
-function podLists(ns: string, mark: number): Any[] {
+/** The lists of a namespace's pods, without the watches, in a range of the proxy's requests. */
+function podLists(ns: string, from: number, to?: number): Any[] {
   return fleet.target.proxy.requests
-    .slice(mark)
+    .slice(from, to)
     .filter(({ path, query }) => path.endsWith(`/${ns}/pods`) && !query.watch);
 }
 
@@ -44,12 +44,18 @@ it("follows the cause in a workload's pods, and is quiet while it stays the same
 
   await fleet.deliver(ns, [...workloads, clusterRole(ns)]);
   await shows(ns, /ImagePullBackOff/);
-  expect(podLists(ns, mark)).toEqual([]);
+  await fleet.settled();
+  // The pass that delivers the change ends with the last write, that of its inventory.
+  const { requests } = fleet.target.proxy;
+  const delivered = requests.findLastIndex(({ isWrite }) => isWrite);
+  expect(delivered).toBeGreaterThan(mark);
+  expect(podLists(ns, mark, delivered)).toEqual([]);
+  const changed = requests.length;
 
   await makeWait(pod, 'CreateContainerConfigError', 'configmap "settings" not found');
   await shows(ns, /configmap "settings" not found/);
-  expect(podLists(ns, mark).length).toBeGreaterThan(0);
-  expect(podLists(ns, mark).length).toBeLessThan(4);
+  expect(podLists(ns, changed).length).toBeGreaterThan(0);
+  expect(podLists(ns, changed).length).toBeLessThan(4);
   await fleet.settled();
   expect(await fleet.activity(() => fleet.restart(), 3000)).toEqual([]);
 
