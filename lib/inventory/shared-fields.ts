@@ -34,7 +34,7 @@ export function isPlaceholder(caBundle: unknown): boolean {
 /** The fields that the manifest sets and that a controller may set too: replicas and CA bundles. */
 export function contestedPointers(manifest: KubeObject): string[] {
   const bundles = caBundlePointers(manifest).filter((pointer) => !isPlaceholder(valueAt(manifest, pointer)));
-  return valueAt(manifest, REPLICAS) === undefined ? bundles : [REPLICAS, ...bundles];
+  return (valueAt(manifest, REPLICAS) ?? undefined) === undefined ? bundles : [REPLICAS, ...bundles];
 }
 
 export function digestAt(object: KubeObject, pointer: string): string {
@@ -59,12 +59,13 @@ function isController(manager: string): boolean {
 }
 
 function scaledKey(autoscaler: KubeObject, namespace: string | undefined): string {
-  const {
-    apiVersion = 'apps/v1',
-    kind = 'Deployment',
-    name = '',
-  } = (valueAt(autoscaler, '/spec/scaleTargetRef') ?? {}) as Partial<ObjectRef>;
-  return keyOf({ apiVersion: String(apiVersion), kind, name, namespace });
+  const { apiVersion, kind, name } = (valueAt(autoscaler, '/spec/scaleTargetRef') ?? {}) as Partial<ObjectRef>;
+  return keyOf({
+    apiVersion: String(apiVersion ?? 'apps/v1'),
+    kind: kind ?? 'Deployment',
+    name: name ?? '',
+    namespace,
+  });
 }
 
 /** Tells which contested fields a controller sets. It lists a namespace's autoscalers once, and only when asked. */

@@ -153,6 +153,16 @@ describe('a field that clashes with ours', () => {
     expect(await fleet.activity()).toEqual([]);
   });
 
+  it('stops an adoption, and is removed in place by a take-over', async () => {
+    const ns = await fleet.scratch();
+    const manifest = (env: Any) => deployment(ns, 'web', {}, { env: [{ name: 'TOKEN', ...env }] });
+    const { metadata } = await fleet.target.apply(manifest({ value: 'theirs' }));
+    expect(await fleet.fails(ns, [manifest(fromSecret)], recreates)).toMatchObject([{ reason: 'Conflict' }]);
+    await fleet.deliver(ns, [manifest(fromSecret)], { policy: { ...recreates.policy, takeOver: 'Always' } });
+    const live = await fleet.target.get(manifest({}));
+    expect([live.metadata.uid, live.spec]).toEqual([metadata.uid, await freshSpec(manifest(fromSecret))]);
+  });
+
   it("is removed from a CRD that drops its conversion webhook, though it is an injector's", async () => {
     const ns = await fleet.scratch();
     const plain = versioned(ns, 'v1');

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { contestedPointers } from '../../lib/inventory/shared-fields.ts';
 import { forbidsPrune, policyOf } from '../../lib/manifests/policy.ts';
 import { readInline } from '../../lib/manifests/read.ts';
 import { readsVariable } from '../../lib/render/template.ts';
@@ -20,6 +21,11 @@ test.each([
   const marked = (value: string) => object('v1', 'ConfigMap', 'a', { metadata: { [field]: { [key]: value } } });
   expect([policyOf(marked(keeps), { prune: 'All' }).prune, forbidsPrune(marked(keeps))]).toEqual(['None', true]);
   expect([policyOf(marked(other), { prune: 'All' }).prune, forbidsPrune(marked(other))]).toEqual(['All', false]);
+});
+
+test("a custom resource's null replicas are not a value to defend against its operator", () => {
+  const [{ manifest }] = readInline([object('example.com/v1', 'Thing', 'a', { spec: { replicas: null } })], 'f.yaml');
+  expect([manifest.object.spec, contestedPointers(manifest.object)]).toEqual([{ replicas: null }, []]);
 });
 
 const encrypted = 'ENC[AES256_GCM,data:YQ==,iv:YQ==,tag:YQ==,type:str]';

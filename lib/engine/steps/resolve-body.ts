@@ -4,15 +4,19 @@ import { isBuiltInGroup } from '../../kube/built-in.ts';
 import { staleGroupError } from '../../kube/discovery.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import { groupOf, type KubeObject, keyOf } from '../../kube/objects.ts';
-import { isPathSegment, type Location } from '../../kube/paths.ts';
+import { isPathSegment, type Location, pathOf } from '../../kube/paths.ts';
 import { crdNameOf, locationOf } from '../../render/kinds.ts';
 import type { Pass } from '../pass/pass.ts';
 import { hasNullField, schemaOf, withStorableNulls } from '../plan/nulls.ts';
 
 const CRDS = { apiVersion: 'apiextensions.k8s.io/v1', plural: 'customresourcedefinitions' };
 
-/** The CRDs that each pass has read, by name. */
-const crdsRead = new WeakMap<Pass, Map<string, Promise<KubeObject | undefined>>>();
+const answers = new WeakMap<Pass, Map<string, Promise<unknown>>>();
+
+/** Many objects share a kind or an owner, so a pass asks each question once. */
+function onceInPass<T>(pass: Pass, question: string, ask: () => Promise<T>): Promise<T> {
+  return answers.getOrInsertComputed(pass, () => new Map()).getOrInsertComputed(question, ask) as Promise<T>;
+}
 
 /** Whether the garbage collector would not find this owner, or would find it on its way out. */
 async function isDangling(pass: Pass, reference: unknown, namespace: string | undefined): Promise<boolean> {
@@ -20,13 +24,13 @@ async function isDangling(pass: Pass, reference: unknown, namespace: string | un
   // The API server refuses an incomplete reference, and says what is missing.
   if (typeof apiVersion !== 'string' || typeof kind !== 'string' || typeof name !== 'string' || !uid) return false;
   const type = { apiVersion, kind };
-  const mapper = await pass.discovery.mapperFor([type]);
+  const mapper = await onceInPass(pass, `kind ${apiVersion} ${kind}`, () => pass.discovery.mapperFor([type]));
   const mapping = mapper.findAnyVersion(type);
   if (!mapping && mapper.isStale(apiVersion)) throw staleGroupError(apiVersion);
   if (!mapping || !isPathSegment(name) || (mapping.namespaced && !namespace)) return true;
   const at = locationOf({ ...type, name, namespace: mapping.namespaced ? namespace : undefined }, mapping);
   // A tenant need not be able to read the owner, and learns no more than the garbage collector would show it.
-  const owner = await pass.adminClient.get(at, { metadataOnly: true });
+  const owner = await onceInPass(pass, pathOf(at), () => pass.adminClient.get(at, { metadataOnly: true }));
   return owner?.metadata.uid !== uid || owner.metadata.deletionTimestamp !== undefined;
 }
 
@@ -45,10 +49,8 @@ async function readCrd(pass: Pass, at: Location): Promise<KubeObject | undefined
     keyOf({ apiVersion: CRDS.apiVersion, kind: 'CustomResourceDefinition', name: crdNameOf(at) }),
   )?.after;
   if (predicted) return predicted;
-  const read = crdsRead.getOrInsertComputed(pass, () => new Map());
-  return read.getOrInsertComputed(crdNameOf(at), (name: string) =>
-    pass.adminClient.get({ ...CRDS, name }).catch(ignoreCodes(403)),
-  );
+  const crd = { ...CRDS, name: crdNameOf(at) };
+  return onceInPass(pass, `CRD ${crd.name}`, () => pass.adminClient.get(crd).catch(ignoreCodes(403)));
 }
 
 /** The body as this target can take it: with no dangling owner, and only the nulls that its CRD can store. */
