@@ -110,8 +110,8 @@ export interface DropFacts {
   /** The files or keys that hold no manifests now, and were not blank before. */
   readonly newlyBlank: readonly string[];
   readonly isApproved: (dropped: Located) => boolean;
-  /** Another Bundle wants the object, and takes it over. */
-  readonly isMoving: (dropped: Located) => boolean;
+  /** The hub knows that the object may well not be lost, and leaves the count to each cluster. */
+  readonly isSpared: (dropped: Located) => boolean;
 }
 
 export interface MeasuredDrop {
@@ -129,7 +129,7 @@ export function measureDrop(from: Content, to: Content, comparison: Comparison, 
     ...maybeRewritten(comparison, from, to),
   ]);
   const gone = comparison.dropped.filter((one) => counts(one) && !succeeded.has(one));
-  const lost = gone.filter((one) => !staysAnyway(one, from, to) && !facts.isMoving(one));
+  const lost = gone.filter((one) => !staysAnyway(one, from, to) && !facts.isSpared(one));
   const slip = blankSlip(facts.newlyBlank) ?? namespaceSlip(from, to, lost);
   return { lost, size: { had, remaining: had - gone.length, lost: lost.length, slip } };
 }

@@ -6,6 +6,7 @@ import type { Bundle, Delivery, TargetCluster } from '../api/types.ts';
 import { toJson } from '../base/json.ts';
 import type { Connection } from '../clusters/clusters.ts';
 import { ignoreCodes } from '../kube/errors.ts';
+import { nameOf, type ObjectRef } from '../kube/objects.ts';
 import { isTargeted } from '../placement/select.ts';
 import { Kinds } from '../render/kinds.ts';
 import type { History, Revision } from '../revisions/history.ts';
@@ -107,22 +108,32 @@ function hasObjects({ spec }: Delivery): boolean {
   return !spec.remove && (!spec.report || spec.report.enforced !== undefined);
 }
 
+/** Gives a test of whether a manifest has failed on every cluster, in which case its object may never have been created. */
+function failedEverywhere(deliveries: readonly Delivery[]): (one: Located) => boolean {
+  const failures = deliveries.flatMap(({ status }) => status?.failures ?? []);
+  const byName = Map.groupBy(failures, nameOf);
+  const count = (one: Omit<ObjectRef, 'apiVersion'>): number => byName.get(nameOf(one))?.length ?? 0;
+  return (one) => count(one) + (one.namespace ? count({ ...one, namespace: undefined }) : 0) >= deliveries.length;
+}
+
 export async function judgeDrop(query: DropQuery): Promise<Judgement> {
   const { bundle, from, to, latest } = query;
   const comparison = await compare(query);
   if (comparison.dropped.length === 0 || bundle.spec.mode === 'Report') return { comparison };
   const isNamed = approvedBetween(bundle.spec.pruneApprovals, latest, latest);
-  const judge = (isMoving: DropFacts['isMoving']): LargeDrop | undefined => {
+  const judge = (isSpared: DropFacts['isSpared']): LargeDrop | undefined => {
     const isApproved = ({ key, manifest }: Located): boolean => isNamed([manifestKey(manifest), key]);
-    const { size, lost } = measureDrop(from, to, comparison, { newlyBlank: query.newlyBlank, isApproved, isMoving });
+    const { size, lost } = measureDrop(from, to, comparison, { newlyBlank: query.newlyBlank, isApproved, isSpared });
     const why = whyLarge(size, to.settings.policy?.maxPrune);
     return why === undefined ? undefined : { why, lost };
   };
   if (!judge(() => false)) return { comparison };
 
   const { deliveries, fleet } = await query.readTargets();
-  const clusters = deliveries.filter(hasObjects).map(({ spec }) => spec.cluster);
-  if (clusters.length === 0) return { comparison };
+  const delivered = deliveries.filter(hasObjects);
+  if (delivered.length === 0) return { comparison };
+  const clusters = delivered.map(({ spec }) => spec.cluster);
+  const hasFailed = failedEverywhere(delivered);
   const moving = await wantedByOthers(query, clusters, fleet);
-  return { comparison, large: judge(({ key }) => moving.has(key)) };
+  return { comparison, large: judge((one) => moving.has(one.key) || hasFailed(one)) };
 }

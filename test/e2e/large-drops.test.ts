@@ -221,6 +221,17 @@ describe('another source', () => {
     },
   );
 
+  test('drops a manifest that was never created freely, but not one whose update has failed', async () => {
+    const ns = await fleet.scratch();
+    const invalid = (name: string) => configMap(ns, name, { 'no spaces': '' });
+    await fleet.fails(ns, [invalid('typo')]);
+    await fleet.deliver(ns, [configMap(ns, 'real')]);
+    await fleet.fails(ns, [invalid('real')]);
+    await fleet.put(ns, [configMap(ns, 'other')]);
+    await isHeld(ns);
+    expect(await namesOn('a', ns)).toEqual(['other', 'real']);
+  });
+
   test('follows policy.maxPrune, and an approval covers only the objects that it names', async () => {
     const ns = await fleet.scratch();
     await fleet.deliver(ns, configs(ns, 12));

@@ -25,7 +25,7 @@ const inline = (objects: Any[], settings = {}) => contentOf(readInline(objects, 
 /** The names of the objects that are lost, if the drop is large. */
 function refused(from: Any, to: Any): string[] | undefined {
   const comparison = compareContent(from, to, ({ kind }) => kind !== 'ClusterRole');
-  const facts = { newlyBlank: [], isApproved: () => false, isMoving: () => false };
+  const facts = { newlyBlank: [], isApproved: () => false, isSpared: () => false };
   const { size, lost } = measureDrop(from, to, comparison, facts);
   return whyLarge(size, to.settings.policy?.maxPrune) ? lost.map(({ name }) => name) : undefined;
 }
