@@ -122,9 +122,9 @@ export async function holdLargeDrop(
   const { inventory } = pass;
   const wanted = new Set(rendering.manifests.map(({ key }) => key));
   const unjudged = (desired.stored?.inventory?.entries ?? []).filter((entry) => entry.hold || !isUnwanted(entry));
-  const dropped = unjudged.filter((entry) => {
-    const key = keyOf(entry);
-    return !wanted.has(key) && inventory.entries.get(key)?.state === 'leaving' && exists(pass, entry);
+  const dropped = unjudged.map(keyOf).flatMap((key) => {
+    const entry = inventory.entries.get(key);
+    return !wanted.has(key) && entry?.state === 'leaving' && exists(pass, entry) ? entry : [];
   });
   let held: readonly Entry[] = [];
   let hold: HeldDrop | undefined;
