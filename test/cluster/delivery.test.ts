@@ -2,7 +2,17 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
-import { bundle, configMap, crd, deployment, namespace, object, secret, targetCluster } from '../support/objects.ts';
+import {
+  ANY_DROP,
+  bundle,
+  configMap,
+  crd,
+  deployment,
+  namespace,
+  object,
+  secret,
+  targetCluster,
+} from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet();
@@ -217,7 +227,7 @@ describe('delivery', () => {
     const listsFor = async (targets: unknown, reason: string) => {
       await fleet.settled();
       fleet.hub.proxy.requests.length = 0;
-      await fleet.put(ns, [configMap(ns, 'c')], { targets });
+      await fleet.put(ns, [configMap(ns, 'c')], { targets, ...ANY_DROP });
       await fleet.reaches(ns, reason);
       const lists = fleet.hub.proxy.requests.filter(
         ({ path, isWatch }) => path.endsWith('/targetclusters') && !isWatch,

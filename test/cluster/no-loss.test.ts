@@ -3,7 +3,17 @@ import { install } from '../../lib/operations/install/install.ts';
 import { installedObjects } from '../../lib/operations/install/objects.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
-import { bundle, configMap, crd, deployment, namespace, object, secret, targetCluster } from '../support/objects.ts';
+import {
+  ANY_DROP,
+  bundle,
+  configMap,
+  crd,
+  deployment,
+  namespace,
+  object,
+  secret,
+  targetCluster,
+} from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet({ controllers: 'everywhere' });
@@ -69,7 +79,7 @@ describe('nothing on a target is deleted by', () => {
     ['a template that fails in a name', (name: string) => configMap(name, '{{ferry cluster.labels.missing }}')],
   ])('%s', async (_, bad) => {
     await fleet.deliver(ns, [configMap(ns, 'precious')]);
-    await fleet.fails(ns, [bad(ns)]);
+    await fleet.fails(ns, [bad(ns)], ANY_DROP);
   });
 
   it('a selector typo', async () => {

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import {
+  ANY_DROP,
   annotated,
   bundle,
   configMap,
@@ -83,7 +84,7 @@ describe('pruning', () => {
     );
     await fleet.deliver(ns, [alone, shared, configMap(`${ns}-alone`, 'c'), configMap(ns, 'stays')]);
     await fleet.deliver(`${ns}-guest`, [configMap(`${ns}-shared`, 'guest')]);
-    const found = await fleet.deliver(ns, [configMap(ns, 'stays')]);
+    const found = await fleet.deliver(ns, [configMap(ns, 'stays')], ANY_DROP);
     expect(reasons(found)[`${ns}-shared`]).toBe('HoldsObjects');
     expect((await fleet.target.get(shared)).metadata.deletionTimestamp).toBeUndefined();
     expect((await fleet.target.get(alone))?.status.phase ?? 'Terminating').toBe('Terminating');
@@ -194,6 +195,7 @@ describe('pruning', () => {
     await fleet.hub.patch(targetCluster('a'), { metadata: { labels: { env: ns } } });
     await fleet.deliver(ns, [configMap(ns, 'c')], {
       targets: { clusterSelector: { matchLabels: { env: ns } }, onDeselect },
+      ...ANY_DROP,
     });
     await fleet.hub.patch(targetCluster('a'), { metadata: { labels: { env: null } } });
     await until('the Delivery to go', async () => !(await fleet.delivery(ns)));
@@ -273,13 +275,13 @@ describe('two Bundles and one object', () => {
       await fleet.deliver(ns, [moving, configMap(ns, 'stays')]);
       const uid = await fleet.target.uid(moving);
       await fleet.hub.apply(source(configMap(ns, 'own')));
-      await fleet.deliver(heir, [], { sources: [{ configMapRef: { name: heir } }] });
+      await fleet.deliver(heir, [], { sources: [{ configMapRef: { name: heir } }], ...ANY_DROP });
       // Place does not get to the heir until the old owner has let go.
       const isHeld = how !== 'is waiting for it';
       const gate = Promise.withResolvers<undefined>();
       if (isHeld)
         fleet.hub.proxy.intercept(({ path }) => (path.endsWith(`/bundles/${heir}`) ? gate.promise : undefined));
-      if (how === 'has not had a pass yet') await fleet.put(heir, [moving]);
+      if (how === 'has not had a pass yet') await fleet.put(heir, [moving], ANY_DROP);
       else await fleet.hub.apply(source(moving));
       if (!isHeld)
         expect((await fleet.reaches(heir, 'ManifestsFailed')).status.failures).toMatchObject([
@@ -298,7 +300,7 @@ describe('two Bundles and one object', () => {
     const ns = await fleet.scratch();
     const [ours, theirs] = ['ours', 'theirs'].map((by) => configMap(ns, 'c', { by }));
     await fleet.deliver(ns, [ours]);
-    await fleet.fails(ns, [configMap(ns, 'bad', { 'no spaces': '' })]);
+    await fleet.fails(ns, [configMap(ns, 'bad', { 'no spaces': '' })], ANY_DROP);
     const [arrived, released] = [Promise.withResolvers(), Promise.withResolvers()];
     fleet.target.proxy.intercept(async ({ isWrite, path, body }) => {
       if (!isWrite || !path.endsWith('/c') || !body.includes('theirs')) return;
@@ -349,7 +351,11 @@ describe('two Bundles and one object', () => {
       const [home, inside] = [annotated(namespace(ns), { 'allow-data-loss': 'true' }), configMap(ns, 'inside')];
       await fleet.deliver(ns, stance === 'wants' ? [home, inside] : [home]);
       if (stance !== 'wants') await fleet.deliver(`${ns}-guest`, [inside]);
-      await fleet.fails(`${ns}-guest`, [stance === 'wants' ? inside : configMap(ns, 'bad', { 'no spaces': '' })]);
+      await fleet.fails(
+        `${ns}-guest`,
+        [stance === 'wants' ? inside : configMap(ns, 'bad', { 'no spaces': '' })],
+        ANY_DROP,
+      );
       await fleet.remove(ns);
       expect((await fleet.target.get(home)).status.phase).toBe('Active');
       expect(await fleet.target.get(inside)).toBeDefined();

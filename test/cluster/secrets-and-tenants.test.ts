@@ -7,6 +7,7 @@ import { toKubeconfig } from '../../lib/clusters/kubeconfig.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import {
+  ANY_DROP,
   annotated,
   binding,
   bundle,
@@ -95,7 +96,7 @@ describe('rule 10', () => {
       annotated(named('kept'), { prune: 'None' }),
       annotated(named('hook'), { 'helm.sh/hook': 'test' }),
     ];
-    const spec = { inputs: [{ name: 'vault', secretRef: { name: ns } }] };
+    const spec = { inputs: [{ name: 'vault', secretRef: { name: ns } }], ...ANY_DROP };
     await fleet.hub.apply(secret('kubeferry', ns, { token: 'old-s3cret' }));
     await fleet.deliver(ns, manifests, spec);
     await fleet.hub.apply(secret('kubeferry', ns, { token: 'new-s3cret' }));

@@ -122,11 +122,12 @@ describe('push', () => {
     });
     await user.runs(`suspend ${ns}`);
     user.write('whole.yaml', [bundle(ns, { targets: { clusterNames: ['a'] } })]);
-    expect(await user.runs(`push ${ns} --bundle whole.yaml`)).toContain('is suspended');
+    expect(await user.runs(`push ${ns} --bundle whole.yaml --allow-prune`)).toContain('is suspended');
     expect((await fleet.bundle(ns)).spec).toEqual({
       sources: spec.sources.slice(0, 1),
       targets: { clusterNames: ['a'] },
       suspend: true,
+      pruneApprovals: [{ revision: 2, objects: ['ConfigMap//pushed', `ConfigMap/${ns}/inline`] }],
     });
     expect(await user.runs(`push ${ns} -f - -l env=none --allow-deselect`, objects)).toContain('no cluster matches');
   });
@@ -203,7 +204,7 @@ describe('--wait', () => {
     expect(await user.runs(`status ${ns}`)).toContain('must be between 1 and 65535');
     const waiting = user.start(`push ${ns} -f - --wait ready --timeout 1h`, [deployment(ns, 'web')]);
     await waiting.prints('waiting for revision 2 to be ready');
-    await user.runs(`push ${ns} -f -`, [valued(ns, '1')]);
+    await user.runs(`push ${ns} -f - --allow-prune`, [valued(ns, '1')]);
     expect(await waiting.done).toMatchObject({ code: 1, stderr: expect.stringContaining('has replaced this one') });
   });
 });

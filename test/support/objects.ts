@@ -81,6 +81,9 @@ export function crd(
   return object('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `${plural}.${group}`, { spec });
 }
 
+/** For the spec of a Bundle that is meant to drop many of its objects, or all. */
+export const ANY_DROP = { policy: { maxPrune: '100%' } };
+
 export const bundle = (name: string, spec: Any = {}, ns = 'kubeferry') =>
   object('kubeferry.dev/v1alpha1', 'Bundle', name, { spec }, ns);
 
