@@ -83,7 +83,7 @@ describe('a Bundle that another depends on', () => {
     const { ns, db, web, present } = await dbAndWeb();
     await fleet.put(db, [configMap(ns, 'db')], {
       targets: { clusterNames: ['none'], onDeselect: 'Prune' },
-      policy: {},
+      policy: { maxPrune: '100%' },
     });
     await fleet.reaches(db, 'HasDependents', 'Stalled');
     expect(await present()).toEqual(['db', 'web']);
