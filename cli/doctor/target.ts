@@ -13,12 +13,14 @@ import { type Diagnosis, denied, fault, ok, type ResourceAttributes } from './ch
 
 const NETWORK =
   "let the functions reach its API server's port; a private endpoint needs vpc in the stack, and a security group that admits it";
+const AWS_SERVICES = 'in a VPC, give the functions a way to EKS and STS; otherwise wait for the service to recover';
 const REJOIN = 'join it again with a kubeconfig that works';
 
 /** By cause: the remedy for a cluster that has a stored kubeconfig, and for one on EKS. */
 const REMEDIES: Readonly<Record<UnreachableReason, readonly [string, string]>> = {
   DNS: ['see that the cluster exists, and that the functions can resolve its name', NETWORK],
-  Timeout: [NETWORK, `${NETWORK}; in a VPC they also need a way to EKS and STS`],
+  Timeout: [NETWORK, NETWORK],
+  AWS: [AWS_SERVICES, AWS_SERVICES],
   Connection: ['see that its API server is up', 'see that the cluster is ACTIVE'],
   TLS: [`its certificate is not the one that was stored: ${REJOIN}`, 'see that no proxy stands before it'],
   Unauthorized: [REJOIN, 'give the role an access entry on the cluster, as KubeferryTarget does'],

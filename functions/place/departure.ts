@@ -1,16 +1,12 @@
-import { LABEL } from '../../lib/api/names.ts';
 import { DELIVERIES, hasCanonicalName } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { dependentsOf } from '../../lib/placement/dependents.ts';
+import { CLUSTERS_PER_SELECTOR, dependentsOf, onClusters } from '../../lib/placement/dependents.ts';
 import { removalFor } from '../../lib/placement/removal.ts';
 import { isLeaving } from '../../lib/placement/select.ts';
 import { isOpenTo } from '../../lib/placement/tenants.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { commonSpec } from './assign.ts';
-
-/** Bounds the length of a label selector, and the Deliveries that are in memory at once. */
-const CLUSTERS_PER_LIST = 50;
 
 /**
  * For a Delivery whose cluster the Bundle no longer selects: the spec that orders its removal. Undefined if the Delivery
@@ -43,9 +39,9 @@ export async function postponeForDependents(
   clusters: ReadonlyMap<string, TargetCluster>,
 ): Promise<Map<string, DeliverySpec>> {
   const postponed = new Map<string, DeliverySpec>();
-  for (let start = 0; start < orders.length; start += CLUSTERS_PER_LIST) {
-    const some = orders.slice(start, start + CLUSTERS_PER_LIST);
-    const labelSelector = `${LABEL.cluster} in (${some.map(({ cluster }) => cluster).join()})`;
+  for (let start = 0; start < orders.length; start += CLUSTERS_PER_SELECTOR) {
+    const some = orders.slice(start, start + CLUSTERS_PER_SELECTOR);
+    const labelSelector = onClusters(some.map(({ cluster }) => cluster));
     const listed = await hub.list<Delivery>({ ...DELIVERIES, namespace }, { labelSelector });
     const specs = listed.filter(hasCanonicalName).map(({ spec }) => spec);
     const byCluster = Map.groupBy(specs, ({ cluster }) => cluster);

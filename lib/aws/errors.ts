@@ -3,8 +3,7 @@ import { asUnreachable, messageOf, UnreachableError, type UnreachableReason } fr
 const REASON_BY_ERROR_NAME: readonly (readonly [RegExp, UnreachableReason])[] = [
   [/^AccessDenied/, 'Forbidden'],
   [/ExpiredToken|InvalidClientTokenId|UnrecognizedClient|Signature/, 'Unauthorized'],
-  [/^TimeoutError$/, 'Timeout'],
-  [/Throttl|TooManyRequests|RequestLimit/, 'Connection'],
+  [/^TimeoutError$|Throttl|TooManyRequests|RequestLimit/, 'AWS'],
 ];
 
 interface SdkError extends Error {
@@ -16,8 +15,8 @@ interface SdkError extends Error {
 export function unreachableFrom(doing: string): (error: SdkError) => never {
   return (error) => {
     const status = error.$metadata?.httpStatusCode ?? 0;
-    if (error.code && !status) throw asUnreachable(error, doing);
-    const [, reason = status >= 500 ? 'Connection' : 'Credentials'] =
+    if (error.code && !status) throw new UnreachableError('AWS', asUnreachable(error, doing).message);
+    const [, reason = status >= 500 ? 'AWS' : 'Credentials'] =
       REASON_BY_ERROR_NAME.find(([pattern]) => pattern.test(error.name)) ?? [];
     throw new UnreachableError(reason, `${doing}: ${messageOf(error)} (${error.name})`);
   };

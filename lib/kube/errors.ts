@@ -37,7 +37,9 @@ export class ApiError extends Error {
   }
 }
 
-export type UnreachableReason = 'DNS' | 'TLS' | 'Timeout' | 'Connection' | 'Unauthorized' | 'Forbidden' | 'Credentials';
+/** `AWS`: a service that is needed to reach the API server did not answer, or is throttling or failing. */
+export type UnreachableReason =
+  'AWS' | 'DNS' | 'TLS' | 'Timeout' | 'Connection' | 'Unauthorized' | 'Forbidden' | 'Credentials';
 
 /** No usable response arrived. A write that fails this way may still take effect. */
 export class UnreachableError extends Error {

@@ -1,4 +1,13 @@
+import { LABEL } from '../api/names.ts';
 import type { DeliverySpec } from '../api/types.ts';
+
+/** Bounds the length of the selector that `onClusters` makes. */
+export const CLUSTERS_PER_SELECTOR = 50;
+
+/** A label selector for the Deliveries of these clusters, among which a Bundle's dependents are found. */
+export function onClusters(names: readonly string[]): string {
+  return `${LABEL.cluster} in (${names.join()})`;
+}
 
 /** The part of a Delivery's spec that decides the order of removals. */
 export type DependencySpec = Pick<DeliverySpec, 'bundle' | 'needs' | 'remove' | 'report' | 'dependents'>;

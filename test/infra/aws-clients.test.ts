@@ -138,9 +138,9 @@ describe('a fault of AWS is told as an unreachable cluster, with its cause', () 
   test.each([
     [429, 'TooManyRequestsException'],
     [503, 'ServiceUnavailableException'],
-  ])('a %i is tried three times, and is not blamed on the credentials', async (status, type) => {
+  ])('a %i is tried three times, and is blamed on AWS', async (status, type) => {
     cloud.refusing = () => [status, type];
-    const expected = { reason: 'Connection', message: expect.stringContaining(type) };
+    const expected = { reason: 'AWS', message: expect.stringContaining(type) };
     await expect(eksAccess()(PROD)(false)).rejects.toMatchObject(expected);
     expect(actions()).toEqual(Array(3).fill('eks:DescribeCluster'));
   });
@@ -148,7 +148,7 @@ describe('a fault of AWS is told as an unreachable cluster, with its cause', () 
   test('when it never answers, and SQS calls end too', async () => {
     cloud.isHung = true;
     await Promise.all([
-      expect(eksAccess()(PROD)(false)).rejects.toMatchObject({ name: 'UnreachableError', reason: 'Timeout' }),
+      expect(eksAccess()(PROD)(false)).rejects.toMatchObject({ name: 'UnreachableError', reason: 'AWS' }),
       expect(sqsClient().send(new SendMessageCommand({ QueueUrl: 'place', MessageBody: 'x' }))).rejects.toMatchObject({
         name: 'TimeoutError',
       }),

@@ -14,7 +14,7 @@ import type { Hub, Target } from '../../engine/pass/target.ts';
 import { connectHub, connectTarget } from '../../engine/pass/target.ts';
 import { applyBody } from '../../engine/plan/body.ts';
 import type { Inventory } from '../../inventory/inventory.ts';
-import { isKubeError, UnreachableError } from '../../kube/errors.ts';
+import { isHubError, isKubeError, UnreachableError } from '../../kube/errors.ts';
 import { type KubeObject, keyOf, type ObjectRef, shownRef } from '../../kube/objects.ts';
 import { SourceError } from '../../manifests/manifest.ts';
 import { removalFor } from '../../placement/removal.ts';
@@ -88,6 +88,7 @@ export class Differ {
       if (target instanceof UnreachableError) throw target;
       return { ...nothing, ...(await this.#dryRun(target, departs ? newSnapshot({}, []) : this.#input.snapshot)) };
     } catch (error) {
+      if (isHubError(error)) throw error;
       if (isKubeError(error) || error instanceof SourceError) return { ...nothing, error: error.message };
       throw error;
     }

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { bundleId, CONTROL_ANNOTATIONS, LABEL } from '../../api/names.ts';
+import { type BundleKey, bundleId, CONTROL_ANNOTATIONS, LABEL } from '../../api/names.ts';
 import { hasTrait } from '../../api/reasons.ts';
 import { BUNDLES, DELIVERIES, hasCanonicalName, keyOfBundle, keyOfDelivery } from '../../api/resources.ts';
 import type { Bundle, Delivery, Finding, TargetCluster } from '../../api/types.ts';
@@ -7,7 +7,7 @@ import { Clusters, type EksAccess } from '../../clusters/clusters.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import { nameOf } from '../../kube/objects.ts';
-import { dependentsOf } from '../../placement/dependents.ts';
+import { CLUSTERS_PER_SELECTOR, dependentsOf, onClusters } from '../../placement/dependents.ts';
 import { removalFor } from '../../placement/removal.ts';
 import { readHistory } from '../../revisions/history.ts';
 import { newSnapshot } from '../../revisions/snapshot.ts';
@@ -54,6 +54,14 @@ async function listDeliveries(hub: KubeClient, namespace?: string, labelSelector
   return listed?.filter(hasCanonicalName) ?? [];
 }
 
+/** A Bundle's Deliveries, and at least those of its namespace that share a cluster with them. */
+async function listWithNeighbours(hub: KubeClient, { namespace, bundle }: BundleKey): Promise<Delivery[]> {
+  const own = await listDeliveries(hub, namespace, `${LABEL.bundle}=${bundle}`);
+  if (own.length === 0) return own;
+  const names = own.map(({ spec }) => spec.cluster);
+  return listDeliveries(hub, namespace, names.length > CLUSTERS_PER_SELECTOR ? undefined : onClusters(names));
+}
+
 /** How many objects a Delivery has put on its cluster, by its status. */
 export function deliveredObjects({ spec, status }: Delivery): number {
   return spec.report && spec.report.enforced === undefined ? 0 : (status?.objects ?? 0);
@@ -86,7 +94,10 @@ async function planRemoval(subject: Subject, clusters: Clusters | undefined): Pr
   if (!bundle || removalFor(bundle, delivery.spec) === 'Orphan')
     return { delivery, prunes: false, objects, notes: needed.map((who) => `${who}, and will wait for it`) };
   const isDown = cluster && unreachableCause(cluster) !== undefined;
-  const predicted = clusters && cluster && !isDown ? await predict(clusters, bundle, delivery, cluster) : undefined;
+  const predicted =
+    clusters && cluster && !isDown
+      ? await predict(clusters, bundle, delivery, cluster).catch(ignoreCodes(403))
+      : undefined;
   const notes = [
     ...needed.map((who) => `nothing goes while ${who}`),
     ...(delivery.spec.suspend ? ['nothing goes while it is suspended'] : []),
@@ -115,7 +126,7 @@ export async function planDeletion(
 ): Promise<DeletionPlan> {
   const key = keyOfBundle(bundle);
   const [all, fleet, history] = await Promise.all([
-    listDeliveries(hub, key.namespace),
+    listWithNeighbours(hub, key),
     readFleet(hub),
     readHistory(hub, key).catch(ignoreCodes(403)),
   ]);
