@@ -110,7 +110,7 @@ describe('a second name', () => {
     const ns = await fleet.scratch();
     const named = configMap(ns, '{{ferry cluster.name }}');
     await join(ns, 'z');
-    await fleet.deliver(ns, [named], everywhere(ns));
+    await fleet.deliver(ns, [named, binding(ns, 'stays', 'view')], everywhere(ns));
     const copy = backupOf(await fleet.hub.get(targetCluster(`${ns}-z`)));
     await fleet.hub.apply({ ...copy, metadata: { ...copy.metadata, name: `${ns}-a` } });
     expect((await reachable(`${ns}-a`, 'DuplicateCluster')).message).toContain(`already joined as ${ns}-z`);
