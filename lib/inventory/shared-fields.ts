@@ -2,9 +2,9 @@ import { digestOf } from '../base/json.ts';
 import { valueAt } from '../base/pointers.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { ignoreCodes } from '../kube/errors.ts';
-import { isOurApply, ourFields } from '../kube/managed-fields.ts';
+import { ourFields } from '../kube/managed-fields.ts';
 import { groupKind, type HasMetadata, type KubeObject, keyOf, type ObjectRef, refOf } from '../kube/objects.ts';
-import { isDeploymentTool } from '../manifests/other-tools.ts';
+import { isController } from '../manifests/field-managers.ts';
 
 export const REPLICAS = '/spec/replicas';
 
@@ -42,20 +42,14 @@ export function digestAt(object: KubeObject, pointer: string): string {
 }
 
 /** Whether an injector sets the object's CA bundles. Any writer but kubectl or a deployment tool counts as one. */
-function isInjected({ metadata }: KubeObject): boolean {
+function isInjected(live: KubeObject): boolean {
+  const { metadata } = live;
   return (
     Object.keys(metadata.annotations ?? {}).some((name) => INJECTION_ANNOTATION.test(name)) ||
     (metadata.managedFields ?? []).some(
-      (entry) =>
-        !isOurApply(entry) &&
-        isController(entry.manager) &&
-        JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
+      (entry) => isController(entry, live) && JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
     )
   );
-}
-
-function isController(manager: string): boolean {
-  return !manager.startsWith('kubectl') && !isDeploymentTool(manager);
 }
 
 function scaledKey(autoscaler: KubeObject, namespace: string | undefined): string {

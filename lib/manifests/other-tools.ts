@@ -114,8 +114,8 @@ const TRACKING_ANNOTATIONS = [
   'resources.gardener.cloud/description',
 ];
 
-/** Whether a field manager is a tool that deploys whole manifests, and not a manual edit or a controller. */
-export function isDeploymentTool(manager: string): boolean {
+/** Whether a field manager has the name of a tool whose marks this file knows. `isDeploymentTool` needs no name. */
+export function isKnownTool(manager: string): boolean {
   return Object.values(MANAGERS).some((pattern) => pattern.test(manager));
 }
 

@@ -58,7 +58,7 @@ test.each([
   ["sets an earlier Bundle's fields aside", [ours('a'), by('helm', 'b')], false, ['helm b', 'kubeferry-former a']],
   ["leaves a tool's fields", [by('helm', 'a')], false, undefined],
 ])('an adoption %s', (_, managers, absorbs, expected) => {
-  expect(ownership(mergeManagersPatch(object({}, managers), absorbs))).toEqual(expected);
+  expect(ownership(mergeManagersPatch(object({}, managers), object({}), absorbs))).toEqual(expected);
 });
 
 test.each([

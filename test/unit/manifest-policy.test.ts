@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { dependency } from '../../lib/api/bundle-spec.ts';
-import { isDeploymentTool, trackingKeys, wasDeployedByTool } from '../../lib/manifests/other-tools.ts';
+import { isKnownTool, trackingKeys, wasDeployedByTool } from '../../lib/manifests/other-tools.ts';
 import { forbidsPrune, PolicyError, policyOf } from '../../lib/manifests/policy.ts';
 
 const object = (metadata, apiVersion = 'v1', kind = 'Service') => ({
@@ -169,11 +169,11 @@ describe('adoption', () => {
     expect(wasDeployedByTool(object(metadata))).toBe(expected);
   });
 
-  test('tells deployment tools from edits and controllers', () => {
+  test('knows the names of the tools whose marks it reads', () => {
     const tools =
       'kubectl kubectl-client-side-apply kubectl-create kubectl-replace before-first-apply helm helm-controller argocd-controller kustomize-controller gardener-resource-manager';
     const others =
       'kubectl-edit kubectl-patch kubectl-scale kubectl-label kubectl-rollout kube-controller-manager helmet kubeferry';
-    expect(`${tools} ${others}`.split(' ').filter(isDeploymentTool)).toEqual(tools.split(' '));
+    expect(`${tools} ${others}`.split(' ').filter(isKnownTool)).toEqual(tools.split(' '));
   });
 });

@@ -11,7 +11,8 @@ import {
   unionFields,
 } from '../../kube/managed-fields.ts';
 import { type FieldSet, groupOf, type KubeObject, type ManagedFields, type Metadata } from '../../kube/objects.ts';
-import { isDeploymentTool, trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
+import { isDeploymentTool } from '../../manifests/field-managers.ts';
+import { trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
 
 /** The field manager that gets the fields of an earlier Bundle, so that those which the new owner does not name stay. */
 const FORMER_OWNER = `${FIELD_MANAGER}-former`;
@@ -20,9 +21,9 @@ export interface MetadataPatch {
   readonly metadata: Pick<Metadata, 'managedFields'> & Partial<Record<'labels' | 'annotations', Record<string, null>>>;
 }
 
-function isToolManager(entry: ManagedFields): boolean {
+function isToolManager(entry: ManagedFields, live: KubeObject, body: KubeObject): boolean {
   if (entry.subresource || isOurApply(entry)) return false;
-  return entry.manager === FORMER_OWNER || entry.manager === FIELD_MANAGER || isDeploymentTool(entry.manager);
+  return entry.manager === FORMER_OWNER || entry.manager === FIELD_MANAGER || isDeploymentTool(entry, live, body);
 }
 
 /** The values that someone else set on `live` and that differ in `applied`, each with its manager. */
@@ -73,7 +74,7 @@ function omitsFieldOf(body: KubeObject, live: KubeObject, { operation, fieldsV1 
 
 /** Whether a tool made the object, and the manifest names all that the tool did. A mere patch gives no right to prune. */
 export function replacesTool(live: KubeObject, body: KubeObject): boolean {
-  const entries = live.metadata.managedFields?.filter(isToolManager) ?? [];
+  const entries = live.metadata.managedFields?.filter((entry) => isToolManager(entry, live, body)) ?? [];
   return wasDeployedByTool(live) && entries.length > 0 && !entries.some((entry) => omitsFieldOf(body, live, entry));
 }
 
@@ -81,12 +82,13 @@ export function replacesTool(live: KubeObject, body: KubeObject): boolean {
  * The managedFields patch to send before an adoption's apply. With `absorbs`, the other tools' fields become ours, so the
  * apply removes those that it does not name. Without it, an earlier Bundle's fields are set aside, so that they stay.
  */
-export function mergeManagersPatch({ metadata, apiVersion }: KubeObject, absorbs: boolean): MetadataPatch | undefined {
+export function mergeManagersPatch(live: KubeObject, body: KubeObject, absorbs: boolean): MetadataPatch | undefined {
+  const { metadata, apiVersion } = live;
   const entries = metadata.managedFields ?? [];
   const merged = entries.filter(
-    (entry) => isOurApply(entry) || (absorbs ? isToolManager(entry) : entry.manager === FORMER_OWNER),
+    (entry) => isOurApply(entry) || (absorbs ? isToolManager(entry, live, body) : entry.manager === FORMER_OWNER),
   );
-  if (!merged.some((entry) => (absorbs ? isToolManager(entry) : isOurApply(entry)))) return undefined;
+  if (!merged.some((entry) => isOurApply(entry) !== absorbs)) return undefined;
   const fieldsV1 = merged.reduce((all: FieldSet, entry) => unionFields(all, entry.fieldsV1 ?? {}), {});
   const manager = absorbs ? FIELD_MANAGER : FORMER_OWNER;
   const entry: ManagedFields = { manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
@@ -99,7 +101,7 @@ export function cleanupManagersPatch(object: KubeObject, body: KubeObject): Meta
   if (entries.length > 0 && entries.every((entry) => isOurApply(entry) || entry.subresource)) return undefined;
   const ours = ourFields(object.metadata);
   const managedFields = entries.flatMap((entry) => {
-    if (!isToolManager(entry)) return entry;
+    if (!isToolManager(entry, object, body)) return entry;
     const fieldsV1 = subtractFields(entry.fieldsV1 ?? {}, ours, entry.operation === 'Update');
     return Object.keys(fieldsV1).length > 0 ? { ...entry, fieldsV1 } : [];
   });

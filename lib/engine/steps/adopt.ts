@@ -28,7 +28,7 @@ export async function adopt(pass: Pass, request: WriteRequest, live: Present): P
   const isForced = manifest.policy.takeOver === 'Always';
   const result = await dryRunApply(pass, at, body, object);
   if (!isForced) refuseConflicts(object, result);
-  const prepared = await patchObject(pass, at, present(object), mergeManagersPatch(object, isForced));
+  const prepared = await patchObject(pass, at, present(object), mergeManagersPatch(object, body, isForced));
   return { object: await applyOver(pass, request, body, prepared), created, leftToControllers };
 }
 
