@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import pMap from 'p-map';
-import { BROKEN, type Items } from './model.ts';
+import { BROKEN, type Items } from './cluster-model.ts';
 import type { Rig } from './rig.ts';
 import type { Fault } from './tamper.ts';
 import type { Trial } from './trial.ts';
@@ -51,7 +51,7 @@ export const SCENARIOS: Readonly<Record<string, Scenario>> = {
   withdrawal: edit({ 'fragile-x': 'v1' }, { 'fragile-x': BROKEN }, { 'fragile-x': 'v2' }),
   deselection: {
     start: a(X),
-    change: (trial) => trial.push('a', X, true),
+    change: (trial) => trial.push('a', X, { isElsewhere: true }),
     revert: a(X),
     further: (trial) => trial.remove('a'),
   },
@@ -92,7 +92,7 @@ function waysToCut(shape: string): readonly Way[] {
 async function prepare(trial: Trial, { start }: Scenario): Promise<void> {
   await start(trial);
   await trial.finish();
-  trial.requests.length = 0;
+  trial.traffic.requests.length = 0;
 }
 
 /** Plays each trial's middle part by itself, once all have been prepared. */
@@ -116,13 +116,13 @@ function takingTurns(rig: Rig, count: number): (trial: Trial, play: () => Promis
 export async function survey(rig: Rig): Promise<Cell[]> {
   const alone = takingTurns(rig, Object.keys(SCENARIOS).length);
   const cells = await pMap(Object.entries(SCENARIOS), async ([name, scenario]) => {
-    let requests: Trial['requests'] = [];
+    let requests: Trial['traffic']['requests'] = [];
     const { report } = await rig.run(`${name} without faults`, async (trial) => {
       await prepare(trial, scenario);
       await alone(trial, async () => {
         await scenario.change(trial);
         await trial.settle();
-        requests = [...trial.requests];
+        requests = [...trial.traffic.requests];
       });
     });
     if (report) throw new Error(report);
@@ -140,7 +140,7 @@ export async function survey(rig: Rig): Promise<Cell[]> {
 }
 
 async function strike(trial: Trial, { scenario, fault, sequel }: Cell): Promise<void> {
-  trial.ambush.arm(fault);
+  trial.traffic.ambush.arm(fault);
   await scenario.change(trial);
   await trial.sprung();
   if (sequel) await scenario[sequel]!(trial);

@@ -32,7 +32,7 @@ async function survives(play, items = BEFORE) {
 }
 
 async function change(trial) {
-  await trial.drift('map-same', 'edit');
+  await trial.site.drift('map-same', 'edit');
   await trial.push('a', AFTER);
 }
 
@@ -64,10 +64,13 @@ describe('an API server', () => {
 
   it('that answers 429 with Retry-After is asked again within the pass', () =>
     survives(async (trial) => {
-      trial.ambush.arm({ shape: /^PATCH target/, blow: 'throttle' });
+      trial.traffic.ambush.arm({ shape: /^PATCH target/, blow: 'throttle' });
       await trial.push('a', { ...BEFORE, 'map-changed': 'v2' });
       await trial.settle();
-      expect([trial.ambush.struck, trial.messages.filter(({ reason }) => reason === 'retry')]).toEqual([1, []]);
+      expect([trial.traffic.ambush.struck, trial.traffic.messages.filter(({ reason }) => reason === 'retry')]).toEqual([
+        1,
+        [],
+      ]);
     }));
 
   it.each(['hub', 'target'])('that is killed at a write and comes back, as the %s, is caught up with', (side) =>
@@ -81,7 +84,7 @@ describe('an API server', () => {
       await change(trial);
       await restarted.promise;
       await trial.settle();
-      await trial.drift('map-changed', 'delete');
+      await trial.site.drift('map-changed', 'delete');
     }),
   );
 
@@ -124,7 +127,7 @@ describe('a watch', () => {
         listed.add(side + path);
       };
       await rig.settled();
-      for (const act of [() => trial.drift('map-same', 'delete'), () => trial.push('a', AFTER)]) {
+      for (const act of [() => trial.site.drift('map-same', 'delete'), () => trial.push('a', AFTER)]) {
         listed.clear();
         for (const proxy of proxies()) proxy.silenceWatches();
         await act();
@@ -141,14 +144,14 @@ describe('the queues', () => {
     const play = (fault) => async (trial) => {
       // The first message of each kind and every other one after it, so that each hop meets the fault.
       const counts = {};
-      trial.messageFault = ({ cluster, reason }) => {
+      trial.traffic.messageFault = ({ cluster, reason }) => {
         counts[cluster + reason] = (counts[cluster + reason] ?? 0) + 1;
         return counts[cluster + reason] % 2 === 1 ? fault : undefined;
       };
-      trial.ambush.arm({ shape: /^PATCH target .*map-changed/, blow: 'error' });
+      trial.traffic.ambush.arm({ shape: /^PATCH target .*map-changed/, blow: 'error' });
       await change(trial);
       await trial.settle();
-      expect(trial.tampered).toBeGreaterThan(2);
+      expect(trial.traffic.tampered).toBeGreaterThan(2);
     };
     await Promise.all(faults.map((fault) => survives(play(fault))));
   });
@@ -168,9 +171,7 @@ describe('the queues', () => {
   it('may be lost between the inventory and the status, without Ready staying True over an unhealthy object', () =>
     survives(
       async (trial) => {
-        const [name, claim] = [trial.bundleOf('a'), trial.manifest('claim-x')];
-        await rig.target.setStatus(claim, { phase: 'Bound' });
-        await rig.reaches(name, 'Ready', 'Ready');
+        const [name, claim] = [trial.bundleOf('a'), trial.site.manifest('claim-x')];
         const cut = Promise.withResolvers();
         rig.fault = ({ path }) => (/deliveries.*status$/.test(path) ? (cut.resolve() ?? 'reset') : undefined);
         await rig.target.setStatus(claim, { phase: 'Lost' });
@@ -180,6 +181,7 @@ describe('the queues', () => {
         rig.fault = undefined;
         await rig.resume();
         await rig.when(name, ({ status }) => status.unhealthy?.[0].name === 'claim-x');
+        await rig.target.setStatus(claim, { phase: 'Bound' });
       },
       { 'claim-x': 'v1' },
     ));
@@ -191,16 +193,18 @@ describe('a pass that reaches its deadline', () => {
     ['goes on even if that message is lost', 'drop'],
   ])('%s, and writes no object twice', async (_, fault) => {
     const many = Object.fromEntries(Array.from({ length: 80 }, (_, n) => [`map-many${n}`, 'v1']));
-    const { requests, messages } = await survives(async (trial) => {
-      trial.messageFault = ({ reason }) => (reason === 'continue' || reason === 'retry' ? fault : undefined);
+    const { traffic } = await survives(async (trial) => {
+      trial.traffic.messageFault = ({ reason }) => (reason === 'continue' || reason === 'retry' ? fault : undefined);
       rig.fault = ({ method, path }) => {
         if (method === 'PATCH' && path.endsWith('/map-many1')) rig.skip(rig.options.passSeconds * 1000);
       };
       await trial.push('a', many);
       await trial.settle();
     });
-    expect(messages).toContainEqual(expect.objectContaining({ reason: 'continue', cluster: expect.any(String) }));
-    expect(requests.filter(({ shape }) => /^PATCH target .*map-many/.test(shape))).toHaveLength(80);
+    expect(traffic.messages).toContainEqual(
+      expect.objectContaining({ reason: 'continue', cluster: expect.any(String) }),
+    );
+    expect(traffic.requests.filter(({ shape }) => /^PATCH target .*map-many/.test(shape))).toHaveLength(80);
   });
 });
 
@@ -214,18 +218,18 @@ describe('a failing Delivery', () => {
       await until('a retry', retry);
       for (let event = 0; event < 12 || (await retry()).attempt < 3; event++) {
         if (event >= 12) await until('a third attempt', async () => (await retry()).attempt >= 3);
-        await trial.drift('map-x', 'delete');
-        await until('a repair', () => rig.target.get(trial.manifest('map-x')));
+        await trial.site.drift('map-x', 'delete');
+        await until('a repair', () => rig.target.get(trial.site.manifest('map-x')));
       }
       // A token is seen once on its way to the retry queue, and once more if it has come due.
       const tokens = Map.groupBy(
-        trial.messages.flatMap(({ token }) => token ?? []),
+        trial.traffic.messages.flatMap(({ token }) => token ?? []),
         (token) => token,
       );
       expect([...tokens.values()].slice(0, -1).filter(({ length }) => length !== 2)).toEqual([]);
       expect(tokens.size).toBeLessThanOrEqual((await retry()).attempt + 1);
 
-      trial.messageFault = ({ reason }) => (reason === 'retry' ? 'drop' : undefined);
+      trial.traffic.messageFault = ({ reason }) => (reason === 'retry' ? 'drop' : undefined);
       await trial.push('a', { 'binding-x': 'v1', 'map-x': 'v1' });
       await trial.settle(true);
     });

@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { bundle } from '../support/objects.ts';
-import { runHistories } from './histories.ts';
 import { runCells, SCENARIOS } from './matrix.ts';
+import { orphan } from './slips.ts';
 import { assertSound, useRig } from './use-rig.ts';
 
 const rig = useRig();
@@ -34,48 +33,34 @@ describe.concurrent('a pass that is cut', () => {
     const fault = { shape, blow, skip, isFatal: blow !== 'stall' };
     const [trial] = await runCells(rig, [{ title, scenario: SCENARIOS[name], fault, sequel, isAlone: false }], 1);
     assertSound(trial);
-    expect(trial.ambush.struck).toBe(1);
+    expect(trial.traffic.ambush.struck).toBe(1);
   });
 
   it('keeps what an earlier Bundle orphaned, when the last status write of a removal is lost', async () => {
     const trial = await rig.run('orphans', async (trial) => {
       await trial.push('a', { 'map-x': 'v1' });
-      await trial.settle();
-      const live = await trial.judge.look();
-      for (const [name, one] of live) trial.model.foreign.set(name, one);
-      await rig.hub.patch(bundle(trial.bundleOf('a')), {
-        metadata: { annotations: { 'kubeferry.dev/orphan': 'true' } },
-      });
-      await trial.remove('a');
-      await trial.settle();
-      trial.model.foreign.delete('map-a');
+      await orphan(trial, 'a');
       await trial.push('a', {});
       await trial.settle();
-      for (const skip of [0, 1]) trial.ambush.arm({ shape: `${ORDER}/status`, blow: 'before', skip });
+      for (const skip of [0, 1]) trial.traffic.ambush.arm({ shape: `${ORDER}/status`, blow: 'before', skip });
       await trial.remove('a');
       await trial.settle();
     });
     assertSound(trial);
-    expect(trial.ambush.struck).toBe(2);
+    expect(trial.traffic.ambush.struck).toBe(2);
   });
 
   it('delivers nothing for a Delivery whose create lands after its cluster was deselected', async () => {
     const trial = await rig.run('late Delivery', async (trial) => {
-      trial.ambush.arm({ shape: `PATCH hub ${HUB}/deliveries/T-a-T`, blow: 'late' });
+      trial.traffic.ambush.arm({ shape: `PATCH hub ${HUB}/deliveries/T-a-T`, blow: 'late' });
       await trial.push('a', { 'kept-x': 'v1' });
       await trial.sprung();
-      await trial.push('a', { 'kept-x': 'v1' }, true);
+      await trial.push('a', { 'kept-x': 'v1' }, { isElsewhere: true });
       await trial.settle();
-      await trial.release();
+      await trial.traffic.release();
       await trial.settle();
     });
     assertSound(trial);
-    expect([trial.ambush.struck, (await trial.judge.look()).size]).toEqual([1, 0]);
-  });
-
-  it('keeps the three invariants through random histories', async () => {
-    const trials = await runHistories(rig, [1, 2, 3, 4, 5, 6, 7, 8], 8);
-    assertSound(...trials);
-    for (const kind of ['deletes', 'claims']) expect(trials.some(({ judge }) => judge.count(kind) > 0)).toBe(true);
+    expect([trial.traffic.ambush.struck, (await trial.site.look()).size]).toEqual([1, 0]);
   });
 });

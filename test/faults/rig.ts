@@ -1,12 +1,15 @@
 import type { Any } from '../support/cluster.ts';
-import { Fleet, type FleetOptions } from '../support/fleet.ts';
+import { Fleet, type FleetOptions, type Proxied } from '../support/fleet.ts';
 import type { ProxiedRequest, Verdict } from '../support/proxy.ts';
 import { tamperWith } from '../support/queue-faults.ts';
-import { Trial } from './trial.ts';
+import { APPLIANCES } from './sorts.ts';
+import { type Setup, Trial } from './trial.ts';
 
 export type Side = 'hub' | 'target';
 
 const ID = /trial\d+x/;
+/** The targets that histories need. The other trials use the first alone. */
+export const THREE_TARGETS = ['a', 'b', 'c'];
 const TICK_MS = 20;
 export const SWEEP_MS = 1000;
 
@@ -16,7 +19,7 @@ export const SWEEP_MS = 1000;
  */
 const RATE = { usual: 20, holding: 4 };
 
-/** One hub, one target and one pipeline, shared by many trials. A trial's traffic is known by the name in it. */
+/** One hub, its targets and one pipeline, shared by many trials. A trial's traffic is known by the name in it. */
 export class Rig extends Fleet {
   readonly trials = new Map<string, Trial>();
   /** Answers for every trial, and for the watches too. */
@@ -45,7 +48,8 @@ export class Rig extends Fleet {
 
   override async start(): Promise<void> {
     await super.start();
-    for (const side of ['hub', 'target'] as const) this[side].proxy.intercept((request) => this.#judge(request, side));
+    await Promise.all(Object.values(this.targets).map((target) => target.apply(APPLIANCES)));
+    for (const server of this.#servers) server.proxy.intercept((request) => this.#judge(request, server));
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
   }
 
@@ -57,12 +61,15 @@ export class Rig extends Fleet {
   override async replaceQueues(): Promise<void> {
     await super.replaceQueues();
     // SQS puts a group's waiting messages in one batch, for one pass. The embedded server does not, so on a busy machine
-    // the frequent sweeps would queue up faster than passes end. A sweep is left out while another one waits.
+    // the frequent sweeps would queue up faster than passes end. A sweep is left out while another one waits, and
+    // while its trial's passes are at work, when it would only add a pass that finds nothing to do.
     const waiting = new Set<string>();
     tamperWith(this.queues.client, (body) => {
-      if (waiting.has(body)) return 'drop';
-      const fault = this.#trialIn(body)?.onMessage(body);
-      if (!fault && JSON.parse(body).reason === 'sweep') waiting.add(body);
+      const { traffic } = this.#trialIn(body) ?? {};
+      const isSweep = JSON.parse(body).reason === 'sweep';
+      if (!traffic || waiting.has(body) || (isSweep && traffic.isBusy)) return 'drop';
+      const fault = traffic.onMessage(body);
+      if (!fault && isSweep) waiting.add(body);
       return fault;
     });
     const noteReceipt = (next: Any) => async (args: Any) => {
@@ -73,16 +80,16 @@ export class Rig extends Fleet {
     this.queues.client.middlewareStack.add(noteReceipt, { step: 'initialize' });
   }
 
-  /** Gives `play` a cluster of its own, and then checks that it converges and goes quiet. */
-  async run(title: string, play: (trial: Trial) => Promise<unknown>): Promise<Trial> {
-    const trial = new Trial(this, `trial${++this.#count}x`, title);
+  /** Gives `play` clusters of its own, and then checks that they converge and go quiet. */
+  async run(title: string, play: (trial: Trial) => Promise<unknown>, setup: Setup = {}): Promise<Trial> {
+    const trial = new Trial(this, `trial${++this.#count}x`, title, setup);
     this.trials.set(trial.id, trial);
     try {
       await trial.open();
       await play(trial);
       await trial.finish();
     } catch (error) {
-      trial.violations.push(error instanceof Error ? error.message : String(error));
+      trial.failure = error instanceof Error ? error.message : String(error);
     }
     this.trials.delete(trial.id);
     await trial.close();
@@ -90,26 +97,31 @@ export class Rig extends Fleet {
     return trial;
   }
 
+  get #servers(): Proxied[] {
+    return [this.hub, ...Object.values(this.targets)];
+  }
+
   #trialIn(text: string): Trial | undefined {
     return this.trials.get(ID.exec(text)?.[0] ?? '');
   }
 
-  async #judge(request: ProxiedRequest, side: Side): Promise<Verdict> {
-    const verdict = this.fault?.(request, side);
+  async #judge(request: ProxiedRequest, server: Proxied): Promise<Verdict> {
+    const verdict = this.fault?.(request, server === this.hub ? 'hub' : 'target');
     if (verdict || request.isWatch || request.path.includes('/leases')) return verdict;
     const text = `${request.path} ${request.query.labelSelector}`;
     const isNamed = ID.test(text + request.body);
     const trial = isNamed ? this.#trialIn(text + request.body) : this.soloist;
-    return trial?.onRequest(request, side, isNamed);
+    const site = trial?.sites.find((one) => one.server === server);
+    return trial?.traffic.onRequest(request, site, isNamed);
   }
 
   #tick(): void {
-    const isHolding = this.trials.values().some((trial) => trial.isHolding);
+    const isHolding = this.trials.values().some((trial) => trial.traffic.isHolding);
     if (!this.isRealTime) this.skip(TICK_MS * (RATE[isHolding ? 'holding' : 'usual'] - 1));
     for (const event of this.events.splice(0)) {
-      if (event.type === 'error') this.#trialIn(event.bundle ?? '')?.onCrash(event.message);
+      if (event.type === 'error') this.#trialIn(event.bundle ?? '')?.traffic.onCrash(event.message);
     }
     for (const trial of this.trials.values()) trial.onTick();
-    for (const kept of [this.messages, this.hub.proxy.requests, this.target.proxy.requests]) kept.length = 0;
+    for (const kept of [this.messages, ...this.#servers.map(({ proxy }) => proxy.requests)]) kept.length = 0;
   }
 }

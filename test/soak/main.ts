@@ -1,16 +1,16 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { runHistories } from '../faults/histories.ts';
+import { runHistories, themeOf } from '../faults/histories.ts';
 import { runCells, survey } from '../faults/matrix.ts';
-import { Rig } from '../faults/rig.ts';
+import { Rig, THREE_TARGETS } from '../faults/rig.ts';
 import type { Trial } from '../faults/trial.ts';
 import { churn } from './churn.ts';
 import { GUARDS } from './guards.ts';
 
 /** Control planes are replaced after this many trials, as what those leave behind slows them. */
 const TRIALS_PER_RIG = 250;
-const HISTORIES_PER_MUTANT = 300;
+const HISTORIES_PER_MUTANT = 150;
 
 function positive(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number above 0.');
@@ -25,7 +25,7 @@ const options = new Command('npm run soak --')
   .option('--seed <number>', 'the seed of the first history', positive, 1)
   .option('--histories <count>', 'how many histories', positive, 1000)
   .option('--repeat <count>', 'how often to play each history or cut, since timing varies', positive, 1)
-  .option('--match <text...>', 'only the cuts or guards whose title has one of these texts')
+  .option('--match <text...>', 'only the cuts, themes or guards whose name has one of these texts')
   .option('--minutes <count>', 'the length of the churn', positive, 20)
   .option('--concurrency <count>', 'trials side by side', positive, 20)
   .parse()
@@ -35,8 +35,8 @@ const isPicked = (title: string) => options.match?.some((text: string) => title.
 const range = (from: number, length: number) => Array.from({ length }, (_, index) => from + index);
 const repeated = <T>(items: T[]) => items.flatMap((item) => range(0, options.repeat).map(() => item));
 
-async function withRig<T>(use: (rig: Rig) => Promise<T>): Promise<T> {
-  const rig = new Rig();
+async function withRig<T>(part: string, use: (rig: Rig) => Promise<T>): Promise<T> {
+  const rig = new Rig(part === 'histories' ? { targets: THREE_TARGETS } : {});
   try {
     await rig.start();
     return await use(rig);
@@ -55,12 +55,12 @@ async function inShifts<T>(
   const failures: string[] = [];
   const onEnd = (trial: Trial): void => {
     totals.trials++;
-    totals['met a fault'] += Math.sign(trial.ambush.struck + trial.tampered);
-    totals['requests struck'] += trial.ambush.struck;
-    totals['messages struck'] += trial.tampered;
+    totals['met a fault'] += Math.sign(trial.traffic.ambush.struck + trial.traffic.tampered);
+    totals['requests struck'] += trial.traffic.ambush.struck;
+    totals['messages struck'] += trial.traffic.tampered;
     totals.deletes += trial.judge.count('deletes');
     totals.claims += trial.judge.count('claims');
-    if (part === 'matrix' && trial.ambush.struck === 0) console.log(`never sent: ${trial.title}`);
+    if (part === 'matrix' && trial.traffic.ambush.struck === 0) console.log(`never sent: ${trial.title}`);
     if (trial.report) {
       console.log(trial.report);
       const pick = part === 'matrix' ? `--match '${trial.title}'` : `--histories 1 --seed ${trial.title.split(' ')[1]}`;
@@ -70,20 +70,20 @@ async function inShifts<T>(
       console.log(`${part}: ${JSON.stringify(totals)}, ${failures.length} failed`);
   };
   for (let start = 0; start < items.length; start += TRIALS_PER_RIG) {
-    await withRig((rig) => run(Object.assign(rig, { onEnd }), items.slice(start, start + TRIALS_PER_RIG)));
+    await withRig(part, (rig) => run(Object.assign(rig, { onEnd }), items.slice(start, start + TRIALS_PER_RIG)));
   }
   return failures;
 }
 
 async function matrix(): Promise<string[]> {
-  const cells = (await withRig(survey)).filter(({ title }) => isPicked(title));
+  const cells = (await withRig('matrix', survey)).filter(({ title }) => isPicked(title));
   console.log(`matrix: ${cells.length} cuts`);
   const lonelyLast = cells.toSorted((a, b) => Number(a.isAlone) - Number(b.isAlone));
   return inShifts('matrix', repeated(lonelyLast), (rig, some) => runCells(rig, some, options.concurrency));
 }
 
 function histories(): Promise<string[]> {
-  const seeds = repeated(range(options.seed, options.histories));
+  const seeds = repeated(range(options.seed, options.histories).filter((seed) => isPicked(themeOf(seed))));
   return inShifts('histories', seeds, (rig, some) => runHistories(rig, some, options.concurrency));
 }
 
