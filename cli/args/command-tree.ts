@@ -172,16 +172,31 @@ function declareRolloutControl(command: DeclareCommand): void {
   command('history', "list a Bundle's revisions", '', ['history web'], () => import('../commands/history.ts'))
     .addArgument(bundleName())
     .addOption(output());
+  withConfirmFlags(
+    withWaitFlags(
+      command(
+        'rollback',
+        'go back to an earlier revision',
+        'A revision that once completed skips soaks and approvals. The pin holds until there is new content.',
+        ['rollback web --dry-run', 'rollback web --to 7 --wait ready'],
+        () => import('../commands/rollback.ts'),
+      )
+        .addArgument(bundleName())
+        .option('--to <revision>', 'by default the last that completed and was not rolled back', parseRevision),
+    ),
+  );
   withWaitFlags(
     command(
-      'rollback',
-      'go back to an earlier revision',
-      'It skips soaks and approvals, and holds until the next push.',
-      ['rollback web', 'rollback web --to 7 --wait ready'],
-      () => import('../commands/rollback.ts'),
+      'promote',
+      'pass a gate of a rollout by hand',
+      'It passes the gate that holds the rollout now, and excuses what is unhealthy. It holds for one revision.',
+      ['promote web', 'promote web --stage canary --revision 8', 'promote web --all --wait applied'],
+      () => import('../commands/promote.ts'),
     )
       .addArgument(bundleName())
-      .option('--to <revision>', 'by default the last earlier one that differs', parseRevision),
+      .option('--stage <name>', "pass this stage's approval, health check and soak", parseName)
+      .addOption(new Option('--all', 'pass every stage; maxUnavailable still holds').conflicts('stage'))
+      .option('--revision <revision>', 'refuse unless this one is being delivered', parseRevision),
   );
   withWaitFlags(
     command(

@@ -15,11 +15,12 @@ export interface PushInputOptions extends BundleOptions {
   readonly recreate?: boolean;
   readonly takeOver?: boolean;
   readonly allowDeselect?: boolean;
+  readonly force?: boolean;
   readonly allowPrune?: boolean;
 }
 
-export function checkPushUsage({ filename, kustomize, bundle }: PushInputOptions): void {
-  if (!filename && kustomize === undefined && bundle === undefined) {
+export function checkPushUsage({ filename, kustomize, bundle, force }: PushInputOptions): void {
+  if (!filename && kustomize === undefined && bundle === undefined && !force) {
     throw new UsageError('name the manifests with -f or -k, or a Bundle with --bundle');
   }
   if (bundle === '-' && filename?.includes('-'))
@@ -31,5 +32,14 @@ export function checkPushUsage({ filename, kustomize, bundle }: PushInputOptions
 export function specUpdateOf(options: PushInputOptions): SpecUpdate {
   const { cluster, selector, allClusters, targetNamespace, recreate, takeOver, allowDeselect, allowPrune } = options;
   const clusterSelector = allClusters ? {} : selector;
-  return { clusterNames: cluster, clusterSelector, targetNamespace, recreate, takeOver, allowDeselect, allowPrune };
+  return {
+    force: options.force,
+    clusterNames: cluster,
+    clusterSelector,
+    targetNamespace,
+    recreate,
+    takeOver,
+    allowDeselect,
+    allowPrune,
+  };
 }

@@ -68,6 +68,7 @@ export function withPushFlags(declared: Command): Command {
       .option('--no-recreate', 'undo an earlier --recreate')
       .option('--take-over', 'adopt existing objects even where values conflict')
       .option('--no-take-over', 'undo an earlier --take-over')
+      .option('--force', 'deliver content that was rolled back')
       .option('--note <text>', 'a note for the history'),
   );
 }

@@ -25,7 +25,8 @@ function printResult(name: string, result: PushResult): void {
   say(written || hasUploaded ? `${name}: pushed ${what}${where}` : `${name}: unchanged`);
   if (counts && (written || hasUploaded))
     say(`${name}: adds ${counts.added}, changes ${counts.changed} and drops ${pluralize(counts.dropped, 'object')}`);
-  if (before?.spec.revision) say(`${name}: no longer pinned to revision ${before.spec.revision}`);
+  if (before?.spec.revision && !result.spec.revision)
+    say(`${name}: no longer pinned to revision ${before.spec.revision}`);
   if (dropped.length > 0) say(`${name}: leaves ${listSome(dropped, 8)}`);
   if (result.keptManifests) say(`${name}: keeps the manifests that were pushed before`);
 }

@@ -105,7 +105,7 @@ async function stopBadChange(workspace: DemoWorkspace): Promise<void> {
   await workspace.kubeferry(['status']);
   await expectOnEach(workspace, SERVICE, '/metadata/resourceVersion', versions);
   printChecked('The Service is untouched on both, though this Bundle allows recreating.');
-  await workspace.kubeferry(['rollback', 'shop', '--wait', 'ready']);
+  await workspace.kubeferry(['rollback', 'shop', '--yes', '--wait', 'ready']);
   workspace.edit('shop/storefront.yaml', 'port: 80800', 'port: 8080');
 }
 

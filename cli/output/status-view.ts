@@ -3,8 +3,9 @@ import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
 import { type ClusterDisplayState, type StateName, worstFirst } from '../../lib/operations/status/display-state.ts';
+import { nextCommand } from '../../lib/operations/status/next-command.ts';
 import type { BundleOverview } from '../../lib/operations/status/summary.ts';
-import { nextCommand, stageNamesOf } from '../../lib/operations/status/wait-condition.ts';
+import { stageNamesOf } from '../../lib/operations/status/wait-condition.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
@@ -43,6 +44,11 @@ function readyShare({ bundle, clusters }: BundleOverview): string {
   return `${ready}/${Math.max(clusters.length, bundle.status?.clusters?.selected ?? 0)}`;
 }
 
+function revisionCell(bundle: Bundle): Span {
+  if (bundle.spec.revision) return paint('yellow', `${bundle.spec.revision} (pinned)`);
+  return isObserved(bundle) ? String(bundle.status?.revision ?? '-') : '?';
+}
+
 function stateCell(clusterState: ClusterDisplayState | undefined): Span {
   if (!clusterState) return paint('dim', '-');
   return clusterState.state === 'Behind' ? paint('cyan', `rev ${clusterState.revision}`) : badge(clusterState.state);
@@ -51,12 +57,7 @@ function stateCell(clusterState: ClusterDisplayState | undefined): Span {
 /** The table of Bundles by clusters. If not every cluster fits, only unhealthy ones get a column, worst first. */
 function matrixLines(rows: readonly BundleOverview[], nameOf: (row: BundleOverview) => string, width: number): Line[] {
   const heading = ['BUNDLE', 'REV', 'STATE', 'READY'];
-  const fixed = rows.map((row): Span[] => [
-    nameOf(row),
-    isObserved(row.bundle) ? String(row.bundle.status?.revision ?? '-') : '?',
-    badge(row.state),
-    readyShare(row),
-  ]);
+  const fixed = rows.map((row): Span[] => [nameOf(row), revisionCell(row.bundle), badge(row.state), readyShare(row)]);
   const all = rows
     .flatMap(({ clusters }) => clusters)
     .sort((a, b) => worstFirst(a, b) || (a.cluster < b.cluster ? -1 : 1));
@@ -134,10 +135,12 @@ function paragraphs(blocks: readonly (readonly Line[])[]): Line[] {
 }
 
 function rolloutLines(bundle: Bundle): Line[] {
-  const { waitsFor, stage, passed = [], message, completedRevision } = bundle.status?.rollout ?? {};
+  const { waitsFor, stage, passed = [], skipped = [], message, completedRevision } = bundle.status?.rollout ?? {};
   if (!waitsFor) return [];
+  if (completedRevision === bundle.status?.revision) return ['Rollout:', ...wrap(message ?? '', 2)];
   const stages = stageNamesOf(bundle.spec).map((name): Span[] => {
     if (name === stage) return [paint('bold', `[${name}]`), ' > '];
+    if (skipped.includes(name)) return [paint('dim', `${name} (no cluster)`), ' > '];
     return [passed.includes(name) ? paint('green', `${name} (passed)`) : paint('dim', name), ' > '];
   });
   const rest = stage === undefined ? paint('bold', '[the rest]') : paint('dim', 'the rest');
@@ -196,7 +199,7 @@ export function detailLines(row: BundleOverview): Line[] {
   const warnings =
     status?.warnings?.filter((text) => isMessageShown || text !== row.message).flatMap((text) => wrap(text, 2, 2)) ??
     [];
-  const command = status && nextCommand(bundle);
+  const next = status && nextCommand(bundle);
   return [
     ...wrap([paint('bold', `${name}: `), badge(state), `, ${notes.filter(Boolean).join(', ')}`], 0, 2),
     ...(isMessageShown ? [] : wrap(row.message, 2)),
@@ -205,7 +208,7 @@ export function detailLines(row: BundleOverview): Line[] {
       clusterLines(row),
       ...findings,
       warnings.length > 0 ? [paint('yellow', 'Warnings:'), ...warnings] : [],
-      command ? [[`Next: ${state === 'Halted' ? 'push a fix, or ' : ''}`, paint('bold', command)]] : [],
+      next ? [[`Next: ${next.alternative ? `${next.alternative}, or ` : ''}`, paint('bold', next.command)]] : [],
     ]),
   ];
 }

@@ -1,8 +1,7 @@
 import { commandFor } from '../../lib/api/commands.ts';
 import { type BundleKey, SOURCE_PREFIX } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
-import type { Bundle, BundleSpec, SourceRead } from '../../lib/api/types.ts';
-import { toJson } from '../../lib/base/json.ts';
+import type { Bundle, SourceRead } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
@@ -12,7 +11,7 @@ import type { WaitCondition } from '../../lib/operations/status/wait-condition.t
 import { evaluateWait, type WaitProgress } from '../../lib/operations/status/wait-condition.ts';
 import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';
 import { isCurrent } from '../../lib/sources/reads.ts';
-import { revisionSpec } from '../../lib/sources/revision-spec.ts';
+import { deliveredContent } from '../../lib/sources/revision-spec.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { findingLines } from '../output/findings.ts';
 import { type Line, paint, print, printError, say, warn } from '../output/terminal.ts';
@@ -28,11 +27,6 @@ export interface WaitOptions {
 
 interface WaitOutcome extends WaitProgress {
   readonly bundle?: Bundle;
-}
-
-/** Two specs with the same result deliver the same revision. */
-function deliveredContent(spec: BundleSpec): string {
-  return toJson([revisionSpec(spec), spec.revision]);
 }
 
 function progressBar({ status }: Bundle, condition: WaitCondition): Line | undefined {
@@ -71,7 +65,7 @@ class BundleWait {
       this.#check(condition, change),
     );
     const { failures, unhealthy, leftovers, warnings = [] } = bundle?.status ?? {};
-    for (const text of warnings) warn(text);
+    for (const text of warnings) if (!change.warnings.includes(text)) warn(text);
     if (is === 'met') {
       print(findingLines('Left in place', 'yellow', leftovers, 5));
       say(paint('green', `${this.#key.bundle}: ${message}`));

@@ -46,6 +46,10 @@ export function hubLookups(
     },
     async lastCompleted() {
       const bundle = await readBundle();
+      // The first passes of a rollback may run before the Bundle's status names its revision as the completed one.
+      const earlier = spec.revision < spec.latest ? (await readHistory(hub.client, key)).revisions : [];
+      if (earlier.some(({ number, completedAt }) => number === spec.revision && completedAt))
+        return load(spec.revision);
       // A first delivery with no stages completes as soon as it is applied, which no later pass would be told of.
       const first = bundle?.spec.rollout?.stages?.length ? undefined : spec.revision;
       return load(bundle?.status?.rollout?.completedRevision ?? first);

@@ -17,6 +17,7 @@ import {
   unknown,
 } from '../../lib/status/conditions.ts';
 import { deliveryConditions } from '../../lib/status/delivery.ts';
+import { proofStatus } from './proof.ts';
 
 /** How a pass ended. */
 export interface Outcome {
@@ -35,6 +36,11 @@ export const ORPHANED: Outcome = {
   conditions: deriveConditions(unknown('Progressing', 'its objects are orphaned')),
   details: { removed: true },
 };
+
+/** No retry is needed: place clears `spec.awaitsTurn` when the cluster's turn comes. */
+export function awaitingTurn(message: string): Outcome {
+  return { conditions: deriveConditions(unknown('AwaitsTurn', message)) };
+}
 
 export function unreachable(message: string, requeue?: 'later'): Outcome {
   return { conditions: deriveConditions(unknown('ClusterUnreachable', message)), requeue };
@@ -112,6 +118,7 @@ export function toStatus(delivery: Delivery, { conditions, details }: Outcome, n
     appliedRevision: conditions.Applied.status === 'True' && !spec.report ? spec.revision : status?.appliedRevision,
     readyRevision: isReady ? spec.revision : status?.readyRevision,
     unreadySince: isReady ? undefined : (status?.unreadySince ?? new Date(now).toISOString()),
+    ...proofStatus(delivery, conditions, details?.proven, now),
     ...details,
   };
 }

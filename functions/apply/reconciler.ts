@@ -6,6 +6,7 @@ import { CorruptDataError } from '../../lib/blobs/blobs.ts';
 import { converge } from '../../lib/engine/converge.ts';
 import { checkReadable, type OpenedTarget, openTarget, rememberInventory } from '../../lib/engine/pass/open-target.ts';
 import { connectHub, connectTarget, type Hub, inventoryStore, type Target } from '../../lib/engine/pass/target.ts';
+import { AwaitsTurnError } from '../../lib/engine/steps/await-turn.ts';
 import { provenanceOf } from '../../lib/inventory/provenance.ts';
 import { StateNotWritableError } from '../../lib/inventory/store.ts';
 import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
@@ -19,7 +20,17 @@ import { unreachableCause } from '../../lib/status/observed.ts';
 import { checkRemoval, checkTargetAhead, withIdentityWarning } from './checks.ts';
 import { CircuitBreaker } from './circuit-breaker.ts';
 import { hubLookups } from './desired-state.ts';
-import { converged, ORPHANED, type Outcome, SUSPENDED, sourceError, stopped, unreachable } from './outcome.ts';
+import {
+  awaitingTurn,
+  converged,
+  ORPHANED,
+  type Outcome,
+  SUSPENDED,
+  sourceError,
+  stopped,
+  unreachable,
+} from './outcome.ts';
+import { excusedKeys } from './proof.ts';
 import { saveReport } from './report.ts';
 
 export interface ReconcileRequest {
@@ -114,6 +125,8 @@ export class DeliveryReconciler {
       hadInventory: status?.hasInventory ?? false,
       isNew: !isObserved(delivery),
       pruneDeselected: spec.pruneDeselected,
+      awaitsTurn: spec.awaitsTurn,
+      excused: excusedKeys(spec.excused, snapshot),
       ...hubLookups(this.#hub, delivery, target.cluster, readBundle),
     };
     const options = { dryRun: spec.report !== undefined, now: this.#services.now, stopAt };
@@ -129,6 +142,7 @@ export class DeliveryReconciler {
   #onError({ spec }: Delivery, { adminClient, key }: Target, error: unknown): Outcome | undefined {
     if (error instanceof CorruptDataError)
       return sourceError(`revision ${spec.revision} cannot be read: ${error.message}`);
+    if (error instanceof AwaitsTurnError) return awaitingTurn(error.message);
     if (error instanceof SourceError) return sourceError(error.message);
     if (hasCode(error, 409)) return undefined;
     if (isHubError(error)) throw error;

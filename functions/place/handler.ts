@@ -3,6 +3,7 @@ import { type BatchHandler, batchHandler } from '../../lib/runtime/batch.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { SourceReader } from '../../lib/sources/source-reader.ts';
 import { runPass } from './pass.ts';
+import { RolloutCache } from './rollout-cache.ts';
 
 /** Turns each Bundle into revisions and Deliveries, and sums up their status. */
 export function createHandler(services: Services): BatchHandler {
@@ -12,6 +13,7 @@ export function createHandler(services: Services): BatchHandler {
     hub: hub.client,
     sources: new SourceReader(hub),
     revisions: new RevisionStore(hub.client),
+    rollouts: new RolloutCache(hub.client),
   };
   return batchHandler('place', services, (work) => runPass(context, work));
 }

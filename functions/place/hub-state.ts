@@ -43,7 +43,7 @@ async function readTargeted(hub: KubeClient, { spec }: Bundle): Promise<TargetCl
   return including(hub, matching, clusterNames);
 }
 
-/** Whether this pass may create Deliveries, and so must check the hub's limit on them. */
+/** Whether this pass may create Deliveries, as far as status tells. The hub's limit is then read alongside the rest. */
 function mayGrow({ metadata, spec, status }: Bundle, candidates: readonly string[]): boolean {
   const wanted = Math.min(candidates.length, spec.targets?.count ?? candidates.length);
   return !metadata.deletionTimestamp && wanted > (status?.clusters?.updated ?? 0) && !status?.rollout?.waitsFor;

@@ -1,6 +1,6 @@
 import { type BundleKey, LIMITS } from '../../lib/api/names.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
-import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { hasCode, ignoreCodes, isKubeError, isPermanentError } from '../../lib/kube/errors.ts';
 import { type ClusterSelection, isCandidate, selectClusters } from '../../lib/placement/select.ts';
 import { QueueError } from '../../lib/queue/queues.ts';
@@ -10,6 +10,7 @@ import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
 import { assign } from './assign.ts';
 import type { PlaceContext } from './context.ts';
+import { roomForDeliveries } from './deliveries.ts';
 import { distribute } from './distribute.ts';
 import { addFinalizer, deleteAbandonedDeliveries, finalize } from './finalizer.ts';
 import { readHubState } from './hub-state.ts';
@@ -39,14 +40,22 @@ function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], del
 function mayDeliveriesLag(bundle: Bundle, { messages }: Work): boolean {
   const { revision, rollout } = bundle.status ?? {};
   if (revision === undefined) return true;
-  return isRollUp(bundle, messages) && (revision === 1 || rollout?.completedRevision === revision);
+  const goesEverywhere = revision === 1 && !bundle.spec.rollout?.stages?.length;
+  const isOver = rollout?.completedRevision === revision && !rollout.waitsFor;
+  return isRollUp(bundle, messages) && (goesEverywhere || isOver);
+}
+
+function opensGate(before: RolloutStatus | undefined, after: RolloutStatus | undefined): boolean {
+  return before?.stage !== after?.stage || before?.completedRevision !== after?.completedRevision;
 }
 
 /** Turns the sources into a revision, and the revision into Deliveries. */
 async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHistory: History): Promise<Placement> {
   const { hub, services } = context;
   const stopAt = stopTimeOf(work, services.now());
-  const reading = readHubState(hub, asRead, mayDeliveriesLag(asRead, work));
+  const mayLag = mayDeliveriesLag(asRead, work);
+  const remembered = context.rollouts.take(asRead, work.messages);
+  const reading = remembered ?? readHubState(hub, asRead, mayLag);
   const [bundle, { fleet, deliveries: existing, room }, resolved] = await Promise.all([
     addFinalizer(hub, asRead),
     reading,
@@ -61,12 +70,25 @@ async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHi
   const isTooLarge = selected.length > LIMITS.clusters;
   const input = { bundle, clusters: selected, deliveries: existing, history, now: services.now() };
   const { specs = [], rollout = bundle.status?.rollout } = target && !isTooLarge ? assign({ ...input, target }) : {};
-  const plan = { bundle, fleet, selected, before: existing, specs, room: room ?? specs.length, stopAt };
+  // A message that names a change may have been lost, so a gate opens only on a fresh list.
+  if (remembered && opensGate(bundle.status?.rollout, rollout)) return place(context, work, bundle, cachedHistory);
+  const grows = specs.some(({ cluster }) => !existing.has(cluster));
+  const roomLeft = room ?? (grows ? await roomForDeliveries(hub).catch(ignoreCodes(404)) : undefined);
+  const plan = { bundle, fleet, selected, before: existing, specs, room: roomLeft ?? specs.length, stopAt };
   const distributed = await distribute(context, { ...plan, isLastTry: isLastTry(work.messages) });
   const refusals = isTooLarge
     ? [`it selects more than the limit of ${LIMITS.clusters} clusters`]
     : distributed.refusals;
-  return { ...resolved, ...distributed, refusals, bundle, candidates, selection, rollout };
+  return {
+    ...resolved,
+    ...distributed,
+    refusals,
+    bundle,
+    candidates,
+    selection,
+    rollout,
+    fleet: mayLag ? undefined : fleet,
+  };
 }
 
 /** How a pass ended. After `conflict`, an object had changed since it was read. */

@@ -7,7 +7,15 @@ import { shortId } from '../../lib/drops/approvals.ts';
 import { baseRevision } from '../../lib/drops/judge.ts';
 import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import type { Message } from '../../lib/queue/message.ts';
-import { type History, markCompleted, type Revision, readHistory, trimHistory } from '../../lib/revisions/history.ts';
+import {
+  type History,
+  markCompleted,
+  markPassed,
+  type Revision,
+  readHistory,
+  trimHistory,
+} from '../../lib/revisions/history.ts';
+import { isPinRecorded, rollbackTarget, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { SourceReads } from '../../lib/sources/reads.ts';
 import type { SourceResult } from '../../lib/sources/source-reader.ts';
@@ -15,6 +23,7 @@ import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
 import { type HeldSources, holdSources } from './large-drop.ts';
+import { followPin, rolledBackError } from './pin.ts';
 
 export interface ResolvedRevision extends SourceReads {
   readonly history: History;
@@ -40,12 +49,19 @@ async function saveIfChanged(
   history: History,
   snapshot: Snapshot,
 ): Promise<History> {
-  if (latestIfIntact(history)?.digest === snapshot.digest) return history;
+  // Rolled-back content that is delivered again gets a new number, and so passes the gates afresh.
+  const isLatest = (known: History): boolean =>
+    latestIfIntact(known)?.digest === snapshot.digest &&
+    !rolledBackTo(bundle.spec, known.revisions.at(-1)?.number ?? 0);
+  if (isLatest(history)) return history;
   const key = keyOfBundle(bundle);
   const latest = history.revisions.at(-1);
   const note = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.note];
+  // A Bundle that is restored without its history must not reuse a number that was promoted or rolled back.
+  const { promotions = [], rollbacks = [] } = bundle.spec;
+  const recorded = [...promotions.map(({ revision }) => revision), ...rollbacks.map(({ from }) => from)];
   const header = {
-    number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0) + 1,
+    number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0, ...recorded) + 1,
     history: latest?.history ?? bundle.metadata.uid ?? '',
     createdAt: new Date(services.now()).toISOString(),
     // A revision that a changed source or input brings about does not inherit the last push's note.
@@ -58,7 +74,7 @@ async function saveIfChanged(
   } catch (error) {
     // An earlier pass may have stored this very revision, which the cached history did not show yet.
     const current = hasCode(error, 409) ? await readHistory(hub, key) : undefined;
-    if (current && latestIfIntact(current)?.digest === snapshot.digest) return current;
+    if (current && isLatest(current)) return current;
     throw error;
   }
 }
@@ -72,8 +88,11 @@ async function fromSources(
 ): Promise<ResolvedRevision> {
   const { reads, needsRetry } = sources;
   // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
-  const target = history.revisions.find(({ number }) => number === bundle.status?.revision);
+  const kept = rolledBackTo(bundle.spec, bundle.status?.revision ?? 0) ?? bundle.status?.revision;
+  const target = history.revisions.find(({ number }) => number === kept);
   if ('error' in sources) return { history, target, reads, needsRetry, error: sources.error };
+  const refusal = rolledBackError(bundle, sources.snapshot);
+  if (refusal) return { history, target, reads, needsRetry, error: refusal };
   const unchanged = unchangedSinceUpgrade(bundle, history, sources);
   if (unchanged) return unchanged;
   const held = await holdSources(context, bundle, history, sources, hubState);
@@ -89,19 +108,25 @@ async function fromSources(
   }
 }
 
-function fromPin(history: History, pin: number): ResolvedRevision {
+async function fromPin(context: PlaceContext, bundle: Bundle, history: History): Promise<ResolvedRevision> {
+  const pin = bundle.spec.revision;
   const target = history.revisions.find(({ number }) => number === pin);
-  const error = target ? undefined : `revision ${pin} is not in the history`;
-  return { history, target, reads: [], needsRetry: !target, error };
+  if (!target) return { history, reads: [], needsRetry: true, error: `revision ${pin} is not in the history` };
+  return { history, target, ...(await followPin(context, bundle, history, target)) };
 }
 
-/** The last pass's result, if that pass read the sources without error and its revision is still the latest. */
+/** The last pass's result, if that pass read the sources without error and its revision is still the pin or the latest. */
 function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefined {
   const { revision, latestRevision, reads = [], retry, pruneRequest } = bundle.status ?? {};
-  const target = latestIfIntact(history);
+  const { spec } = bundle;
+  const pinned = isPinRecorded(spec, latestRevision)
+    ? history.revisions.find(({ number }) => number === spec.revision)
+    : undefined;
+  const target = spec.revision ? pinned : latestIfIntact(history);
   const hasSucceeded =
     !retry && !pruneRequest?.objects && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
-  const isLatest = target !== undefined && target.number === revision && revision === latestRevision;
+  const isLatest =
+    target !== undefined && target.number === revision && history.revisions.at(-1)?.number === latestRevision;
   return hasSucceeded && isLatest ? { history, target, reads, needsRetry: false } : undefined;
 }
 
@@ -136,7 +161,7 @@ async function fromSpec(
     (named) => !named || listed.revisions.some(({ number }) => number === named),
   );
   const history = isComplete ? listed : readHistory(context.hub, keyOfBundle(bundle));
-  if (pin) return fromPin(await history, pin);
+  if (pin) return fromPin(context, bundle, await history);
   return fromSources(context, bundle, ...(await Promise.all([history, context.sources.read(bundle)])), hubState);
 }
 
@@ -170,15 +195,19 @@ interface HistoryUpdate extends Pick<ResolvedRevision, 'history' | 'target'> {
   readonly deliveries: ReadonlyMap<string, Delivery>;
 }
 
-/** Marks the target revision once its rollout is complete, and deletes old revisions that no Delivery uses. */
+/** Records the rollout's progress, and deletes old revisions that neither a Delivery nor the next rollback needs. */
 export async function updateHistory(
   { hub, services }: PlaceContext,
   { bundle, history, target, rollout, deliveries }: HistoryUpdate,
 ): Promise<void> {
   const key = keyOfBundle(bundle);
   const completed = rollout?.completedRevision;
-  const needsMark = completed !== bundle.status?.rollout?.completedRevision || !target?.completedAt;
-  if (target && completed === target.number && needsMark) await markCompleted(hub, key, target, services.now());
+  const done = history.revisions.find(({ number }) => number === completed);
+  const isNewlyDone = done === target && completed !== bundle.status?.rollout?.completedRevision;
+  if (done && (isNewlyDone || !done.completedAt)) await markCompleted(hub, key, done, services.now());
+  const passed = rollout?.passed ?? [];
+  if (target && passed.some((stage) => !target.passed?.includes(stage))) await markPassed(hub, key, target, passed);
+  const previous = target && rollbackTarget(bundle.spec, history, target.number, completed);
   const delivered = deliveries.values().flatMap(({ spec }) => [spec.revision, spec.report?.enforced]);
-  await trimHistory(hub, key, history, new Set([target?.number, completed, ...delivered]));
+  await trimHistory(hub, key, history, new Set([target?.number, completed, previous?.number, ...delivered]));
 }

@@ -5,14 +5,20 @@ import type { Cause, Reason } from '../../lib/api/reasons.ts';
 import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { pluralize } from '../../lib/base/words.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
+import { emptyStageWarnings } from '../../lib/placement/empty-stages.ts';
 import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { isDeparting, removalProgress, stallByDependents } from '../../lib/status/removal.ts';
-import { isSuspended } from './assign.ts';
+import { isSuspended } from './rollout-input.ts';
 
 /** Of the reasons for Unknown, the first that any cluster has is the Bundle's. */
 const UNKNOWN_REASONS = ['Progressing', 'Pending', 'ClusterUnreachable', 'Suspended'];
+/** What a rollout waits for, where someone must act. */
+const STALL_REASONS: Partial<Record<NonNullable<RolloutStatus['waitsFor']>, Reason>> = {
+  Halted: 'RolloutHalted',
+  EmptyStage: 'EmptyStage',
+};
 const LISTS = ['failures', 'pending', 'unhealthy', 'leftovers', 'differences'] as const;
 
 export interface RollUpInput {
@@ -40,6 +46,12 @@ interface ClusterStatus {
   readonly current?: Delivery;
 }
 
+/** Whether the Delivery names a revision that the rollout has not let it apply yet. */
+function isWaitingTurn(bundle: Bundle, delivery: Delivery | undefined): boolean {
+  const isStillReporting = delivery?.spec.report !== undefined && bundle.spec.mode !== 'Report';
+  return isStillReporting || currentCondition(delivery, 'Applied')?.reason === 'AwaitsTurn';
+}
+
 /** Rule 5: waiting, stale and unreachable are Unknown, and a stale failure is not a failure. */
 function clusterStatus({ bundle, deliveries, revision, rollout }: RollUpInput, cluster: TargetCluster): ClusterStatus {
   const { name } = cluster.metadata;
@@ -48,9 +60,9 @@ function clusterStatus({ bundle, deliveries, revision, rollout }: RollUpInput, c
   if (isSuspended(bundle, name)) return { name, applied: unknown('Suspended', 'it is suspended') };
   if (cause !== undefined) return { name, applied: unknown('ClusterUnreachable', cause) };
   const applied = currentCondition(delivery, 'Applied');
-  if (applied && (delivery?.spec.revision === revision || applied.reason === 'ClusterUnreachable'))
-    return { name, applied, current: delivery };
-  if (delivery?.spec.revision === revision || rollout?.waitsFor === undefined)
+  const hasRevision = delivery?.spec.revision === revision && !isWaitingTurn(bundle, delivery);
+  if (applied && (hasRevision || applied.reason === 'ClusterUnreachable')) return { name, applied, current: delivery };
+  if (hasRevision || rollout?.waitsFor === undefined)
     return { name, applied: unknown('Progressing', `it does not have revision ${revision} yet`) };
   return { name, applied: unknown(rollout.waitsFor === 'Clusters' ? 'Progressing' : 'Pending', rollout.message ?? '') };
 }
@@ -111,6 +123,11 @@ function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] 
   return [
     ...obstacles,
     ...(isShort ? [`count is ${targets.count}, but the targets match ${pluralize(clusters.length, 'cluster')}`] : []),
+    ...emptyStageWarnings(
+      bundle.spec,
+      clusters,
+      input.rollout?.waitsFor === 'EmptyStage' ? input.rollout.stage : undefined,
+    ),
     ...overrides.flatMap((override, index) =>
       matchesNoCluster(override) ? `overrides[${index}] matches no selected cluster` : [],
     ),
@@ -142,8 +159,8 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     });
     return summarizeCauses(affected, statuses.length);
   };
-  const halt: Cause | undefined =
-    rollout?.waitsFor === 'Halted' ? { reason: 'RolloutHalted', message: rollout.message ?? '' } : undefined;
+  const stall = STALL_REASONS[rollout?.waitsFor ?? 'Clusters'];
+  const halt = stall && { reason: stall, message: rollout?.message ?? '' };
   return deriveConditions(
     appliedCondition(input, statuses),
     having('Available', 'False'),
@@ -169,9 +186,14 @@ export function rollUp(input: RollUpInput): RollUp {
       warnings: capForStatus(warningsOf(input, current)),
       clusters: {
         selected: statuses.length,
-        updated: count(
-          ({ name }) => input.revision !== undefined && input.deliveries.get(name)?.spec.revision === input.revision,
-        ),
+        updated: count(({ name }) => {
+          const delivery = input.deliveries.get(name);
+          return (
+            delivery !== undefined &&
+            delivery.spec.revision === input.revision &&
+            !isWaitingTurn(input.bundle, delivery)
+          );
+        }),
         applied: count(({ applied }) => applied.status === 'True'),
         available: count((cluster) => currentCondition(cluster.current, 'Available')?.status === 'True'),
         failed: count(({ applied }) => applied.status === 'False'),

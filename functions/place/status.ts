@@ -24,6 +24,8 @@ export interface Placement extends ResolvedRevision, Distributed {
   readonly candidates: readonly TargetCluster[];
   readonly selection: ClusterSelection;
   readonly rollout: BundleStatus['rollout'];
+  /** The clusters that were read. Undefined if the Deliveries came from a list that may have lagged. */
+  readonly fleet?: readonly TargetCluster[];
 }
 
 /** Sends a delayed message if the Bundle waits for something that no watch reports, such as the end of a soak. */
@@ -70,6 +72,7 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
       ...deliveries.values().map(deliveryHash),
     ]),
   };
+  if (placement.fleet) context.rollouts.remember(bundle, status, { fleet: placement.fleet, deliveries });
   if (toJson(status) === toJson(bundle.status)) return true;
   if (!(await context.hub.writeStatus(bundleAt(keyOfBundle(bundle)), bundle, status))) return false;
   await recordEvents(context, { bundle, status, conditions, target });

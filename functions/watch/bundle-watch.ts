@@ -14,6 +14,7 @@ import type { FleetCounts } from '../../lib/telemetry/events.ts';
 import type { WatchContext } from './context.ts';
 import { pause } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';
+import { RollUpRequests } from './roll-up-requests.ts';
 import { RollUpWindows, rollUpWindow } from './roll-up-window.ts';
 import {
   type BundleSummary,
@@ -37,11 +38,15 @@ export class BundleWatch implements HubListener {
   readonly #hub: HubView;
   readonly #bundles: Informer<Bundle, BundleSummary>;
   readonly #windows: RollUpWindows;
+  readonly #rollUps: RollUpRequests;
+  /** By Bundle, a token of the last change that has a follow-up pending. */
+  readonly #lastChanges = new Map<string, symbol>();
 
   constructor(context: WatchContext, hub: HubView) {
     this.#context = context;
     this.#hub = hub;
     this.#windows = new RollUpWindows(hub);
+    this.#rollUps = new RollUpRequests(context);
     const { client } = context.services.clusters.hub;
     this.#bundles = new Informer(client, BUNDLES, {
       signal: context.signal,
@@ -81,12 +86,7 @@ export class BundleWatch implements HubListener {
     const summary = this.#bundles.get(id);
     const clusters = this.#windows.clusterCount(id, summary);
     const window = this.#windows.isLastReport(id, clusters, now, before) ? 0 : rollUpWindow(clusters);
-    this.#context.send(
-      'place',
-      { namespace, bundle, reason: 'status' },
-      `${changed.version} ${now ? '' : 'gone'}`,
-      window,
-    );
+    this.#rollUps.onChange(changed.key, `${changed.version} ${now ? '' : 'gone'}`, window);
     if (clusters > FEW_DELIVERIES || summary?.targets?.count) this.#followUp({ namespace, bundle }, clusters);
   }
 
@@ -106,7 +106,11 @@ export class BundleWatch implements HubListener {
     const clusters = this.#hub.clusters();
     for (const bundle of this.#bundles.values()) {
       this.#hub.objects.setWatches(bundle.id, bundle.reads.map(watchSpecFor));
-      const isStale = bundle.lacksFinalizer || this.#isStatusStale(bundle, clusters) || this.#changedSources(bundle);
+      const isStale =
+        bundle.lacksFinalizer ||
+        bundle.hasUnrecordedPin ||
+        this.#isStatusStale(bundle, clusters) ||
+        this.#changedSources(bundle);
       if (!bundle.isFinalized && (isStale || isOverdue(bundle.retry, services.now())))
         send('place', { ...bundle.key, reason: 'sweep' }, event);
     }
@@ -150,12 +154,16 @@ export class BundleWatch implements HubListener {
     return observedDigest([bundle, ...wanted, ...deliveries].map(({ hash }) => hash)) !== bundle.observed;
   }
 
-  /** Asks for another roll-up if status is still stale a little later: place may have listed from a cache that lagged. */
+  /** Asks for another roll-up if status is still stale a little after the last change: place may have listed from a cache that lagged. */
   #followUp(key: BundleKey, clusters: number): void {
     const window = rollUpWindow(clusters);
     const { coalescer, signal, send, services } = this.#context;
-    coalescer.run(`follow up ${bundleId(key)}`, 0, async () => {
-      const bundle = (await pause(window.longestMs + FOLLOW_UP_MS, signal)) && this.#bundles.get(bundleId(key));
+    const [id, change] = [bundleId(key), Symbol()];
+    this.#lastChanges.set(id, change);
+    coalescer.run(`follow up ${id}`, 0, async () => {
+      if (!(await pause(window.longestMs + FOLLOW_UP_MS, signal)) || this.#lastChanges.get(id) !== change) return;
+      this.#lastChanges.delete(id);
+      const bundle = this.#bundles.get(id);
       if (bundle && !bundle.isFinalized && this.#isStatusStale(bundle, this.#hub.clusters()))
         send('place', { ...key, reason: 'status' }, `follow-up ${services.now()}`, window);
     });

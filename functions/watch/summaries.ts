@@ -27,6 +27,8 @@ export interface BundleSummary {
   /** It is deleted and our finalizer is gone, so only others' finalizers keep it. */
   readonly isFinalized: boolean;
   readonly lacksFinalizer: boolean;
+  /** 0.1.0 pinned it, and so place has yet to record the pin and to watch the sources for new content. */
+  readonly hasUnrecordedPin: boolean;
   readonly targets: BundleSpec['targets'];
   /** Its status, and so its `reads`, are about its present spec. */
   readonly isObserved: boolean;
@@ -81,6 +83,11 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     hash: bundleHash(bundle),
     isFinalized: !hasFinalizer(bundle) && metadata.deletionTimestamp !== undefined,
     lacksFinalizer: !hasFinalizer(bundle),
+    hasUnrecordedPin:
+      spec.revision !== undefined &&
+      spec.revision === status?.revision &&
+      !spec.rollbacks &&
+      !metadata.deletionTimestamp,
     targets: spec.targets,
     isObserved: isObserved(bundle),
     reads: status?.reads ?? [],

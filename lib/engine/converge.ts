@@ -6,8 +6,10 @@ import { type DesiredState, type PassOptions, startPass } from './pass/pass.ts';
 import { renderFor } from './pass/render-for.ts';
 import type { Hub, Target } from './pass/target.ts';
 import { applyAll } from './steps/apply-all.ts';
+import { awaitTurn } from './steps/await-turn.ts';
 import { fenceOffLateWrites } from './steps/fence.ts';
 import { holdLargeDrop } from './steps/hold-drop.ts';
+import { leaveNewerCrds } from './steps/leave-crds.ts';
 import { markUnwanted } from './steps/mark-unwanted.ts';
 import { findObstructions, reportObstructions } from './steps/obstructions.ts';
 import { prove } from './steps/proof.ts';
@@ -29,16 +31,18 @@ export async function converge(
   const { settings } = desired.snapshot;
   const before = desired.stored?.inventory;
 
-  const rendering = await renderFor(target, desired.snapshot, before?.entries);
-  const { manifests } = rendering;
-  const dependencies = new DependencyChecker(settings, rendering.kinds, manifests);
-  const pass = startPass({ hub, target }, desired, options, rendering, dependencies.objectKeys);
+  const rendered = await renderFor(target, desired.snapshot, before?.entries);
+  const dependencies = new DependencyChecker(settings, rendered.kinds, rendered.manifests);
+  const pass = startPass({ hub, target }, desired, options, rendered, dependencies.objectKeys);
 
   const hasNewHealthChecks = toJson(before?.healthChecks) !== toJson(settings.healthChecks);
   await Promise.all([
-    readLive(pass, manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewHealthChecks }),
+    readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewHealthChecks }),
     dependencies.readBundles(pass),
   ]);
+  awaitTurn(pass, desired, rendered.manifests);
+  const rendering = await leaveNewerCrds(pass, desired, rendered);
+  const { manifests } = rendering;
   await renameMarks(pass, manifests);
   const isRebuilt = await rebuildIfLost(pass, desired, manifests);
   markUnwanted(pass, desired, rendering, isRebuilt);

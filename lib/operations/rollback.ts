@@ -1,12 +1,19 @@
 import { commandFor } from '../api/commands.ts';
 import { currentCondition } from '../api/conditions.ts';
 import type { BundleKey } from '../api/names.ts';
-import type { Bundle } from '../api/types.ts';
+import { keyOfBundle } from '../api/resources.ts';
+import type { Bundle, Rollback } from '../api/types.ts';
 import type { KubeClient } from '../kube/client.ts';
-import type { History, Revision } from '../revisions/history.ts';
-import { lastCompleted, readHistory } from '../revisions/history.ts';
+import { Discovery } from '../kube/discovery.ts';
+import { ignoreCodes } from '../kube/errors.ts';
+import { type History, type Revision, readHistory } from '../revisions/history.ts';
+import { hasCompleted, isPinRecorded, recordRollback, rollbackTarget, rolledBackTo } from '../revisions/rollbacks.ts';
+import { RevisionStore } from '../revisions/store.ts';
+import { deliveredContent } from '../sources/revision-spec.ts';
+import { SourceReader } from '../sources/source-reader.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
-import { editBundle, readBundle, waitUntilObserved } from './bundles.ts';
+import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
+import { type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
 import { requireStage } from './status/wait-condition.ts';
 
 export interface RollbackRequest extends ChangeRequest {
@@ -14,30 +21,37 @@ export interface RollbackRequest extends ChangeRequest {
   readonly to?: number;
 }
 
-export interface RollbackResult extends BundleChange {
-  readonly revision: number;
+/** What a rollback would do. Making it writes nothing. */
+export interface RollbackPlan {
+  readonly bundle: Bundle;
+  readonly to: Revision;
+  /** Only a revision that once completed skips stages, soaks and approvals. */
+  readonly skipsGates: boolean;
+  /** The clusters that have another revision now. */
+  readonly clusters: readonly string[];
+  readonly effects: RollbackEffects;
+  /** The new `spec.rollbacks`. Undefined if the pin is recorded already, or is left for place to record. */
+  readonly rollbacks?: Rollback[];
+  readonly warnings: readonly string[];
 }
 
 /**
- * The revision to roll back to by default: the latest earlier one with different content. If the last change failed
- * with SourceError, it made no revision, so undoing it means pinning the revision that the clusters already have.
+ * The revision to roll back to by default. If the last change failed with SourceError, it made no revision, so undoing
+ * it means pinning the completed revision that the clusters already have.
  */
-export function previousRevision(bundle: Bundle, { revisions }: History): Revision {
-  const number = bundle.spec.revision ?? bundle.status?.revision;
-  const present = revisions.find((revision) => revision.number === number);
-  if (
-    present &&
-    !bundle.spec.revision &&
-    currentCondition(bundle, 'Applied')?.reason === 'SourceError' &&
-    !bundle.status?.clusters?.failed
-  ) {
-    return present;
-  }
-  const previous = revisions.findLast(
-    (revision) => revision.number < (number ?? 0) && revision.digest !== present?.digest,
-  );
-  if (!previous) throw new Error(`${bundle.metadata.name} has no earlier revision to go back to`);
-  return previous;
+export function previousRevision(bundle: Bundle, history: History): Revision {
+  const { metadata, spec, status } = bundle;
+  const number = spec.revision ?? status?.revision ?? 0;
+  const completed = status?.rollout?.completedRevision;
+  const present = history.revisions.find((revision) => revision.number === number);
+  const madeNoRevision =
+    !spec.revision && currentCondition(bundle, 'Applied')?.reason === 'SourceError' && !status?.clusters?.failed;
+  if (present && madeNoRevision && hasCompleted(present, completed)) return present;
+  const previous = rollbackTarget(spec, history, number, completed);
+  if (previous) return previous;
+  const hasOthers = history.revisions.some((revision) => revision.number < number);
+  const more = hasOthers ? ' that completed and was never rolled back; name another with --to' : ' to go back to';
+  throw new Error(`${metadata.name} has no earlier revision${more}`);
 }
 
 function findRevision({ revisions }: History, number: number): Revision {
@@ -49,32 +63,85 @@ function findRevision({ revisions }: History, number: number): Revision {
   return found;
 }
 
-/** Pins a Bundle to a revision of its history, until the next push. */
-export async function rollback(
+function warningsFor(key: BundleKey, { spec }: Bundle, { number }: Revision, skipsGates: boolean): string[] {
+  return [
+    skipsGates
+      ? []
+      : `revision ${number} never finished its rollout, so it must still pass every stage, soak and approval`,
+    rolledBackTo(spec, number) ? `revision ${number} was itself rolled back` : [],
+    spec.suspend ? `${key.bundle} is suspended, so nothing changes until ${commandFor('resume', key)}` : [],
+  ].flat();
+}
+
+/**
+ * What the sources hold now is rolled back too, or it would end the pin at once. If they cannot be read here, place
+ * makes the record when it sees the pin.
+ */
+async function recordFor(
   hub: KubeClient,
-  key: BundleKey,
-  { to, awaitedStage }: RollbackRequest,
-): Promise<RollbackResult> {
+  store: RevisionStore,
+  bundle: Bundle,
+  history: History,
+  to: Revision,
+): Promise<Rollback[] | undefined> {
+  const reader = new SourceReader({ client: hub, discovery: new Discovery(hub) });
+  const reading = await reader.read(bundle).catch(ignoreCodes(403));
+  if (!reading || 'error' in reading) return undefined;
+  const facts = {
+    key: keyOfBundle(bundle),
+    spec: bundle.spec,
+    history,
+    to,
+    sources: reading.snapshot,
+    now: Date.now(),
+  };
+  return recordRollback(store, facts);
+}
+
+export async function planRollback(hub: KubeClient, key: BundleKey, request: RollbackRequest): Promise<RollbackPlan> {
   const name = key.bundle;
   const read = await readBundle(hub, key);
   if (read.metadata.deletionTimestamp) throw new Error(`${name} is being deleted`);
-  requireStage(read.spec, awaitedStage);
-  const bundle = to || read.spec.revision ? read : await waitUntilObserved(hub, read);
+  requireStage(read.spec, request.awaitedStage);
+  const bundle = request.to || read.spec.revision ? read : await waitUntilObserved(hub, read);
   if (!bundle) throw new Error(`kubeferry has not seen the latest change to ${name}, so name the revision with --to`);
-  const history = await readHistory(hub, key);
-  const { number: revision, completedAt } = to ? findRevision(history, to) : previousRevision(bundle, history);
-  const edit = await editBundle(hub, key, ({ metadata, spec }) => {
-    if (!to && metadata.generation !== bundle.metadata.generation)
-      throw new Error(`${name} changed meanwhile; see ${commandFor('history', key)}`);
-    return spec.revision === revision ? undefined : { spec: { revision } };
+  const { spec, status } = bundle;
+  const [history, deliveries] = await Promise.all([readHistory(hub, key), readDeliveries(hub, key)]);
+  const to = request.to ? findRevision(history, request.to) : previousRevision(bundle, history);
+  const store = new RevisionStore(hub);
+  const snapshot = await store.loadIfIntact(key, to);
+  if (!snapshot) throw new Error(`revision ${to.number} is damaged; see ${commandFor('history', key)} for others`);
+
+  const moving = deliveries.filter(({ spec }) => !spec.remove && spec.revision !== to.number);
+  const held = history.revisions.filter(({ number }) => moving.some(({ spec }) => spec.revision === number));
+  const present = await Promise.all(held.map((revision) => store.loadIfIntact(key, revision)));
+  const skipsGates = hasCompleted(to, status?.rollout?.completedRevision);
+  const isPinned = spec.revision === to.number && isPinRecorded(spec, history.revisions.at(-1)?.number);
+  return {
+    ...{ bundle, to, skipsGates },
+    clusters: moving.map(({ spec }) => spec.cluster).sort(),
+    effects: rollbackEffects(
+      snapshot,
+      present.flatMap((one) => one ?? []),
+    ),
+    rollbacks: isPinned ? undefined : await recordFor(hub, store, bundle, history, to),
+    warnings: warningsFor(key, bundle, to, skipsGates),
+  };
+}
+
+/** Pins the Bundle to the plan's revision, until it has new content. Refuses if the Bundle has changed since the plan. */
+export async function rollback(hub: KubeClient, key: BundleKey, plan: RollbackPlan): Promise<BundleChange> {
+  const { bundle, to, rollbacks } = plan;
+  const revision = to.number;
+  const edit = await editBundle(hub, key, ({ metadata, spec, status }) => {
+    const hasNewRevision = rollbacks && (status?.latestRevision ?? 0) > (rollbacks.at(-1)?.from ?? 0);
+    if (
+      metadata.uid !== bundle.metadata.uid ||
+      deliveredContent(spec) !== deliveredContent(bundle.spec) ||
+      hasNewRevision
+    )
+      throw new Error(`${key.bundle} changed meanwhile; see ${commandFor('history', key)}`);
+    return spec.revision === revision && !rollbacks ? undefined : { spec: { revision, rollbacks } };
   });
-  const warnings: string[] = [];
-  const completed = lastCompleted(history)?.number;
-  if (!completedAt && completed) {
-    warnings.push(
-      `revision ${revision} never finished its rollout; for the last that did, run ${commandFor('rollback', key, `--to ${completed}`)}`,
-    );
-  }
-  if (bundle.spec.suspend) warnings.push(`${name} is suspended, so nothing changes until ${commandFor('resume', key)}`);
-  return { ...edit, spec: { ...edit.before.spec, revision }, revision, warnings };
+  return { ...edit, spec: { ...edit.before.spec, revision }, warnings: [] };
 }

@@ -6,6 +6,7 @@
  * The cache may lag, and these make up for it:
  * - `readDeliveries` GETs the Deliveries of up to `FEW_DELIVERIES` clusters, and for more lists consistently whenever
  *   `mayDeliveriesLag` says that a rollout's budget is at stake. Every write has a resourceVersion precondition.
+ *   Between a rollout's gates, `RolloutCache` GETs only the Deliveries that have changed.
  * - `resolveRevision` lists the history again if it lacks a revision that the Bundle or a Delivery names.
  * - `trimHistory` lists it again before it deletes a blob.
  * - `BundleWatch` asks for another roll-up if a status has missed a change.

@@ -2,6 +2,7 @@ import { type BundleKey, bundleId, deliveryId } from '../api/names.ts';
 import { digest, isRecord } from '../base/json.ts';
 
 const VERSION = 1;
+export const MOST_CHANGED = 32;
 
 /** Why a pass is asked for. A pass reads the present state whatever the reason, except that a roll-up skips the sources. */
 export type MessageReason =
@@ -11,6 +12,8 @@ export type MessageReason =
 export interface Message extends BundleKey {
   readonly cluster?: string;
   readonly reason: MessageReason;
+  /** On a roll-up: the clusters whose Deliveries have changed since the last one. Without it, any may have. */
+  readonly changed?: readonly string[];
   /** On a retry: it counts only while status holds the same token. */
   readonly token?: string;
   /** On a `continue`: how many passes in a row have ended in a conflict. */
@@ -25,8 +28,17 @@ export function groupIdOf(message: Message): string {
   return digest(messageKey(message));
 }
 
-export function encodeMessage({ namespace, bundle, cluster, reason, token, conflicts }: Message): string {
-  return JSON.stringify({ v: VERSION, namespace, bundle, cluster, reason, token, conflicts });
+export function encodeMessage({ namespace, bundle, cluster, reason, token, conflicts, changed }: Message): string {
+  return JSON.stringify({
+    v: VERSION,
+    namespace,
+    bundle,
+    cluster,
+    reason,
+    token,
+    conflicts,
+    ...(reason === 'status' && { changed }),
+  });
 }
 
 function isName(value: unknown): boolean {
@@ -38,7 +50,14 @@ export function decodeMessage(body: string): Message | undefined {
   try {
     const parsed: unknown = JSON.parse(body);
     if (!isRecord(parsed) || parsed.v !== VERSION || typeof parsed.reason !== 'string') return undefined;
-    const names = [parsed.namespace, parsed.bundle, ...(parsed.cluster === undefined ? [] : [parsed.cluster])];
+    const { changed = [] } = parsed;
+    if (!Array.isArray(changed)) return undefined;
+    const names = [
+      parsed.namespace,
+      parsed.bundle,
+      ...changed,
+      ...(parsed.cluster === undefined ? [] : [parsed.cluster]),
+    ];
     return names.every(isName) ? (parsed as unknown as Message) : undefined;
   } catch {
     return undefined;

@@ -8,6 +8,7 @@ import { type Location, SECRETS } from '../kube/paths.ts';
 const REVISIONS_KEPT = 10;
 export const SUMMARY_ANNOTATION = 'kubeferry.dev/revision';
 const COMPLETED_ANNOTATION = 'kubeferry.dev/completed-at';
+const PASSED_ANNOTATION = 'kubeferry.dev/passed-stages';
 
 /** What a revision's Secret says about it in an annotation, so that a metadata list gives the whole history. */
 export interface RevisionSummary {
@@ -30,6 +31,8 @@ export interface Revision extends RevisionSummary {
   readonly metadata: Metadata;
   /** When its rollout last finished. */
   readonly completedAt?: string;
+  /** The stages that it has passed. */
+  readonly passed?: readonly string[];
 }
 
 export interface History {
@@ -47,7 +50,8 @@ export function parseRevision({ metadata }: HasMetadata): Revision | undefined {
     const summary: RevisionSummary = JSON.parse(metadata.annotations?.[SUMMARY_ANNOTATION] ?? '');
     if (!Number.isInteger(summary.number) || !Array.isArray(summary.blobs) || !Array.isArray(summary.needs))
       return undefined;
-    return { ...summary, metadata, completedAt: metadata.annotations?.[COMPLETED_ANNOTATION] };
+    const { [COMPLETED_ANNOTATION]: completedAt, [PASSED_ANNOTATION]: passed } = metadata.annotations ?? {};
+    return { ...summary, metadata, completedAt, passed: passed?.split(',') };
   } catch {
     return undefined;
   }
@@ -71,13 +75,25 @@ export function lastCompleted({ revisions }: History): Revision | undefined {
 }
 
 /**
- * Records on the revision's Secret that its rollout finished. Status says so too, but status is lost when a hub is
- * restored from YAML, and a halted rollout must stay halted.
+ * A rollout's progress is recorded on the revision's Secret. Status has it too, but only for the current revision, and
+ * status is lost when a hub is restored from YAML. The uid is the only precondition, since the history may be cached.
  */
-export async function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {
-  const patch = { metadata: { annotations: { [COMPLETED_ANNOTATION]: new Date(now).toISOString() } } };
-  const at = revisionAt(key, revision.number);
-  await hub.mergePatch(at, patch, revision.metadata, { metadataOnly: true }).catch(ignoreCodes(404, 409));
+async function annotate(hub: KubeClient, key: BundleKey, revision: Revision, annotations: object): Promise<void> {
+  const [at, { uid }] = [revisionAt(key, revision.number), revision.metadata];
+  await hub.mergePatch(at, { metadata: { annotations } }, { uid }, { metadataOnly: true }).catch(ignoreCodes(404, 409));
+}
+
+export function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {
+  return annotate(hub, key, revision, { [COMPLETED_ANNOTATION]: new Date(now).toISOString() });
+}
+
+export function markPassed(
+  hub: KubeClient,
+  key: BundleKey,
+  revision: Revision,
+  stages: readonly string[],
+): Promise<void> {
+  return annotate(hub, key, revision, { [PASSED_ANNOTATION]: stages.join() });
 }
 
 function findUnused(

@@ -1,4 +1,5 @@
 import type { BundleSpec } from '../api/types.ts';
+import { toJson } from '../base/json.ts';
 import type { Targets } from '../placement/select.ts';
 
 export type RevisionSpec = Pick<
@@ -15,4 +16,9 @@ export function revisionSpec(spec: BundleSpec): RevisionSpec {
   const { sources, inputs, overrides, policy, dependsOn, healthChecks } = spec;
   const { namespace, namespaceSelector } = spec.targets ?? {};
   return { sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector };
+}
+
+/** Two specs with the same result deliver the same revision. */
+export function deliveredContent(spec: BundleSpec): string {
+  return toJson([revisionSpec(spec), spec.revision]);
 }

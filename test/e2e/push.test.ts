@@ -217,7 +217,8 @@ describe('steering', () => {
     user.write('staged.yaml', [{ targets: { clusterSelector: {} }, rollout }]);
     const push = (code: number, goal: string, objects: Any[]) =>
       user.exits(code, `push ${ns} -f - --bundle staged.yaml --wait ${goal}`, objects);
-    await push(0, 'ready', [valued(ns, '1')]);
+    await push(0, 'stage=staging', [valued(ns, '1')]);
+    expect(await user.runs(`promote ${ns} --wait ready`)).toContain('promoted revision 1 into stage prod');
     expect(await user.exits(1, `rollback ${ns}`)).toContain('no earlier revision');
     expect(await push(1, 'ready', [valued(ns, '2'), broken(ns)])).toContain('halted');
     await push(0, 'stage=staging', [valued(ns, '3')]);
@@ -229,10 +230,14 @@ describe('steering', () => {
     await user.runs(`approve ${ns} --stage prod --wait ready`);
     expect(await valuesOf(ns)).toEqual(['3', '3']);
 
-    expect(await user.runs(`rollback ${ns}`)).toContain('revision 2 never finished its rollout');
+    expect(await user.runs(`rollback ${ns} --to 2 --dry-run`)).toContain('revision 2 never finished its rollout');
+    expect(await user.runs(`rollback ${ns} --dry-run`)).toContain(`changes ConfigMap ${ns}/settings`);
+    expect((await fleet.bundle(ns)).spec.revision).toBeUndefined();
     await user.runs(`rollback ${ns} --wait ready`);
     expect(await valuesOf(ns)).toEqual(['1', '1']);
-    expect(await user.runs(`history ${ns}`)).toMatch(/^1 .* 2 +pinned$/m);
+    expect(await user.runs(`history ${ns}`)).toMatch(/^1 .* 2 +pinned\n2 .* rolled back\n[^$]*promoted revision 1/m);
+    expect(await push(1, 'ready', [valued(ns, '3')])).toContain('add --force');
+    expect(await user.runs('status')).toContain('1 (pinned)');
     expect(await user.exits(1, `rollback ${ns} --to 9`)).toContain('which has 1, 2, 3');
     await push(0, 'stage=staging', [valued(ns, '4')]);
     expect((await fleet.bundle(ns)).spec.revision).toBeUndefined();

@@ -89,12 +89,20 @@ describe('a change of targets', () => {
 });
 
 describe('the default revision of a rollback', () => {
-  const history: Any = { revisions: [...'abcc'].map((digest, index) => ({ number: index + 1, digest })) };
+  const history: Any = {
+    revisions: [...'abccde'].map((digest, index) => ({
+      number: index + 1,
+      digest,
+      completedAt: index < 4 ? 'once' : undefined,
+    })),
+  };
   const sourceError = { Applied: 'False/SourceError' };
 
   test.each([
     ['is the one before', bundle({}, { revision: 3 }), 2],
     ['skips one with the same content', bundle({}, { revision: 4 }), 2],
+    ['skips one that never completed', bundle({}, { revision: 6 }), 4],
+    ['skips those that were rolled back', bundle({ rollbacks: [{ to: 2, from: 4 }] }, { revision: 5 }), 2],
     ['counts from a pinned one', bundle({ revision: 2 }, { revision: 4 }), 1],
     ['is the current one after a change that made none', bundle({}, { revision: 4 }, sourceError), 4],
     ['is not a current one that failed', bundle({}, { revision: 4, clusters: { failed: 1 } }, sourceError), 2],
@@ -147,6 +155,13 @@ describe('a wait', () => {
     ['degraded while applying', undefined, { Applied: 'Unknown', Stalled: 'True/Degraded' }, 'awaited failed failed'],
     ['halted in the stage', { waitsFor: 'Halted', stage: 'test' }, {}, 'failed failed failed'],
     ['soaking in the stage', { waitsFor: 'Soak', stage: 'test' }, {}, 'awaited awaited awaited'],
+    ['past a stage that has no cluster', { skipped: ['test'] }, { Applied: 'True', Ready: 'True' }, 'met met failed'],
+    [
+      'past the stage with an earlier change',
+      { waitsFor: 'Approval', stage: 'prod' },
+      { Applied: 'False/SourceError' },
+      'failed failed failed',
+    ],
     ['at a later stage', { waitsFor: 'Approval', stage: 'prod' }, {}, 'awaited awaited met'],
   ])('for applied, ready and a stage, on a Bundle that is %s', (_, rollout, reported, expected) => {
     const present = bundle(spec, { rollout }, reported);

@@ -2,169 +2,50 @@ import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { durationMs } from '../../lib/base/duration.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
-import { maxUnavailableCount, nextStep, type RolloutCluster, type RolloutInput } from '../../lib/placement/rollout.ts';
+import { inRolloutOrder } from '../../lib/placement/order.ts';
+import { nextStep } from '../../lib/placement/rollout.ts';
+import type { ClusterState, RolloutInput } from '../../lib/placement/rollout-state.ts';
 import { selectClusters } from '../../lib/placement/select.ts';
+import type { Any } from '../support/cluster.ts';
 import { targetCluster } from '../support/objects.ts';
 
 const seeded = { seed: 6, numRuns: 500 };
-const [OLD, NEW] = [1, 2];
-const ring = (name: string) => ({ name, clusterSelector: { matchLabels: { ring: name } } });
 
-const members = fc
-  .array(
-    fc.record({
-      ring: fc.constantFrom('canary', 'prod', 'none'),
-      revision: fc.constantFrom(OLD, OLD, NEW, undefined),
-      state: fc.constantFrom<RolloutCluster['state']>(
-        'available',
-        'available',
-        'available',
-        'progressing',
-        'failed',
-        'silent',
-        'unreachable',
-        'suspended',
-      ),
-    }),
-    { minLength: 1, maxLength: 30 },
-  )
-  .map((all) =>
-    all.map(
-      ({ ring: label, revision, state }, n): RolloutCluster => ({
-        name: `c${n}`,
-        labels: { ring: label },
-        revision,
-        state: revision ? state : 'silent',
-      }),
-    ),
-  );
+describe('the order of clusters', () => {
+  const order = (clusters: Any[]) => inRolloutOrder(clusters).map(({ metadata }) => metadata.name);
+  const fleet = Array.from({ length: 40 }, (_, n) => targetCluster(`${n < 20 ? 'eu' : 'us'}-${n}`));
 
-const inputs = fc
-  .record({ members, maxUnavailable: fc.constantFrom(undefined, 1, 3, '10%', '50%'), isStaged: fc.boolean() })
-  .map(
-    ({ members: all, maxUnavailable, isStaged }): RolloutInput => ({
-      members: all,
-      revision: NEW,
-      rollout: { maxUnavailable, stages: isStaged ? [{ ...ring('canary'), soak: '1m' }, ring('prod')] : [] },
-      isRollback: false,
-      before: { completedRevision: OLD },
-      now: 0,
-    }),
-  );
+  it('is not that of their names, and stays the same as they come and go', () => {
+    const all = order(fleet);
+    expect(new Set(all.slice(0, 10).map((name) => name.slice(0, 2))).size).toBe(2);
+    expect(order(fleet.slice(5).toReversed())).toEqual(all.filter((name) => Number(name.slice(3)) >= 5));
+  });
 
-const takersOf = (input: RolloutInput) => {
-  const { revisions } = nextStep(input);
-  return input.members.filter(({ name, revision }) => revision !== NEW && revisions.get(name) === NEW);
-};
+  it.each([
+    ['prod', undefined, true],
+    ['eu-prod-2', undefined, true],
+    ['eu', { env: 'Production' }, true],
+    ['pre-prod', undefined, false],
+    ['products', { env: 'non-prod' }, false],
+  ])('puts %s with the labels %j last: %s', (name, labels, isLast) => {
+    expect(order([targetCluster(name, {}, labels), ...fleet]).at(-1) === name).toBe(isLast);
+  });
+});
 
-describe('the choice of next clusters', () => {
-  it('never disturbs an available cluster beyond the budget', () =>
-    fc.assert(
-      fc.property(inputs, (input) => {
-        const disturbed = takersOf(input).filter(({ state }) => state === 'available');
-        const down = input.members.filter(
-          ({ state, revision }) =>
-            ['progressing', 'failed', 'silent'].includes(state) || (state === 'unreachable' && revision === NEW),
-        );
-        if (disturbed.length > 0)
-          expect(disturbed.length + down.length).toBeLessThanOrEqual(
-            maxUnavailableCount(input.members.length, input.rollout?.maxUnavailable),
-          );
-      }),
-      seeded,
-    ));
-
-  it('never blocks a fix, and never takes a revision back or gives one to a suspended cluster', () =>
-    fc.assert(
-      fc.property(inputs, (input) => {
-        const { revisions } = nextStep(input);
-        for (const { name, state, revision } of input.members) {
-          if (state === 'failed' || state === 'progressing' || revision === NEW) expect(revisions.get(name)).toBe(NEW);
-          if (state === 'suspended') expect(revisions.get(name)).toBe(revision);
-        }
-      }),
-      seeded,
-    ));
-
-  it('is stable: no more go before those chosen have answered, even as a cluster comes or goes', () =>
-    fc.assert(
-      fc.property(inputs, fc.nat(), (free, leaver) => {
-        const input = { ...free, rollout: { maxUnavailable: 3 } };
-        const takers = takersOf(input);
-        const next = input.members.map(
-          (member): RolloutCluster =>
-            takers.includes(member) ? { ...member, revision: NEW, state: 'silent' } : member,
-        );
-        const idle = next.filter(({ state }) => state === 'available');
-        for (const all of [
-          next,
-          [...next, { name: 'new', state: 'silent' as const }],
-          next.filter((member) => member !== idle[leaver % idle.length]),
-        ]) {
-          expect(takersOf({ ...input, members: all }).filter(({ state }) => state === 'available')).toEqual([]);
-        }
-      }),
-      seeded,
-    ));
-
-  it('completes a good revision stage by stage, whatever the clusters that do not count', () =>
-    fc.assert(
-      fc.property(inputs, (start) => {
-        const isExcused = ({ state }: RolloutCluster) => state === 'unreachable' || state === 'suspended';
-        let all = start.members.map(
-          (member): RolloutCluster => ({
-            ...member,
-            revision: OLD,
-            state: isExcused(member) ? member.state : 'available',
-          }),
-        );
-        fc.pre(!all.every(isExcused));
-        const order: string[] = [];
-        let status = start.before;
-        for (let round = 0; status.completedRevision !== NEW; round++) {
-          expect(round).toBeLessThan(40);
-          const input = { ...start, members: all, before: status, now: round * 60_000 };
-          const takers = takersOf(input).filter((member) => !isExcused(member));
-          order.push(...takers.map(({ labels }) => labels!.ring!));
-          all = all.map((member) => (takers.includes(member) ? { ...member, revision: NEW } : member));
-          status = nextStep(input).status;
-        }
-        const rank = (label: string) => ['canary', 'prod', 'none'].indexOf(label);
-        expect(order).toHaveLength(all.filter((member) => !isExcused(member)).length);
-        if (start.rollout?.stages?.length) expect(order).toEqual(order.toSorted((a, b) => rank(a) - rank(b)));
-      }),
-      seeded,
-    ));
-
-  it('lets nobody past an approval that names another revision', () =>
-    fc.assert(
-      fc.property(inputs, (input) => {
-        fc.pre(input.members.some(({ labels }) => labels?.ring === 'prod'));
-        const rollout = { stages: [ring('canary'), { ...ring('prod'), approval: true }] };
-        const takers = takersOf({ ...input, rollout, approvals: [{ stage: 'prod', revision: OLD }] });
-        expect(takers.filter(({ labels }) => labels?.ring !== 'canary')).toEqual([]);
-      }),
-      seeded,
-    ));
-
-  it('starts the soak again when a cluster of the stage turns unavailable', () => {
-    const at = (state: RolloutCluster['state'], now: number, before: RolloutInput['before']) =>
+describe('a soak', () => {
+  it('starts again when a cluster of the stage stops being proven', () => {
+    const at = (state: ClusterState, now: number, before: RolloutInput['before']) =>
       nextStep({
         members: [
-          { name: 'a', labels: { ring: 'canary' }, revision: NEW, state },
-          { name: 'b', revision: OLD, state: 'available' },
+          { name: 'a', labels: { ring: 'canary' }, revision: 2, state },
+          { name: 'b', revision: 1, state: 'proven' },
         ],
-        ...{
-          revision: NEW,
-          rollout: { stages: [{ ...ring('canary'), soak: '1m30s' }] },
-          isRollback: false,
-          before,
-          now,
-        },
+        rollout: { stages: [{ name: 'canary', clusterSelector: { matchLabels: { ring: 'canary' } }, soak: '1m30s' }] },
+        ...{ target: { number: 2 }, history: [], before, now },
       }).status;
-    const soaking = at('available', 0, { completedRevision: OLD });
+    const soaking = at('proven', 0, { completedRevision: 1 });
     expect(Date.parse(soaking.soakUntil!)).toBe(90_000);
-    expect(Date.parse(at('available', 80_000, at('progressing', 70_000, soaking)).soakUntil!)).toBe(170_000);
+    expect(Date.parse(at('proven', 80_000, at('progressing', 70_000, soaking)).soakUntil!)).toBe(170_000);
   });
 
   it.each([

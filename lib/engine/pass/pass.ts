@@ -18,7 +18,7 @@ import { WorkingInventory } from './working-inventory.ts';
 export const WRITES_AT_ONCE = 32;
 
 /** What a pass is to bring its cluster to, and what the cluster had before. */
-export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected'> {
+export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected' | 'awaitsTurn'> {
   /** A snapshot with no manifests takes the Bundle off the cluster. */
   readonly snapshot: Snapshot;
   readonly provenance: Provenance;

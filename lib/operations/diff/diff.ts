@@ -9,8 +9,10 @@ import type { EksAccess } from '../../clusters/clusters.ts';
 import { Clusters } from '../../clusters/clusters.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
+import { emptyStageWarnings } from '../../placement/empty-stages.ts';
 import { readDeliveries, readFleet, writeBundle } from '../bundles.ts';
 import { DropChecker } from '../push/drop.ts';
+import { checkPin } from '../push/pin.ts';
 import type { PushInput, SpecUpdate } from '../push/proposal.ts';
 import { propose, validateInput } from '../push/proposal.ts';
 import { compareSelections, deselectRefusal, selectionWarnings } from '../push/selection-change.ts';
@@ -77,7 +79,9 @@ export async function diffBundle(
     throw new Error(
       'a diff needs the right to list TargetClusters and to read their credentials; without it, push with mode: Report and read the differences in kubeferry status',
     );
-  const { bundle: proposed } = propose(key, update, input, present);
+  const unpinned = propose(key, update, input, present).bundle;
+  const pin = await checkPin(hub, { present, proposed: unpinned, revisions, input, force: update.force, drops });
+  const proposed = pin.bundle;
   const clusters = new Clusters(hub, eks);
   const [reading] = await Promise.all([
     drops.readProposed(proposed, input),
@@ -98,6 +102,8 @@ export async function diffBundle(
   );
   const warnings = [
     ...selectionWarnings(key, selectionChange),
+    ...emptyStageWarnings(bundle.spec, selectionChange.selection?.clusters ?? []),
+    ...pin.warnings,
     ...noWriteWarnings(bundle),
     ...diffs.flatMap((one) => one.warnings ?? []),
     ...(refusal
@@ -111,6 +117,9 @@ export async function diffBundle(
     clusters: diffs,
     changedFields: present ? changedFields(present.spec, proposed.spec) : [],
     warnings: [...new Set(warnings)],
-    refusal: departing.length > 0 && !update.allowDeselect ? deselectRefusal(bundle, selectionChange) : refusal,
+    refusal:
+      departing.length > 0 && !update.allowDeselect
+        ? deselectRefusal(bundle, selectionChange)
+        : (pin.refusal ?? refusal),
   };
 }

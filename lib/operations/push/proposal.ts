@@ -21,6 +21,8 @@ export interface SpecUpdate {
   readonly takeOver?: boolean;
   /** Lets the new targets drop clusters that have the Bundle now. */
   readonly allowDeselect?: boolean;
+  /** Lets content that was rolled back be delivered again. */
+  readonly force?: boolean;
   /** Approves the prune of what this push drops, however much that is. */
   readonly allowPrune?: boolean;
 }
@@ -81,10 +83,12 @@ function updatedPolicy(before: BundleSpec['policy'], { recreate, takeOver }: Spe
   return unlessEmpty(policy);
 }
 
-/** A Bundle file replaces the spec, except for the suspensions and approvals that operators have set since. */
+/** A Bundle file replaces the spec, except for the suspensions, approvals, promotions and rollbacks that operators have set since. */
 function baseSpec(present: BundleSpec = {}, file: BundleFile | undefined): BundleSpec {
-  const { suspend, suspendedClusters, approvals, pruneApprovals } = present;
-  return file ? { suspend, suspendedClusters, approvals, pruneApprovals, ...file.spec } : present;
+  const { suspend, suspendedClusters, approvals, promotions, rollbacks, pruneApprovals } = present;
+  return file
+    ? { suspend, suspendedClusters, approvals, pruneApprovals, ...file.spec, promotions, rollbacks }
+    : present;
 }
 
 /** The ids of the files that were blank at the Bundle's last push. */

@@ -7,11 +7,13 @@ import type { Bundle, BundleSpec, TargetCluster } from '../../api/types.ts';
 import { toJson } from '../../base/json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
+import { emptyStageWarnings } from '../../placement/empty-stages.ts';
 import type { Revision } from '../../revisions/history.ts';
 import type { BundleChange, ChangeRequest } from '../bundles.ts';
 import { readDeliveries, readFleet, retryOnConflict, timeAfter, waitUntilObserved, writeBundle } from '../bundles.ts';
 import { requireStage } from '../status/wait-condition.ts';
 import { type ChangeCounts, DropChecker } from './drop.ts';
+import { checkPin } from './pin.ts';
 import type { PushInput, SpecUpdate } from './proposal.ts';
 import { propose, validateInput } from './proposal.ts';
 import type { SelectionChange } from './selection-change.ts';
@@ -83,7 +85,11 @@ function withPushAnnotations(bundle: Bundle, note: string | undefined): Bundle {
 
 function pushWarnings(key: BundleKey, spec: BundleSpec, selectionChange: SelectionChange): string[] {
   const suspended = `${key.bundle} is suspended, so nothing is delivered until ${commandFor('resume', key)}`;
-  return [...selectionWarnings(key, selectionChange), ...(spec.suspend ? [suspended] : [])];
+  return [
+    ...selectionWarnings(key, selectionChange),
+    ...emptyStageWarnings(spec, selectionChange.selection?.clusters ?? []),
+    ...(spec.suspend ? [suspended] : []),
+  ];
 }
 
 /** One attempt, which fails with a 409 if the Bundle has changed since the hub was read. */
@@ -94,7 +100,17 @@ async function tryPush(
   input: PushInput,
   { before, uploaded, fleet, revisions, drops }: HubState,
 ): Promise<PushResult> {
-  const { bundle: proposed, parts } = propose(key, request, input, before);
+  const { bundle: unpinned, parts } = propose(key, request, input, before);
+  const pin = await checkPin(hub, {
+    present: before,
+    proposed: unpinned,
+    revisions,
+    input,
+    force: request.force,
+    drops,
+  });
+  if (pin.refusal) throw new Error(pin.refusal);
+  const proposed = pin.bundle;
   requireStage(proposed.spec, request.awaitedStage);
   const deliveries = changesSelection(before, proposed) ? await readDeliveries(hub, key) : [];
   const selectionChange = compareSelections(before, proposed, fleet, deliveries);
@@ -126,7 +142,7 @@ async function tryPush(
     counts,
     keptManifests: !input.manifests && (spec.sources ?? []).some((source) => isPushed(key.bundle, source)),
     selectionChange,
-    warnings: pushWarnings(key, spec, selectionChange),
+    warnings: [...pin.warnings, ...pushWarnings(key, spec, selectionChange)],
     cleanup: deleting.then(
       () => [],
       (error: unknown) => [`the uploads that this push replaced are still on the hub: ${messageOf(error)}`],

@@ -44,6 +44,7 @@ const BY_REASON: Readonly<Record<string, StateName>> = {
   Suspended: 'Suspended',
   NoClusters: 'NoClusters',
   Pending: 'Pending',
+  AwaitsTurn: 'Pending',
 };
 
 export function worstFirst(a: Pick<DisplayState, 'state'>, b: Pick<DisplayState, 'state'>): number {
@@ -78,7 +79,7 @@ export function bundleState(bundle: Bundle): DisplayState {
   if (FAILURE_STATES.some((state) => state === reported.state) || bundle.spec.suspend) return reported;
   if (waitsFor === 'Approval' || waitsFor === 'Soak')
     return { state: waitsFor === 'Soak' ? 'Soaking' : waitsFor, message };
-  return reported;
+  return waitsFor === 'Suspended' ? { state: waitsFor, message: `the rollout is ${message}` } : reported;
 }
 
 function deliveryState(bundle: Bundle, delivery: Delivery, cluster: TargetCluster | undefined): DisplayState {

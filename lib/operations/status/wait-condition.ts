@@ -1,9 +1,8 @@
-import { commandFor } from '../../api/commands.ts';
 import { currentCondition, isConditionTrue } from '../../api/conditions.ts';
-import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import { pluralize } from '../../base/words.ts';
 import { UsageError } from '../errors.ts';
+import { nextCommand } from './next-command.ts';
 
 /** What a caller can wait for after changing a Bundle. */
 export type WaitCondition =
@@ -25,23 +24,44 @@ export function requireStage(spec: BundleSpec, stage: string | undefined): void 
   throw new UsageError(`the Bundle has no stage ${stage}; it has ${names.join(', ') || 'no stages'}`);
 }
 
-/**
- * Whether the rollout is past a stage. `rollout.passed` alone cannot tell: it omits a stage with no clusters, and a
- * first delivery goes through no stages.
- */
-function hasPassed(bundle: Bundle, stage: string): boolean {
-  const { waitsFor, passed = [], stage: present } = bundle.status?.rollout ?? {};
-  if (!waitsFor) return isConditionTrue(bundle, 'Ready');
-  const names = stageNamesOf(bundle.spec);
-  return passed.includes(stage) || (present !== undefined && names.indexOf(present) > names.indexOf(stage));
+/** Whether the sources have changed and made no revision, so that `status.rollout` is about an earlier change. */
+function hasMadeNoRevision(bundle: Bundle): boolean {
+  return (
+    currentCondition(bundle, 'Applied')?.reason === 'SourceError' || bundle.status?.pruneRequest?.objects !== undefined
+  );
 }
 
-function successMessage(bundle: Bundle, condition: WaitCondition): string | undefined {
+/** How the rollout went past a stage. Undefined if it has not yet. */
+function stageProgress(bundle: Bundle, name: string): WaitProgress | undefined {
+  const { spec, status } = bundle;
+  const { revision, rollout } = status ?? {};
+  const { waitsFor, completedRevision, stage: present, passed = [], skipped = [] } = rollout ?? {};
+  if (hasMadeNoRevision(bundle)) return undefined;
+  if (skipped.includes(name)) {
+    const isMeant =
+      spec.rollout?.stages?.some((stage) => stage.name === name && stage.optional) ||
+      spec.promotions?.some((one) => one.revision === revision && one.passes?.includes(name));
+    return {
+      is: isMeant ? 'met' : 'failed',
+      message: `stage ${name} matches no cluster, so revision ${revision} was not tried there`,
+    };
+  }
+  // A pinned revision completed long ago, which says nothing of the clusters now.
+  const hasCompleted = !spec.revision && revision !== undefined && completedRevision === revision;
+  const isSound = currentCondition(bundle, 'Stalled')?.status !== 'True';
+  const names = stageNamesOf(spec);
+  const isFurther = present !== undefined && names.indexOf(present) > names.indexOf(name);
+  const hasPassed =
+    passed.includes(name) ||
+    isFurther ||
+    (!waitsFor && ((hasCompleted && isSound) || isConditionTrue(bundle, 'Ready')));
+  return hasPassed ? { is: 'met', message: `revision ${revision} has passed stage ${name}` } : undefined;
+}
+
+function fleetProgress(bundle: Bundle, until: 'applied' | 'ready'): WaitProgress | undefined {
   const { revision, clusters } = bundle.status ?? {};
-  if (condition.until === 'stage')
-    return hasPassed(bundle, condition.stage) ? `revision ${revision} has passed stage ${condition.stage}` : undefined;
-  if (!isConditionTrue(bundle, condition.until === 'ready' ? 'Ready' : 'Applied')) return undefined;
-  return `revision ${revision} is ${condition.until} on ${pluralize(clusters?.selected ?? 0, 'cluster')}`;
+  if (!isConditionTrue(bundle, until === 'ready' ? 'Ready' : 'Applied')) return undefined;
+  return { is: 'met', message: `revision ${revision} is ${until} on ${pluralize(clusters?.selected ?? 0, 'cluster')}` };
 }
 
 /** Why the condition will not be met. An unhealthy object fails a wait for `applied` only if it halts the rollout. */
@@ -55,28 +75,20 @@ function failureMessage(bundle: Bundle, condition: WaitCondition): string | unde
   return stalled?.status === 'True' && counts ? stalled.message : undefined;
 }
 
-/** The command that lets a rollout go on, if it needs one. */
-export function nextCommand(bundle: Bundle): string | undefined {
-  const key = keyOfBundle(bundle);
-  const { rollout, revision } = bundle.status ?? {};
-  if (bundle.spec.suspend) return commandFor('resume', key);
-  if (rollout?.waitsFor === 'Approval')
-    return commandFor('approve', key, `--stage ${rollout.stage} --revision ${revision}`);
-  return rollout?.waitsFor === 'Halted' ? commandFor('rollback', key) : undefined;
-}
-
 /** Whether a Bundle meets the condition, has failed, or is in progress. Its status must be about its generation. */
 export function evaluateWait(bundle: Bundle, condition: WaitCondition): WaitProgress {
-  const met = successMessage(bundle, condition);
-  if (met) return { is: 'met', message: met };
+  const ended =
+    condition.until === 'stage' ? stageProgress(bundle, condition.stage) : fleetProgress(bundle, condition.until);
+  if (ended) return ended;
   const failed = failureMessage(bundle, condition);
   if (failed) return { is: 'failed', message: failed };
   const { rollout, revision } = bundle.status ?? {};
-  const isPaused = rollout?.waitsFor === 'Approval' || rollout?.waitsFor === 'Soak';
+  const isPaused = rollout?.waitsFor !== undefined && rollout.waitsFor !== 'Clusters';
   const cause = isPaused
     ? rollout.message
     : currentCondition(bundle, condition.until === 'applied' ? 'Applied' : 'Ready')?.message;
   const aim = condition.until === 'stage' ? `pass stage ${condition.stage}` : `be ${condition.until}`;
-  const command = nextCommand(bundle);
+  const next = nextCommand(bundle);
+  const command = next?.alternative ? undefined : next?.command;
   return { is: 'awaited', message: `revision ${revision} to ${aim}: ${cause}${command ? `; run ${command}` : ''}` };
 }

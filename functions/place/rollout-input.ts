@@ -1,0 +1,110 @@
+// Turns the hub's objects into the input of the rollout's state machine.
+import { lastCondition } from '../../lib/api/conditions.ts';
+import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import { stageOf } from '../../lib/placement/gates.ts';
+import { inRolloutOrder } from '../../lib/placement/order.ts';
+import type { ClusterState, RolloutCluster, RolloutInput, RolloutRevision } from '../../lib/placement/rollout-state.ts';
+import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
+import { hasCompleted, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
+import { unreachableCause } from '../../lib/status/observed.ts';
+import { isProven, readinessOf, wasProven } from '../../lib/status/readiness.ts';
+
+export interface AssignInput {
+  readonly bundle: Bundle;
+  readonly clusters: readonly TargetCluster[];
+  readonly deliveries: ReadonlyMap<string, Delivery>;
+  readonly history: History;
+  readonly target: Revision;
+  readonly now: number;
+}
+
+export function isSuspended({ spec }: Bundle, cluster: string): boolean {
+  return spec.suspend === true || (spec.suspendedClusters?.includes(cluster) ?? false);
+}
+
+/** The revision that was last applied for real. In Report mode `spec.revision` is only compared with the cluster. */
+export function enforcedRevision(delivery: Delivery | undefined): number | undefined {
+  return delivery?.spec.report ? delivery.spec.report.enforced : delivery?.spec.revision;
+}
+
+function stateAfterPass(delivery: Delivery): ClusterState {
+  if (isProven(delivery)) return 'proven';
+  if (lastCondition(delivery, 'Stalled')?.reason === 'PruneNeedsApproval')
+    return lastCondition(delivery, 'Available')?.status === 'True' ? 'held' : 'progressing';
+  return ['failed', 'stalled'].includes(readinessOf(delivery, lastCondition)) ? 'failed' : 'progressing';
+}
+
+/**
+ * Uses the Delivery's last conditions even if their generation is old. Relabelling a cluster bumps the generation, and
+ * must not make the cluster look unavailable, since an unavailable cluster takes a new revision ahead of its turn.
+ */
+function reportedState(delivery: Delivery | undefined): ClusterState {
+  if (!delivery || delivery.spec.report || delivery.spec.remove || delivery.status?.revision !== delivery.spec.revision)
+    return 'silent';
+  switch (lastCondition(delivery, 'Applied')?.reason) {
+    case 'ClusterUnreachable':
+      return 'unreachable';
+    case 'Suspended':
+      if (wasProven(delivery)) return 'resumed';
+      return delivery.status.hasInventory ? 'progressing' : 'silent';
+    case 'AwaitsTurn':
+      return delivery.spec.awaitsTurn ? 'queued' : 'silent';
+    default:
+      return stateAfterPass(delivery);
+  }
+}
+
+function stateOf(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): ClusterState {
+  if (isSuspended(bundle, cluster.metadata.name)) return 'suspended';
+  return unreachableCause(cluster) === undefined ? reportedState(delivery) : 'unreachable';
+}
+
+function memberOf({ bundle, deliveries, target }: AssignInput, cluster: TargetCluster): RolloutCluster {
+  const { name, labels } = cluster.metadata;
+  const delivery = deliveries.get(name);
+  const { spec, status } = delivery ?? {};
+  const state = stateOf(bundle, cluster, delivery);
+  return {
+    ...{ name, labels, state, revision: enforcedRevision(delivery), awaitsTurn: spec?.awaitsTurn },
+    isApplied: state !== 'silent' && lastCondition(delivery, 'Applied')?.status === 'True',
+    wasProven: delivery && wasProven(delivery),
+    hasLapsed: Date.parse(status?.unprovenSince ?? status?.unreadySince ?? '') > Date.parse(target.createdAt),
+    isUntouched: !status?.hasInventory,
+  };
+}
+
+/**
+ * The target's Secret records the stages that it has passed, a moment after status does. Status alone is believed only
+ * where a cluster of the stage bears it out, since 0.1.0 passed a stage whose clusters were all suspended.
+ */
+function passedStages({ bundle, target }: AssignInput, members: readonly RolloutCluster[]): string[] {
+  const { spec, status } = bundle;
+  const isProvenIn = (stage: string): boolean =>
+    members.some(
+      ({ revision, wasProven, labels }) =>
+        revision === target.number && wasProven && stageOf(spec.rollout, labels)?.name === stage,
+    );
+  const inStatus = status?.revision === target.number ? (status.rollout?.passed ?? []) : [];
+  return [...new Set([...(target.passed ?? []), ...inStatus.filter(isProvenIn)])];
+}
+
+export function rolloutInput(input: AssignInput): RolloutInput {
+  const { bundle, clusters, history, target, now } = input;
+  const { spec, status } = bundle;
+  const members = inRolloutOrder(clusters).map((cluster) => memberOf(input, cluster));
+  const isKnown = (number: number | undefined): boolean => history.revisions.some((one) => one.number === number);
+  const completedRevision = [status?.rollout?.completedRevision, lastCompleted(history)?.number].find(isKnown);
+  const progressOf = (revision: Revision): RolloutRevision => ({
+    number: revision.number,
+    passed: revision.passed,
+    hasCompleted: hasCompleted(revision, completedRevision),
+    rolledBackTo: rolledBackTo(spec, revision.number),
+  });
+  return {
+    members,
+    target: { ...progressOf(target), passed: passedStages(input, members) },
+    history: history.revisions.map(progressOf),
+    ...{ rollout: spec.rollout, approvals: spec.approvals, promotions: spec.promotions, now },
+    before: { ...(status?.revision === target.number && status.rollout), completedRevision },
+  };
+}
