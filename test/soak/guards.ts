@@ -32,7 +32,7 @@ export const GUARDS: Readonly<Record<string, Guard>> = {
     file: 'lib/engine/steps/proof.ts',
     text: 'unapplied.size > 0',
     replacement: 'false',
-    theme: 'edits',
+    theme: 'lost state',
     symptom: /^loss: .* nothing that the user did allows it/,
   },
   'data-stays': {
