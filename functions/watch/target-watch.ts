@@ -4,6 +4,7 @@ import { isOutdated } from '../../lib/inventory/drift.ts';
 import type { Entry, Inventory } from '../../lib/inventory/inventory.ts';
 import { parseOwner } from '../../lib/inventory/marks.ts';
 import { matchingNamespaces } from '../../lib/inventory/namespaces.ts';
+import { dependsOnAutoscaler, haveNoticesChanged } from '../../lib/inventory/notices.ts';
 import { isAhead, isSameRevision } from '../../lib/inventory/provenance.ts';
 import { whyUnmet } from '../../lib/inventory/readiness.ts';
 import { FieldControllers } from '../../lib/inventory/shared-fields.ts';
@@ -12,7 +13,7 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { hasCode, UnreachableError } from '../../lib/kube/errors.ts';
 import { namespacedName } from '../../lib/kube/informer.ts';
 import type { HasMetadata, Metadata } from '../../lib/kube/objects.ts';
-import { ABSENT, type Observed, observe } from '../../lib/kube/observe.ts';
+import { ABSENT, type Observed, observe, wholeObject } from '../../lib/kube/observe.ts';
 import { CRDS, NAMESPACES } from '../../lib/kube/paths.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
 import type { WatchContext } from './context.ts';
@@ -40,6 +41,8 @@ interface WatchedInventory {
   readonly groups: readonly WatchGroup[];
   /** The versions at which objects were read and found not to have drifted. */
   readonly verified: Map<WatchedObject, string | undefined>;
+  /** Those whose verdict rests on an autoscaler. Autoscalers are not watched, so each sweep checks these again. */
+  readonly autoscaled: Set<WatchedObject>;
 }
 
 interface WatchedCluster {
@@ -60,13 +63,17 @@ function cacheMetadata({ metadata }: HasMetadata, { plural }: WatchSpec): Cached
   };
 }
 
-function hasDrifted(
+async function hasDrifted(
   watchedObject: WatchedObject,
   live: Observed,
   { healthChecks }: Inventory,
   controllers: FieldControllers,
-): Promise<boolean> | boolean {
-  if ('entry' in watchedObject) return isOutdated(watchedObject.entry, live, healthChecks, controllers);
+): Promise<boolean> {
+  if ('entry' in watchedObject) {
+    const [{ entry }, object] = [watchedObject, wholeObject(live)];
+    if (await isOutdated(entry, live, healthChecks, controllers)) return true;
+    return object !== undefined && haveNoticesChanged(entry, object, controllers);
+  }
   if (live.state === 'unreadable') return false;
   const why = whyUnmet(watchedObject.awaited, live.state === 'present' ? live.object : undefined, healthChecks);
   return watchedObject.awaited.met !== !why || watchedObject.awaited.isUncertain !== why?.isUncertain;
@@ -119,6 +126,10 @@ export class TargetWatch {
   sweep(event: string): void {
     this.#sweep = event || this.#sweep;
     this.#pods.retryRefused();
+    for (const { verified, autoscaled } of this.#inventories.values()) {
+      for (const watchedObject of autoscaled) verified.delete(watchedObject);
+      autoscaled.clear();
+    }
     for (const { key, id } of this.#hub.deliveriesOn(this.#cluster.name)) {
       this.#statusChecks.add(id);
       this.#scheduleCheck(key);
@@ -204,6 +215,7 @@ export class TargetWatch {
       version,
       groups: watchGroupsFor(inventory, this.#namespacedOnly),
       verified: new Map(),
+      autoscaled: new Set<WatchedObject>(),
     };
     this.#inventories.set(id, watched);
     this.#watches.setWatches(
@@ -225,7 +237,7 @@ export class TargetWatch {
     return access && this.#pods.changedCauses(inventory, this.#cluster.client, access.impersonate);
   }
 
-  async #changedObject({ inventory, groups, verified }: WatchedInventory): Promise<string | undefined> {
+  async #changedObject({ inventory, groups, verified, autoscaled }: WatchedInventory): Promise<string | undefined> {
     const toRead = groups.flatMap(({ spec, objects }) => {
       const informer = this.#watches.informer(spec);
       return (informer ? objects : []).flatMap((watchedObject) => {
@@ -248,6 +260,9 @@ export class TargetWatch {
       if (await hasDrifted(watchedObject, live, inventory, controllers))
         changed.push(`${watchedObject.key} ${version}`);
       else if (live.state !== 'unreadable') verified.set(watchedObject, version);
+      const object = wholeObject(live);
+      if (object && 'entry' in watchedObject && dependsOnAutoscaler(watchedObject.entry, object))
+        autoscaled.add(watchedObject);
     }
     return changed.join() || undefined;
   }
@@ -270,9 +285,9 @@ function isNoLongerAhead({ provenance }: DeliverySummary, stored: StoredInventor
 }
 
 /** Whether the watched resourceVersion agrees with the inventory's entry, so that the object need not be read. */
-function isAsRecorded({ state, version: recorded }: Entry, version: string | undefined): boolean {
+function isAsRecorded({ state, version: recorded, notices }: Entry, version: string | undefined): boolean {
   if (state === 'absent') return version === undefined;
-  if (state === 'left' || state === 'leaving') return version !== undefined;
+  if (state === 'left' || state === 'leaving') return version !== undefined && !notices?.paused;
   // An intent belongs to a pass under way. If that pass dies, the sweep finds the inventory without an outcome.
   return state === 'intent' || (version !== undefined && version === recorded);
 }

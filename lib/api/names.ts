@@ -119,6 +119,12 @@ export const DATA_LOSS_ANNOTATION = 'kubeferry.dev/allow-data-loss';
 /** On a manifest or a live object: whether the object is deleted once no manifest names it. */
 export const PRUNE_ANNOTATION = 'kubeferry.dev/prune';
 
+/** On a live object, with the value `true`: nothing is written to it. */
+export const PAUSED_ANNOTATION = 'kubeferry.dev/paused';
+
+/** On a delivered object: JSON pointers to the fields that may hold a value from a secret input. */
+export const SECRET_FIELDS_ANNOTATION = 'kubeferry.dev/secret-fields';
+
 /** Added to a live object and removed again, only to move its resourceVersion. */
 export const FENCE_ANNOTATION = 'kubeferry.dev/fence';
 

@@ -7,7 +7,7 @@ interface Traits {
   readonly stopsTracking?: true;
   /** The object may still need its operator, so the objects that were applied before it are not pruned yet. */
   readonly blocksLaterPrunes?: true;
-  /** The unwanted object is absent or is to be another Bundle's, so no prune is due. */
+  /** The unwanted object is absent, paused or to be another Bundle's, so no prune is due. */
   readonly needsNoDelete?: true;
 }
 
@@ -45,6 +45,7 @@ const REASONS = {
   DependencyUnmet: {},
   DependencyUnknown: {},
   DependencyCycle: {},
+  Paused: { needsNoDelete: true },
   // Manifests that failed.
   Invalid: {},
   Immutable: {},

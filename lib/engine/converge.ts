@@ -11,6 +11,7 @@ import { fenceOffLateWrites } from './steps/fence.ts';
 import { holdLargeDrop } from './steps/hold-drop.ts';
 import { leaveNewerCrds } from './steps/leave-crds.ts';
 import { markUnwanted } from './steps/mark-unwanted.ts';
+import { recordNotices } from './steps/notices.ts';
 import { findObstructions, reportObstructions } from './steps/obstructions.ts';
 import { prove } from './steps/proof.ts';
 import { prune } from './steps/prune.ts';
@@ -55,10 +56,11 @@ export async function converge(
   const obstructions = findObstructions(pass, manifests, unapplied);
   const leftovers = await prune(pass, desired, rendering, { proof, unapplied });
   const report = reportObstructions(pass, obstructions, unapplied);
+  const warnings = [...rendering.warnings, ...(await recordNotices(pass, manifests))];
 
   const changeSet = toChangeSet(pass, {
     desired,
-    rendering,
+    rendering: { ...rendering, warnings },
     dependencies,
     found,
     proof,

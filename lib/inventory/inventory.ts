@@ -44,6 +44,15 @@ export interface HeldDrop {
   readonly why: string;
 }
 
+/** What status warns of about a live object. */
+export interface Notices {
+  /** The annotation or label that pauses it, in words. */
+  readonly paused?: string;
+  /** The pointers of `ignore-fields` that match nothing in the manifest or the object. */
+  readonly unmatched?: readonly string[];
+  readonly hasStoppedAutoscaler?: boolean;
+}
+
 /** One object of a Delivery. These properties are stored: renaming one needs a new format version. */
 export interface Entry extends ObjectRef {
   readonly plural: string;
@@ -80,6 +89,7 @@ export interface Entry extends ObjectRef {
   /** Until then a create that got no answer may still land. */
   readonly unansweredUntil?: number;
   readonly repairs?: Repairs;
+  readonly notices?: Notices;
   /** The digest of a manifest whose create was refused after the delete, so that the old object was put back. */
   readonly refused?: string;
   /** In the state `left`: why the object is kept. */

@@ -1,18 +1,27 @@
 import { digestOf } from '../base/json.ts';
-import { valueAt } from '../base/pointers.ts';
+import { formatPointer, keyToken, valueAt } from '../base/pointers.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { ignoreCodes } from '../kube/errors.ts';
-import { ourFields } from '../kube/managed-fields.ts';
+import { isOurApply, ourFields } from '../kube/managed-fields.ts';
 import { groupKind, type HasMetadata, type KubeObject, keyOf, type ObjectRef, refOf } from '../kube/objects.ts';
-import { isController } from '../manifests/field-managers.ts';
+import { invitesController, isController, ownsCaBundle } from '../manifests/field-managers.ts';
+import type { Policy } from '../manifests/policy.ts';
+import { ignoredPointers } from './ignored-fields.ts';
 
 export const REPLICAS = '/spec/replicas';
 
-const AUTOSCALERS = { apiVersion: 'autoscaling/v2', plural: 'horizontalpodautoscalers' };
-const INJECTION_ANNOTATION = /^cert-manager\.io\/inject-|\/inject-cabundle$/;
+/** Without a version, the cluster is asked which one it prefers. */
+const AUTOSCALERS = {
+  HorizontalPodAutoscaler: { group: 'autoscaling', version: 'v2', plural: 'horizontalpodautoscalers' },
+  ScaledObject: { group: 'keda.sh', version: undefined, plural: 'scaledobjects' },
+};
+type AutoscalerKind = keyof typeof AUTOSCALERS;
 
 function webhookBundles({ webhooks }: KubeObject): string[] {
-  return Array.isArray(webhooks) ? webhooks.map((_, index) => `/webhooks/${index}/clientConfig/caBundle`) : [];
+  if (!Array.isArray(webhooks)) return [];
+  return webhooks.map((webhook) =>
+    formatPointer(['webhooks', keyToken(webhook, ['name']), 'clientConfig', 'caBundle']),
+  );
 }
 
 const CA_BUNDLES: Readonly<Record<string, (object: KubeObject) => string[]>> = {
@@ -37,19 +46,20 @@ export function contestedPointers(manifest: KubeObject): string[] {
   return (valueAt(manifest, REPLICAS) ?? undefined) === undefined ? bundles : [REPLICAS, ...bundles];
 }
 
-export function digestAt(object: KubeObject, pointer: string): string {
+/** Whether a pointer of `ignore-fields` names a CA bundle, which an injector may set only later. */
+export function namesCaBundle(manifest: KubeObject, pointer: string): boolean {
+  const bundles = caBundlePointers(manifest);
+  return ignoredPointers([pointer], manifest, manifest.metadata).some((ignored) => bundles.includes(ignored));
+}
+
+export function digestAt(object: unknown, pointer: string): string {
   return digestOf(valueAt(object, pointer)).slice(0, 12);
 }
 
-/** Whether an injector sets the object's CA bundles. Any writer but kubectl or a deployment tool counts as one. */
+/** Whether an injector has set the object's CA bundles. Until one has, they are ours, whatever the annotations invite. */
 function isInjected(live: KubeObject): boolean {
-  const { metadata } = live;
-  return (
-    Object.keys(metadata.annotations ?? {}).some((name) => INJECTION_ANNOTATION.test(name)) ||
-    (metadata.managedFields ?? []).some(
-      (entry) => isController(entry, live) && JSON.stringify(entry.fieldsV1 ?? {}).includes('"f:caBundle"'),
-    )
-  );
+  const owners = (live.metadata.managedFields ?? []).filter((entry) => !isOurApply(entry) && ownsCaBundle(entry));
+  return owners.some((entry) => invitesController(live) || isController(entry, live));
 }
 
 function scaledKey(autoscaler: KubeObject, namespace: string | undefined): string {
@@ -62,19 +72,35 @@ function scaledKey(autoscaler: KubeObject, namespace: string | undefined): strin
   });
 }
 
+/** A scale to 0 leaves `replicas` with no field manager at all. */
+function wasScaledByOthers({ metadata }: KubeObject): boolean {
+  const owners = (metadata.managedFields ?? []).filter(({ fieldsV1 }) => fieldsV1?.['f:spec']?.['f:replicas']);
+  return owners.length === 0 || !owners.every(isOurApply);
+}
+
+interface PlannedManifest {
+  readonly ref: ObjectRef;
+  readonly object: KubeObject;
+  readonly policy: Pick<Policy, 'absent'>;
+  readonly error?: unknown;
+}
+
 /** Tells which contested fields a controller sets. It lists a namespace's autoscalers once, and only when asked. */
 export class FieldControllers {
   readonly #client: KubeClient;
+  /** The keys of the objects that the manifests' autoscalers scale. */
   readonly #planned: ReadonlySet<string>;
-  readonly #scaled = new Map<string | undefined, Promise<Set<string>>>();
+  /** The keys of the autoscalers that are marked absent. */
+  readonly #retired: ReadonlySet<string>;
+  readonly #lists = new Map<string, Promise<KubeObject[]>>();
 
-  /** `manifests` may hold autoscalers that are about to be created. */
-  constructor(client: KubeClient, manifests: readonly { readonly ref: ObjectRef; readonly object: KubeObject }[] = []) {
+  /** `manifests` may hold autoscalers that are about to be created or deleted. */
+  constructor(client: KubeClient, manifests: readonly PlannedManifest[] = []) {
     this.#client = client;
-    const autoscalers = manifests.filter(
-      ({ ref }) => ref.kind === 'HorizontalPodAutoscaler' || ref.kind === 'ScaledObject',
-    );
-    this.#planned = new Set(autoscalers.map(({ object, ref }) => scaledKey(object, ref.namespace)));
+    const autoscalers = manifests.filter(({ ref, error }) => !error && Object.hasOwn(AUTOSCALERS, ref.kind));
+    const wanted = autoscalers.filter(({ policy }) => !policy.absent);
+    this.#planned = new Set(wanted.map(({ object, ref }) => scaledKey(object, ref.namespace)));
+    this.#retired = new Set(autoscalers.filter(({ policy }) => policy.absent).map(({ ref }) => keyOf(ref)));
   }
 
   /** Of `pointers`, those whose field a controller sets on the live object. */
@@ -85,18 +111,38 @@ export class FieldControllers {
     return pointers.filter((_, index) => isControlled[index]);
   }
 
-  async #isScaled(live: KubeObject): Promise<boolean> {
-    const key = keyOf(refOf(live));
-    if (this.#planned.has(key)) return true;
-    const { namespace } = live.metadata;
-    const scaled = this.#scaled.get(namespace) ?? this.#listScaled(namespace);
-    this.#scaled.set(namespace, scaled);
-    return (await scaled).has(key);
+  /** A HorizontalPodAutoscaler does nothing while its target has no replicas. KEDA scales from and to zero itself. */
+  async stopsScalingAtZero(live: KubeObject): Promise<boolean> {
+    const autoscalers = await this.#autoscalersOf(live, 'HorizontalPodAutoscaler');
+    if (!autoscalers.some((autoscaler) => valueAt(autoscaler, '/spec/minReplicas') !== 0)) return false;
+    return (await this.#autoscalersOf(live, 'ScaledObject')).length === 0;
   }
 
-  async #listScaled(namespace: string | undefined): Promise<Set<string>> {
-    const found = namespace ? await this.#client.list({ ...AUTOSCALERS, namespace }).catch(ignoreCodes(403, 404)) : [];
-    return new Set(found?.map((autoscaler) => scaledKey(autoscaler, namespace)));
+  async #isScaled(live: KubeObject): Promise<boolean> {
+    if (this.#planned.has(keyOf(refOf(live)))) return true;
+    if ((await this.#autoscalersOf(live, 'HorizontalPodAutoscaler')).length > 0) return true;
+    // A ScaledObject that is paused has no HorizontalPodAutoscaler, and KEDA sets the replicas itself.
+    return wasScaledByOthers(live) && (await this.#autoscalersOf(live, 'ScaledObject')).length > 0;
+  }
+
+  async #autoscalersOf(live: KubeObject, kind: AutoscalerKind): Promise<KubeObject[]> {
+    const { namespace } = live.metadata;
+    if (!namespace) return [];
+    const listed = await this.#lists.getOrInsertComputed(`${kind}/${namespace}`, () => this.#list(kind, namespace));
+    return listed.filter((autoscaler) => scaledKey(autoscaler, namespace) === keyOf(refOf(live)));
+  }
+
+  async #list(kind: AutoscalerKind, namespace: string): Promise<KubeObject[]> {
+    const { group, version, plural } = AUTOSCALERS[kind];
+    const apiVersion = version ? `${group}/${version}` : await this.#preferredVersion(group);
+    if (!apiVersion) return [];
+    const found = (await this.#client.list({ apiVersion, plural, namespace }).catch(ignoreCodes(403, 404))) ?? [];
+    return found.filter(({ metadata: { name } }) => !this.#retired.has(keyOf({ apiVersion, kind, namespace, name })));
+  }
+
+  async #preferredVersion(group: string): Promise<string | undefined> {
+    const served = await this.#client.request('GET', `/apis/${group}`).catch(ignoreCodes(403, 404));
+    return valueAt(served, '/preferredVersion/groupVersion') as string | undefined;
   }
 }
 

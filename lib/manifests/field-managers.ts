@@ -1,4 +1,5 @@
 // Tells apart the other writers of a live object: a person with kubectl, a deployment tool and a controller.
+import { OWNER_ANNOTATION } from '../api/names.ts';
 import { valueAt } from '../base/pointers.ts';
 import { FIELD_MANAGER, fieldValues, unionFields } from '../kube/managed-fields.ts';
 import type { FieldSet, KubeObject, ManagedFields } from '../kube/objects.ts';
@@ -27,6 +28,15 @@ export function invitesController({ metadata }: KubeObject): boolean {
   return Object.keys(metadata.annotations ?? {}).some((name) => INVITATIONS.some((pattern) => pattern.test(name)));
 }
 
+export function ownsCaBundle({ fieldsV1 = {} }: ManagedFields): boolean {
+  return JSON.stringify(fieldsV1).includes('"f:caBundle"');
+}
+
+/** Some injectors apply the whole object. On one that kubeferry created, they cannot be the tool that deployed it. */
+function injects(entry: ManagedFields, { metadata }: KubeObject): boolean {
+  return (metadata.annotations?.[OWNER_ANNOTATION] ?? '').split(' ').includes('created') && ownsCaBundle(entry);
+}
+
 /** Whether the manager reports the object's status, or made the object for an owner that it controls. */
 function reconciles({ manager, fieldsV1 }: ManagedFields, { metadata }: KubeObject): boolean {
   const references = fieldsV1?.['f:metadata']?.['f:ownerReferences'] ?? {};
@@ -47,7 +57,7 @@ export function isDeploymentTool(entry: ManagedFields, live: KubeObject, manifes
   if (entry.subresource || entry.manager === FIELD_MANAGER) return false;
   // A known tool is still one after it has lost most of its fields to us.
   if (isKnownTool(entry.manager)) return true;
-  if (isKubectl(entry) || reconciles(entry, live)) return false;
+  if (isKubectl(entry) || reconciles(entry, live) || injects(entry, live)) return false;
   const isInvited = invitesController(live) || invitesController(manifest);
   const count = (set: FieldSet): number =>
     [...fieldValues(manifest, set).keys()].filter(

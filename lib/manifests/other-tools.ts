@@ -12,7 +12,7 @@ import type { Policy } from './policy.ts';
 type ImpliedPolicy = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wave' | 'skippedHook'>>;
 
 /** Gardener reads its switches with Go's ParseBool. */
-const GO_TRUE = /^(1|t|T|true|True|TRUE)$/;
+export const GO_TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FLUX = 'kustomize.toolkit.fluxcd.io/';
 const RANCHER_PRUNE = 'objectset.rio.cattle.io/prune';
 

@@ -6,7 +6,7 @@ import { isPathSegment } from '../kube/paths.ts';
 const MAX_DEPENDENCIES = 64;
 const BUNDLE_NAME = /^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/;
 const POINTER = /^\/(?!.*~(?![01]))/s;
-const IDENTITY_POINTER = /^\/(apiVersion|kind|metadata(\/(name|namespace))?)?$/;
+const IDENTITY_POINTER = /^\/(apiVersion|kind|(metadata|\*)(\/(name|namespace|\*))?)?$/;
 
 function parseList(text: string): unknown[] | undefined {
   try {

@@ -4,7 +4,9 @@ import {
   DATA_LOSS_ANNOTATION,
   GROUP,
   OWNER_ANNOTATION,
+  PAUSED_ANNOTATION,
   PRUNE_ANNOTATION,
+  SECRET_FIELDS_ANNOTATION,
   UPDATE_ANNOTATION,
 } from '../api/names.ts';
 import type { BundlePolicy, Dependency } from '../api/types.ts';
@@ -98,6 +100,8 @@ const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
   [`${PREFIX}absent`, booleanAnnotation('absent')],
   [DATA_LOSS_ANNOTATION, booleanAnnotation('allowDataLoss')],
 ]);
+/** These mean something only on a live object, so a manifest that was exported from one may have them. */
+const LIVE_OBJECT_KEYS = [OWNER_ANNOTATION, PAUSED_ANNOTATION, SECRET_FIELDS_ANNOTATION];
 const CONTROL_KEYS: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
 
 const RECREATE_BY_KIND = new Map<string, Policy['recreate']>([
@@ -109,7 +113,7 @@ const WITHDRAWN_GROUP = 'policy.open-cluster-management.io';
 
 /** The parser for an annotation, or undefined if it sets no policy. Throws PolicyError for an unknown key of ours. */
 function policyAnnotationFor(key: string, apiVersion: string): PolicyAnnotation | undefined {
-  if (!key.startsWith(PREFIX) || key === OWNER_ANNOTATION) return undefined;
+  if (!key.startsWith(PREFIX) || LIVE_OBJECT_KEYS.includes(key)) return undefined;
   const annotation = POLICY_ANNOTATIONS.get(key);
   const isControl = CONTROL_KEYS.includes(key);
   if (annotation || (isControl && groupOf(apiVersion) === GROUP)) return annotation;

@@ -61,7 +61,7 @@ export function dependencyStateOf(delivery: Delivery | undefined): BundleDepende
   if (delivery.spec.report || !isTracked(delivery)) return 'Unknown';
   const ready = currentCondition(delivery, 'Ready');
   const isWaiting = delivery.status?.pending?.some(
-    ({ reason }) => !hasTrait(reason, 'transient') && reason !== 'DependencyUnknown',
+    ({ reason }) => !hasTrait(reason, 'transient') && reason !== 'DependencyUnknown' && reason !== 'Paused',
   );
   return ready?.status === 'False' || (ready?.reason === 'Pending' && isWaiting) ? 'Unmet' : 'Unknown';
 }

@@ -107,7 +107,8 @@ export function startPass(
     kinds: rendering.kinds,
     live: new Map(),
     changes: new Map(),
-    controllers: new FieldControllers(target.tenantClient, rendering.manifests),
+    // A tenant need not be able to list autoscalers, and the pass must come to the same verdict as the watcher.
+    controllers: new FieldControllers(target.adminClient, rendering.manifests),
     otherBundles,
     dependents: new Dependents(target, rendering.kinds.mapper, async () => [
       ...inventory.entries.values(),

@@ -1,5 +1,5 @@
 import type { Cause } from '../../api/reasons.ts';
-import type { Entry, EntryIn, HeldDrop, Inventory } from '../../inventory/inventory.ts';
+import type { Entry, EntryIn, HeldDrop, Inventory, Notices } from '../../inventory/inventory.ts';
 import type { InventoryStore, StoredInventory } from '../../inventory/store.ts';
 import { keyOf } from '../../kube/objects.ts';
 
@@ -96,6 +96,11 @@ export class WorkingInventory {
   /** Counts the object as a copy that `namespaceSelector` made for its namespace. Its state stays. */
   markAsCopy(key: string): void {
     this.#update(key, { copyFor: this.#entries.get(key)?.namespace });
+  }
+
+  /** No state changes. With no version, every pass reads the whole object, and so asks about its autoscaler again. */
+  recordNotices(key: string, notices: Notices | undefined): void {
+    this.#update(key, { notices, ...(notices?.hasStoppedAutoscaler && { version: undefined }) });
   }
 
   /** Ends every pause in repairs and recreates. No state changes. */

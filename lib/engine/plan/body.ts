@@ -1,5 +1,6 @@
 import { isRecord } from '../../base/json.ts';
 import { valueAt, withValueAt } from '../../base/pointers.ts';
+import { ignoredPointers, withLiveValue } from '../../inventory/ignored-fields.ts';
 import { marksFor, type Owner } from '../../inventory/marks.ts';
 import { caBundlePointers, isPlaceholder } from '../../inventory/shared-fields.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
@@ -37,8 +38,10 @@ export function applyBody(
   for (const pointer of caBundlePointers(body)) {
     if (isPlaceholder(valueAt(body, pointer))) body = withValueAt(body, pointer, undefined);
   }
-  for (const pointer of live ? [...policy.ignoreFields, ...leftToControllers] : [])
-    body = withValueAt(body, pointer, valueAt(live, pointer));
+  if (live) {
+    for (const pointer of [...ignoredPointers(policy.ignoreFields, object, live.metadata), ...leftToControllers])
+      body = withLiveValue(body, live, pointer);
+  }
   const { labels, annotations } = marksFor({ ...owner, secretParts: ref.secretParts });
   const metadata = {
     ...body.metadata,

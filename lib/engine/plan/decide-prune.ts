@@ -3,6 +3,7 @@ import type { Cause } from '../../api/reasons.ts';
 import type { BundlePolicy } from '../../api/types.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
+import { pausedBy } from '../../inventory/paused.ts';
 import { type ApiError, hasCode, isNotServed } from '../../kube/errors.ts';
 import type { KubeObject, Metadata } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
@@ -48,6 +49,8 @@ export interface PruneFacts extends Partial<PruneLookups> {
   readonly stillNeeded?: NotApplied;
   /** The entry is a copy for a namespace that has stopped matching, under `onDeselect: Orphan`. */
   readonly isDeselected: boolean;
+  /** The whole Bundle is being taken off the cluster. */
+  readonly isRemoval?: boolean;
   readonly now: number;
   readonly stopAt: number;
 }
@@ -88,19 +91,27 @@ function whenOurs(entry: Entry, facts: PruneFacts, object: KubeObject): PruneSte
   const keep = ({ reason, message }: Cause): PruneStep => ({ do: 'keep', cause: { reason, message }, metadata });
 
   if (!('nextOwner' in facts)) return { do: 'lookUp', fact: 'nextOwner' };
-  if (facts.nextOwner) return { do: 'handOver', to: facts.nextOwner, object };
+  const pause = whyPaused(metadata);
+  if (facts.nextOwner && !pause) return { do: 'handOver', to: facts.nextOwner, object };
 
   if (!('bundlePolicy' in facts)) return { do: 'lookUp', fact: 'bundlePolicy' };
   const kept = whyKept(entry, metadata, facts.bundlePolicy);
   if (kept) return keep(kept);
   if (facts.isDeselected)
     return keep({ reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' });
+  // No later pass will come for a Bundle that is removed, so its paused objects stay for good.
+  if (pause) return facts.isRemoval ? keep(pause) : wait(pause);
 
   if (!('blocker' in facts)) return { do: 'lookUp', fact: 'blocker' };
   if (facts.blocker && !facts.blocker.isTemporary) return keep(facts.blocker);
   if (facts.stillNeeded) return wait(facts.stillNeeded);
   if (facts.blocker) return wait(pending(facts.blocker.reason, facts.blocker.message, { retry: true }));
   return { do: 'delete', object };
+}
+
+function whyPaused(metadata: Metadata): NotApplied | undefined {
+  const by = pausedBy(metadata);
+  return by === undefined ? undefined : pending('Paused', `it is not pruned while it is paused by ${by}`);
 }
 
 /** Why a policy keeps our object: the safest of what the last revision, the live object and the Bundle say. */

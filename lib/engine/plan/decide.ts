@@ -2,6 +2,7 @@ import { deliveryId } from '../../api/names.ts';
 import type { Reason } from '../../api/reasons.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import type { Owner } from '../../inventory/marks.ts';
+import { pausedBy } from '../../inventory/paused.ts';
 import type { Unmet } from '../../inventory/readiness.ts';
 import type { ApiError } from '../../kube/errors.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
@@ -37,7 +38,8 @@ export type ApplyStep =
   | { readonly do: 'update' | 'adopt' | 'delete'; readonly live: Present }
   | { readonly do: 'retry'; readonly cause: ApiError }
   | { readonly do: 'skip'; readonly cause: NotApplied }
-  | { readonly do: 'withdraw'; readonly cause: NotApplied; readonly live: Present };
+  /** `compare`: the object is paused, and `cause` holds if it differs from its manifest. */
+  | { readonly do: 'withdraw' | 'compare'; readonly cause: NotApplied; readonly live: Present };
 
 const NOTHING: ApplyStep = { do: 'nothing' };
 
@@ -50,7 +52,10 @@ export function decide(manifest: Rendered, facts: ApplyFacts): ApplyStep {
   if (error && !(error.reason === 'MissingReference' && skipsUpdate(manifest, live))) {
     return block(manifest, facts, { state: 'Failed', ...error }, error.reason === 'TemplateError');
   }
-  const step = live.state === 'absent' ? whenAbsent(manifest, facts) : whenPresent(manifest, facts, live);
+  const step =
+    live.state === 'absent'
+      ? whenAbsent(manifest, facts)
+      : unlessPaused(manifest, live, whenPresent(manifest, facts, live));
   // Drift in a wave that has been applied is repaired, even if an earlier wave is no longer healthy.
   const waits = earlierWave !== undefined && step.do !== 'nothing' && !isLastApplied(manifest, facts.entry);
   return waits ? { do: 'skip', cause: pending('EarlierWave', `its wave waits for ${earlierWave}`) } : step;
@@ -73,16 +78,16 @@ function fail(reason: Reason, message: string): ApplyStep {
 
 /** A blocked manifest is never applied. Its object stays as it is, unless the policy says to withdraw it. */
 function block(
-  { policy }: Rendered,
+  { policy, object }: Rendered,
   { live, ownership }: ApplyFacts,
   cause: NotApplied,
   mayWithdraw: boolean,
 ): ApplyStep {
   const isOurs = ownership.is === 'ours' && (ownership.created || policy.prune === 'All');
   const withdraws = mayWithdraw && isOurs && policy.onBlocked === 'Withdraw' && policy.update === 'Apply';
-  return withdraws && live.state === 'present' && !live.metadata.deletionTimestamp
-    ? { do: 'withdraw', cause, live }
-    : { do: 'skip', cause };
+  if (!withdraws || live.state !== 'present') return { do: 'skip', cause };
+  const stays = live.metadata.deletionTimestamp || pausedBy(live.metadata, object.metadata);
+  return stays ? { do: 'skip', cause } : { do: 'withdraw', cause, live };
 }
 
 function isCertain(unmet: readonly Unmet[]): boolean {
@@ -120,6 +125,16 @@ function whenPresent(manifest: Rendered, facts: ApplyFacts, live: Present): Appl
   }
   if (ownership.is === 'ours' && isLastApplied(manifest, facts.entry) && !facts.hasDrifted) return NOTHING;
   return ifWritable(manifest, facts, { do: 'update', live });
+}
+
+/** Nothing is written to a paused object. */
+function unlessPaused({ object }: Rendered, live: Present, step: ApplyStep): ApplyStep {
+  const by = pausedBy(live.metadata, object.metadata);
+  // Pausing an object also settles a conflict over it.
+  const isConflict = step.do === 'skip' && step.cause.reason === 'Conflict';
+  if (!by || !('live' in step || isConflict)) return step;
+  const message = `it differs from its manifest, and is paused by ${by}: remove that to have it applied`;
+  return { do: 'compare', cause: pending('Paused', message), live };
 }
 
 function remedyFor({ isSameBundle, isOutranked }: Extract<Ownership, { is: 'taken' }>): string {

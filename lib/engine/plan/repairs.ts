@@ -1,5 +1,7 @@
+import { digestOf } from '../../base/json.ts';
 import type { Repairs } from '../../inventory/inventory.ts';
 import { FIELD_MANAGER } from '../../kube/managed-fields.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import type { Observed } from '../../kube/observe.ts';
 import { failed, type NotApplied } from './not-applied.ts';
 
@@ -8,6 +10,11 @@ import { failed, type NotApplied } from './not-applied.ts';
  * changed to the same value again, and 1 otherwise: ten reverts to one value, or sixty changes of any sort.
  */
 const BACKOFF = { score: 60, sameValue: 6, withinMs: 30_000, pauseMs: 5 * 60_000 } as const;
+
+/** A digest of all in an object that an apply can change. */
+export function contentDigest({ metadata, status, ...content }: KubeObject): string {
+  return digestOf([content, metadata.labels, metadata.annotations]).slice(0, 12);
+}
 
 /** Counts one more repair. `from` is a digest of what the object had been changed to, or empty if it had been deleted. */
 export function countRepair(before: Repairs | undefined, from: string, now: number): Repairs {

@@ -51,6 +51,7 @@ function whyUnmapped({ step }: ObjectPlan): NotApplied | undefined {
 /** Names the first object of a round that later waves must wait for. */
 function firstNotReady(pass: Pass, round: Round, unapplied: Unapplied): string | undefined {
   for (const { manifest } of round.phases.flat()) {
+    if (unapplied.get(manifest.key)?.reason === 'Paused') continue;
     if (unapplied.has(manifest.key)) return `${nameOf(manifest.ref)}, which is not applied`;
     const isUnhealthy = pass.inventory.entries.get(manifest.key)?.health !== undefined;
     if (isUnhealthy && !predictsHealthy(pass, manifest.key)) return `${nameOf(manifest.ref)}, which is not healthy`;

@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { digestOf } from '../../base/json.ts';
 import { type Entry, type EntryIn, LATE_WRITE_MS } from '../../inventory/inventory.ts';
 import { hasCode, isNotServed } from '../../kube/errors.ts';
-import type { KubeObject } from '../../kube/objects.ts';
 import { ABSENT, type Present, present } from '../../kube/observe.ts';
 import { crdKeyOf, locationOf } from '../../render/kinds.ts';
 import type { Action } from '../../telemetry/actions.ts';
@@ -12,9 +10,11 @@ import { applyBody } from '../plan/body.ts';
 import { isLastApplied } from '../plan/decide.ts';
 import { classifyError, isConflict, isUnanswered } from '../plan/errors.ts';
 import { type NotApplied, retrying, waitForDeletion } from '../plan/not-applied.ts';
-import { countRepair } from '../plan/repairs.ts';
+import { contentDigest, countRepair } from '../plan/repairs.ts';
 import { adopt } from './adopt.ts';
 import { type MappedManifest, newEntry, notAppliedEntry, unchangedEntry, writtenEntry } from './entries.ts';
+import { needsObjectForNotices } from './notices.ts';
+import { matchesManifest } from './paused.ts';
 import { type ObjectPlan, planObject, saveIntents } from './plan-object.ts';
 import { refreshLive } from './read-live.ts';
 import { create, remove, update, type WriteRequest, type Written } from './write.ts';
@@ -22,10 +22,6 @@ import { create, remove, update, type WriteRequest, type Written } from './write
 const CONFLICT_TRIES = 3;
 /** The API server takes a moment to serve the instances of a new or changed CRD. */
 const NEW_KIND_DELAYS_MS = [25, 50, 100, 200, 400, 800, 1600];
-
-function contentDigest({ metadata, status, ...content }: KubeObject): string {
-  return digestOf([content, metadata.labels, metadata.annotations]).slice(0, 12);
-}
 
 /** Carries out the plan for one manifest, and records the result in the inventory. */
 class ObjectApplier {
@@ -92,6 +88,12 @@ class ObjectApplier {
         return this.#recordWrite('adopted', step.live, await adopt(pass, request, step.live));
       case 'delete':
         return this.#delete(step.live);
+      case 'compare': {
+        const matches = await matchesManifest(pass, request, step.live);
+        // The entry is held either way, so that the watcher reports any change, and the end of the pause brings an apply.
+        this.recordNotApplied(step.cause);
+        return matches ? undefined : step.cause;
+      }
       case 'withdraw':
         return this.#withdraw(step.live, step.cause);
     }
@@ -133,7 +135,9 @@ class ObjectApplier {
       pass.changes.set(this.#key, change);
       pass.live.set(
         this.#key,
-        pass.dependedOn.has(this.#key) ? present(after) : { state: 'present', metadata: after.metadata },
+        pass.dependedOn.has(this.#key) || needsObjectForNotices(manifest, after)
+          ? present(after)
+          : { state: 'present', metadata: after.metadata },
       );
     }
     const entry = writtenEntry(pass, this.#mapped, this.#before, written);

@@ -1,7 +1,9 @@
 // Builds the inventory entry for each way in which the work on a manifest can end.
+
 import { LABEL } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
 import { changedSharedFields, specVersion, unhealthyStatus } from '../../inventory/drift.ts';
+import { ignoredPointers } from '../../inventory/ignored-fields.ts';
 import type { Entry, EntryIn, EntryState } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
 import { contestedPointers, digestAt } from '../../inventory/shared-fields.ts';
@@ -68,7 +70,10 @@ export function writtenEntry(
     digestAt(leftToControllers.includes(pointer) ? manifest.object : object, pointer);
   const shared = Object.fromEntries([
     ...[...contestedPointers(manifest.object), ...leftToControllers].map((pointer) => [pointer, wantedAt(pointer)]),
-    ...manifest.policy.ignoreFields.map((pointer) => [pointer, null]),
+    ...ignoredPointers(manifest.policy.ignoreFields, manifest.object, object.metadata).map((pointer) => [
+      pointer,
+      null,
+    ]),
   ]);
   return {
     ...newEntry(manifest.policy.update === 'CreateOnly' ? 'present' : 'applied', mapped, before),

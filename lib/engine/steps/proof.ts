@@ -23,6 +23,7 @@ async function completedKeys(pass: Pass, desired: DesiredState, manifests: reado
 /**
  * A revision is proven when every manifest is applied and every object is healthy or excused. An object is excused if a
  * promotion says so, or if it is no workload, has never been healthy here, and the last completed revision has it too.
+ * A paused object that differs from its manifest says nothing of the revision, so it does not count.
  */
 export async function prove(
   pass: Pass,
@@ -30,9 +31,11 @@ export async function prove(
   manifests: readonly Rendered[],
   unapplied: Unapplied,
 ): Promise<Proof> {
-  if (unapplied.size > 0) return { is: 'unapplied' };
+  if (unapplied.values().some(({ reason }) => reason !== 'Paused')) return { is: 'unapplied' };
   const { entries } = pass.inventory;
-  const unhealthy = manifests.filter(({ key }) => entries.get(key)?.health && !desired.excused?.has(key));
+  const unhealthy = manifests.filter(
+    ({ key }) => entries.get(key)?.health && !unapplied.has(key) && !desired.excused?.has(key),
+  );
   if (unhealthy.length === 0) return { is: 'proven' };
   let awaited = unhealthy.find(({ key, object }) => entries.get(key)?.wasHealthy || podSpecOf(object));
   if (!awaited) {

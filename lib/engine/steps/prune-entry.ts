@@ -2,6 +2,7 @@ import { DATA_LOSS_ANNOTATION, deliveryId } from '../../api/names.ts';
 import type { Cause } from '../../api/reasons.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import { isMarkedFor, marksFor, parseOwner } from '../../inventory/marks.ts';
+import { pausedBy } from '../../inventory/paused.ts';
 import { ignoreCodes, isNotServed } from '../../kube/errors.ts';
 import { type KubeObject, keyOf, type Metadata } from '../../kube/objects.ts';
 import { observeOne, present, wholeObject } from '../../kube/observe.ts';
@@ -38,8 +39,9 @@ export class EntryPruner {
   /** Undefined once nothing more is to be done: the entry is forgotten, or its object is kept. */
   async run(given: Waits & Pick<PruneFacts, 'isDeselected'>, attempt = 1): Promise<NotApplied | undefined> {
     const { key: owner, live, now, stopAt } = this.#pass;
+    const isRemoval = this.#desired.snapshot.manifests.length === 0;
     try {
-      return await this.#decideAndAct({ ...given, owner, live: live.get(this.#key), now: now(), stopAt });
+      return await this.#decideAndAct({ ...given, owner, isRemoval, live: live.get(this.#key), now: now(), stopAt });
     } catch (error) {
       if (isNotServed(error)) {
         this.#pass.discovery.invalidate();
@@ -106,7 +108,7 @@ export class EntryPruner {
     const { inventory, tenantClient, dryRun, now, stopAt } = this.#pass;
     inventory.keep(this.#key, cause);
     const owner = parseOwner(metadata);
-    if (!owner || owner.kept || dryRun || now() > stopAt) return;
+    if (!owner || owner.kept || pausedBy(metadata) || dryRun || now() > stopAt) return;
     const { annotations } = marksFor({ ...owner, kept: true });
     await tenantClient.mergePatch(this.#at, { metadata: { annotations } }, metadata, { metadataOnly: true });
   }
