@@ -19,10 +19,10 @@ function completesNow({ gate }: Position, input: RolloutInput): boolean {
   return !gate && isDoneOn(members, input, isFirst ? isApplied : undefined);
 }
 
-/** The completed revision that took the place of the cluster's, if that was rolled back. */
+/** If the cluster's revision was rolled back: the newest completed one since the rollback's. */
 function replacementFor({ revision }: RolloutCluster, { history }: RolloutInput): number | undefined {
   const to = history.find(({ number }) => number === revision)?.rolledBackTo;
-  return to && history.find(({ number, hasCompleted }) => number === to && hasCompleted)?.number;
+  return to && history.findLast(({ number, hasCompleted, rolledBackTo }) => number >= to && hasCompleted && !rolledBackTo)?.number;
 }
 
 /** Moves the clusters that have a revision already. */
