@@ -22,7 +22,10 @@ function completesNow({ gate }: Position, input: RolloutInput): boolean {
 /** If the cluster's revision was rolled back: the newest completed one since the rollback's. */
 function replacementFor({ revision }: RolloutCluster, { history }: RolloutInput): number | undefined {
   const to = history.find(({ number }) => number === revision)?.rolledBackTo;
-  return to && history.findLast(({ number, hasCompleted, rolledBackTo }) => number >= to && hasCompleted && !rolledBackTo)?.number;
+  return (
+    to &&
+    history.findLast(({ number, hasCompleted, rolledBackTo }) => number >= to && hasCompleted && !rolledBackTo)?.number
+  );
 }
 
 /** Moves the clusters that have a revision already. */
