@@ -1,7 +1,7 @@
 import { type BundleKey, LABEL } from '../api/names.ts';
 import { deleteSecrets } from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { ignoreCodes } from '../kube/errors.ts';
+import { hasCode, ignoreCodes } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, SECRETS } from '../kube/paths.ts';
 
@@ -76,11 +76,18 @@ export function lastCompleted({ revisions }: History): Revision | undefined {
 
 /**
  * A rollout's progress is recorded on the revision's Secret. Status has it too, but only for the current revision, and
- * status is lost when a hub is restored from YAML. The uid is the only precondition, since the history may be cached.
+ * status is lost when a hub is restored from YAML. The write has the resourceVersion as a precondition, so that one that
+ * lands late cannot undo a newer one. The history may be cached, so after a conflict the Secret is read again.
  */
 async function annotate(hub: KubeClient, key: BundleKey, revision: Revision, annotations: object): Promise<void> {
-  const [at, { uid }] = [revisionAt(key, revision.number), revision.metadata];
-  await hub.mergePatch(at, { metadata: { annotations } }, { uid }, { metadataOnly: true }).catch(ignoreCodes(404, 409));
+  const [at, options] = [revisionAt(key, revision.number), { metadataOnly: true }];
+  const patch = (observed: Metadata): Promise<unknown> =>
+    hub.mergePatch(at, { metadata: { annotations } }, observed, options).catch(ignoreCodes(404));
+  await patch(revision.metadata).catch(async (error: unknown) => {
+    if (!hasCode(error, 409)) throw error;
+    const current = await hub.get(at, options);
+    if (current && current.metadata.uid === revision.metadata.uid) await patch(current.metadata);
+  });
 }
 
 export function markCompleted(hub: KubeClient, key: BundleKey, revision: Revision, now: number): Promise<void> {

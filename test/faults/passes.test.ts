@@ -63,4 +63,18 @@ describe.concurrent('a pass that is cut', () => {
     assertSound(trial);
     expect([trial.traffic.ambush.struck, (await trial.site.look()).size]).toEqual([1, 0]);
   });
+
+  it("keeps a revision's record of its rollout when an earlier write of it lands late", async () => {
+    const record = /^PATCH hub .*kubeferry\.revision/;
+    const trial = await rig.run('late record', async (trial) => {
+      trial.traffic.ambush.arm({ shape: record, blow: 'late' });
+      await trial.push('a', { 'map-x': 'v1' });
+      await trial.sprung();
+      await trial.relabel(trial.site, true);
+      const writes = () => trial.traffic.requests.filter(({ shape }) => record.test(shape));
+      await trial.until(async () => (writes().length > 1 ? [] : ['the record is not written again']));
+    });
+    assertSound(trial);
+    expect(trial.log).toContainEqual(expect.stringMatching(/lands with 409: PATCH hub .*kubeferry\.revision/));
+  });
 });
