@@ -12,7 +12,7 @@ import { commonSpec } from './assign.ts';
  * For a Delivery whose cluster the Bundle no longer selects: the spec that orders its removal. Undefined if the Delivery
  * is just to be deleted, which leaves the cluster as it is.
  */
-export function removalOf(
+export function removalSpec(
   bundle: Bundle,
   delivery: Delivery,
   cluster: TargetCluster | undefined,

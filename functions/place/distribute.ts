@@ -5,7 +5,7 @@ import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/ap
 import { hasCode, isPermanentError, messageOf } from '../../lib/kube/errors.ts';
 import { type PlaceContext, WRITES_AT_ONCE } from './context.ts';
 import { deleteDelivery, writeDelivery } from './deliveries.ts';
-import { postponeForDependents, removalOf } from './departure.ts';
+import { postponeForDependents, removalSpec } from './departure.ts';
 import { isBeingTornDown } from './teardown.ts';
 
 export interface Distribution {
@@ -38,7 +38,7 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
   const selected = new Set(plan.selected.map(({ metadata }) => metadata.name));
   const deselected = [...before].filter(([name]) => !selected.has(name));
   const removals = new Map(
-    deselected.map(([name, delivery]) => [name, removalOf(bundle, delivery, clusters.get(name))]),
+    deselected.map(([name, delivery]) => [name, removalSpec(bundle, delivery, clusters.get(name))]),
   );
   const isTornDown = removals.values().some(Boolean) && (await isBeingTornDown(hub, namespace));
   // A prune that has begun is finished, whoever comes to depend on the Bundle meanwhile.

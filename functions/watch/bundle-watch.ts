@@ -140,8 +140,10 @@ export class BundleWatch implements HubListener {
     for (const { key, version, dependencySpec } of deliveries) {
       if (!dependencySpec.dependents) continue;
       const { namespace, bundle } = key;
-      const neighbours = deliveries.flatMap((other) => (other.key.namespace === namespace ? other.dependencySpec : []));
-      const dependents = dependentsOf(bundle, neighbours, isLeaving(this.#hub.cluster(cluster)));
+      const otherDeliveries = deliveries.flatMap((other) =>
+        other.key.namespace === namespace ? other.dependencySpec : [],
+      );
+      const dependents = dependentsOf(bundle, otherDeliveries, isLeaving(this.#hub.cluster(cluster)));
       if (toJson([dependents]) !== toJson([dependencySpec.dependents]))
         this.#context.send('place', { namespace, bundle, reason: 'dependency' }, `${version} ${event}`);
     }

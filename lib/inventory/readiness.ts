@@ -23,7 +23,7 @@ export function whyUnmet(
 /** Why a dependency is not met. */
 export interface Unmet {
   readonly message: string;
-  /** The dependency is in flux or cannot be read, so nothing is withdrawn for it. */
+  /** The dependency is changing or cannot be read, so nothing is withdrawn for it. */
   readonly isUncertain?: boolean;
   readonly retry?: boolean;
   readonly isCycle?: boolean;

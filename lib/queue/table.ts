@@ -1,7 +1,7 @@
 import type { Message } from './message.ts';
 
 /** The FIFO queues, each with the kind of key that its messages carry. The function of the same name consumes it. */
-export const WORK_QUEUES = {
+const WORK_QUEUES = {
   place: { key: 'Bundle' },
   apply: { key: 'Delivery' },
 } as const satisfies Record<string, { readonly key: 'Bundle' | 'Delivery' }>;

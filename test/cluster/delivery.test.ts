@@ -57,7 +57,7 @@ describe('delivery', () => {
     expect((await fleet.target.get(configMap(ns, 'plain'))).data).toEqual({ value: '3' });
   });
 
-  it('spends no request on an unchanged object, and one read and one guarded write on a changed one', async () => {
+  it('spends no request on an unchanged object, and one guarded write on a changed one', async () => {
     const ns = await fleet.scratch();
     const many = (value: string) =>
       Array.from({ length: 40 }, (_, n) => [
@@ -71,10 +71,9 @@ describe('delivery', () => {
     await fleet.settled();
     const own = fleet.target.proxy.requests.filter(({ path }) => new RegExp(`/namespaces/${ns}/\\w+/`).test(path));
     expect(own.map(({ method, path }) => `${method} ${path}`)).toEqual([
-      `GET /api/v1/namespaces/${ns}/configmaps/c7`,
       `PATCH /api/v1/namespaces/${ns}/configmaps/c7`,
     ]);
-    expect(JSON.parse(own[1]!.body).metadata).toMatchObject({
+    expect(JSON.parse(own[0]!.body).metadata).toMatchObject({
       uid: expect.any(String),
       resourceVersion: expect.any(String),
     });

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
-import { annotated, configMap, crd, deployment, namespace, object } from '../support/objects.ts';
+import { annotated, bundle, configMap, crd, deployment, namespace, object } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet({ controllers: true });
@@ -128,6 +128,8 @@ describe('dependencies', () => {
     await fleet.settled();
     await fleet.reaches(ns, 'Applied');
     expect(await fleet.target.uid(configMap(ns, 'c'))).toBe(uid);
+    // A Bundle that another depends on is not pruned, but it can be orphaned.
+    await fleet.hub.patch(bundle(`${ns}-base`), { metadata: { annotations: { 'kubeferry.dev/orphan': 'true' } } });
     await fleet.remove(`${ns}-base`);
     await until('the withdrawal', async () => !(await fleet.target.get(configMap(ns, 'c'))));
   });

@@ -178,11 +178,10 @@ describe('pruning', () => {
     );
     await fleet.target.delete({ ...(await inventoriesOf(ns))[0] });
     await expect.poll(() => inventoriesOf(ns)).toHaveLength(1);
-    await fleet.pause();
+    await fleet.fails(ns, [configMap(ns, 'stays'), configMap(ns, 'bad', { 'no spaces': '' })]);
     await fleet.target.delete((await inventoriesOf(ns))[0]);
-    await fleet.put(ns, [configMap(ns, 'stays')]);
-    await fleet.resume();
-    expect(reasons(await fleet.reaches(ns, 'Applied'))).toEqual({ goes: 'InventoryRebuilt' });
+    await expect.poll(() => inventoriesOf(ns)).toHaveLength(1);
+    expect(reasons(await fleet.deliver(ns, [configMap(ns, 'stays')]))).toEqual({ goes: 'InventoryRebuilt' });
     expect(await fleet.target.get(deployment(ns, 'goes'))).toBeDefined();
     expect(await names(ns)).toEqual(['child', 'stays']);
   });

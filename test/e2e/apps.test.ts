@@ -5,9 +5,9 @@ import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { nameOf, refOf } from '../../lib/kube/objects.ts';
 import { withoutNoise } from '../../lib/operations/diff/patch.ts';
 import { CASES, hasCases } from '../support/cases.ts';
-import type { Any } from '../support/cluster.ts';
+import { type Any, until } from '../support/cluster.ts';
 import { type Proxied, startProxied, stopProxied } from '../support/fleet.ts';
-import { completedJobStatus, job, object, targetCluster } from '../support/objects.ts';
+import { completedJobStatus, crd, job, object, targetCluster } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 import { useUser } from './cli.ts';
 
@@ -41,14 +41,31 @@ describe.skipIf(!hasCases)('real applications', () => {
   const argumentsFor = (release: string, cluster: string) =>
     `${release.split('/')[0]} -f ${join(APPS, release)} --cluster ${cluster}`;
 
-  async function deliver(release: string, cluster: string): Promise<void> {
+  /** What the controllers and kubelets would bring about. A prune waits for it. */
+  async function startWorkloads(target: Proxied, name: string): Promise<void> {
+    const all = async (kind: string) =>
+      target.client.list({ ...(await target.at(object('apps/v1', kind, ''))), namespace: undefined });
+    for (const one of await all('Deployment')) await target.makeAvailable(one);
+    for (const one of await all('DaemonSet'))
+      await target.setStatus(one, { observedGeneration: one.metadata.generation });
+    await fleet.reaches(name, 'Ready', 'Ready');
+  }
+
+  async function deliver(release: string, cluster: string, becomesHealthy = false): Promise<void> {
     await user.runs(`push ${argumentsFor(release, cluster)} --wait applied --timeout 90s`);
-    await fleet.settled();
+    const target = fleet.targets[cluster]!;
+    const isEstablished = ({ status }: Any) =>
+      status.conditions?.some((one: Any) => one.type === 'Established' && one.status === 'True');
+    await until('the CRDs to be established', async () =>
+      (await target.list(crd('any.example.com', 'Any'))).every(isEstablished),
+    );
+    if (becomesHealthy) await startWorkloads(target, release.split('/')[0]!);
+    await fleet.settled(600);
     expect(await fleet.activity()).toEqual([]);
   }
 
   /** Pushes an upgrade, checks that it does what diff said, and gives what that was. */
-  async function upgrade(release: string, cluster: string): Promise<Any> {
+  async function upgrade(release: string, cluster: string, becomesHealthy = false): Promise<Any> {
     const [diff] = (await user.json(`diff ${argumentsFor(release, cluster)}`)).items;
     const { proxy, client } = fleet.targets[cluster]!;
     const delivered = proxy.requests.filter(({ isWrite, path }) => isWrite && !BOOKKEEPING.test(path));
@@ -56,7 +73,7 @@ describe.skipIf(!hasCases)('real applications', () => {
     const readAll = () => Promise.all(paths.map((path) => client.request<Any>('GET', path).catch(ignoreCodes(404))));
     const before = await readAll();
     const [events, requests] = [fleet.events.length, proxy.requests.length];
-    await deliver(release, cluster);
+    await deliver(release, cluster, becomesHealthy);
     const writes = proxy.requests.slice(requests).filter(({ isWrite, status = 500 }) => isWrite && status < 300);
     const happened = fleet.events.slice(events);
     const deleted = happened.flatMap((event) => (event.type === 'object' ? `${event.action} ${event.object}` : []));
@@ -88,7 +105,7 @@ describe.skipIf(!hasCases)('real applications', () => {
   test('ingress-nginx and metallb go from v1 to v2 as diff predicts', { timeout: 300_000 }, async () => {
     const target = await freshCluster('upgraded');
     await deliver('metallb/v1', 'upgraded');
-    const metallb = await upgrade('metallb/v2', 'upgraded');
+    const metallb = await upgrade('metallb/v2', 'upgraded', true);
     expect(metallb.named('prune')).toEqual([
       'Secret metallb-system/webhook-server-cert',
       'Service metallb-system/webhook-service',

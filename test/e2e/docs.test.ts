@@ -132,6 +132,7 @@ describe('blocks', () => {
     npm: checkNpm,
     npx: checkCdk,
     node: ([file]) => expect(existsSync(join(ROOT, file!)), file).toBe(true),
+    grype: ([source]) => expect(existsSync(join(ROOT, source!.replace('sbom:node_modules/kubeferry/', '')))).toBe(true),
     git: ([verb]) => expect(verb).toBe('clone'),
   };
 

@@ -8,7 +8,7 @@ import type { Observed } from '../../kube/observe.ts';
 import type { Kinds } from '../../render/kinds.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import type { Action } from '../../telemetry/actions.ts';
-import { Dependents } from './dependents.ts';
+import { CascadeFinder } from './cascade.ts';
 import { OtherBundles } from './other-bundles.ts';
 import { OwnAccess } from './own-access.ts';
 import type { TargetRendering } from './render-for.ts';
@@ -80,7 +80,7 @@ export interface Pass extends Target, PassOptions {
   readonly controllers: FieldControllers;
   readonly otherBundles: OtherBundles;
   readonly ownAccess: OwnAccess;
-  readonly dependents: Dependents;
+  readonly cascades: CascadeFinder;
 }
 
 /** In a dry run, every client of the pass is one that cannot write, and the inventory is never saved. */
@@ -110,7 +110,7 @@ export function startPass(
     // A tenant need not be able to list autoscalers, and the pass must come to the same verdict as the watcher.
     controllers: new FieldControllers(target.adminClient, rendering.manifests),
     otherBundles,
-    dependents: new Dependents(target, rendering.kinds.mapper, async () => [
+    cascades: new CascadeFinder(target, rendering.kinds.mapper, async () => [
       ...inventory.entries.values(),
       ...(await otherBundles.entries()),
     ]),

@@ -8,7 +8,7 @@ import { groupKind, groupOf, type KubeObject, keyOf, nameOf, type ObjectRef, ref
 import { ABSENT, type Observed, observeOne } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import { CRD_KIND, crdNameOf } from '../../render/kinds.ts';
-import type { Dependent } from '../pass/dependents.ts';
+import type { Dependent } from '../pass/cascade.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictDelete } from '../pass/predictions.ts';
 import { holdsData, isDataKind } from '../plan/data-kinds.ts';
@@ -72,7 +72,7 @@ async function checkCascade(
   object: KubeObject,
   allowsDataLoss: boolean,
 ): Promise<DeleteBlocker | undefined> {
-  const { dependents, unreadable } = await pass.dependents.find(object);
+  const { dependents, unreadable } = await pass.cascades.find(object);
   const data = allowsDataLoss ? undefined : dependents.find(({ ref }) => isDataKind(ref));
   if (data) return dataBlocker(`deleting it would also delete ${nameOf(data.ref)}, which it owns`);
   const staying = dependents.find((dependent) => isToStay(pass, dependent));

@@ -48,7 +48,7 @@ interface OwnerIndex {
  * Finds what the garbage collector would delete along with an object. Kubernetes has no lookup from an owner to its
  * dependents, so this lists the kinds that matter and follows their `ownerReferences` upwards, once for each namespace.
  */
-export class Dependents {
+export class CascadeFinder {
   readonly #target: Target;
   readonly #mapper: RESTMapper;
   readonly #entries: () => Promise<readonly Entry[]>;
