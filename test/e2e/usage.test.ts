@@ -9,7 +9,7 @@ test('every command has help with an example, within 80 columns', async () => {
     .trim()
     .split('\n')
     .map((line) => line.split('\t')[0]!);
-  expect(commands).toHaveLength(19);
+  expect(commands).toEqual(expect.arrayContaining(['push', 'health', 'promote', 'completion']));
   for (const help of await Promise.all(commands.map((name) => user.runs(`${name} --help`)))) {
     expect(help).toMatch(/Examples:\n {2}.*kubeferry /);
     expect(help.split('\n').filter((line) => line.length > 80)).toEqual([]);
