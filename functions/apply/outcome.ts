@@ -16,7 +16,7 @@ import {
   summarizeFindings,
   unknown,
 } from '../../lib/status/conditions.ts';
-import { deliveryConditions } from '../../lib/status/delivery.ts';
+import { deliveryConditions, stalledPrune } from '../../lib/status/delivery.ts';
 import { proofStatus } from './proof.ts';
 
 /** How a pass ended. */
@@ -100,7 +100,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
   const conditions = withHeldDrop(
     changeSet,
     isRemoval && findings.failures.length === 0
-      ? deriveConditions(unknown('Progressing', progress))
+      ? deriveConditions(unknown('Progressing', progress), undefined, stalledPrune(findings))
       : deliveryConditions(findings),
   );
   const outcome = digestOf([conditions, details]).slice(0, 16);

@@ -136,9 +136,19 @@ function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] 
   ];
 }
 
+/** Why a cluster that the Bundle is leaving does not get on with it. */
+function stalledRemoval(input: RollUpInput): Cause | undefined {
+  const removals = beingRemoved(input);
+  const stalled = removals.flatMap((delivery) => {
+    const cause = delivery.spec.remove && currentCondition(delivery, 'Stalled');
+    return cause?.status === 'True' ? { name: delivery.spec.cluster, cause } : [];
+  });
+  return summarizeCauses(stalled, removals.length);
+}
+
 function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]): Conditions {
   const { bundle, rollout } = input;
-  const held = stallByDependents(beingRemoved(input));
+  const stalled = stallByDependents(beingRemoved(input)) ?? stalledRemoval(input);
   if (bundle.metadata.deletionTimestamp) {
     const remaining = beingRemoved(input);
     const stuck = remaining.find((delivery) => delivery.spec.dependents || isObserved(delivery));
@@ -149,7 +159,7 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     return deriveConditions(
       { status, reason, message },
       undefined,
-      held && { ...held, message: held.message + remedy },
+      stalled && { ...stalled, message: stalled.message + remedy },
     );
   }
   const having = (type: ConditionType, status: ConditionState['status'], reason?: Reason): Cause | undefined => {
@@ -159,13 +169,15 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     });
     return summarizeCauses(affected, statuses.length);
   };
+  const pruning = beingRemoved(input).find(({ spec }) => spec.remove === 'Prune');
   const stall = STALL_REASONS[rollout?.waitsFor ?? 'Clusters'];
   const halt = stall && { reason: stall, message: rollout?.message ?? '' };
   return deriveConditions(
     appliedCondition(input, statuses),
     having('Available', 'False'),
-    having('Stalled', 'True') ?? halt ?? held,
-    having('Ready', 'Unknown', 'Pruning')?.message,
+    having('Stalled', 'True') ?? halt ?? stalled,
+    having('Ready', 'Unknown', 'Pruning')?.message ??
+      (pruning && `it is still to be removed from ${describeRemoval(pruning)}`),
   );
 }
 

@@ -9,6 +9,8 @@ interface Traits {
   readonly blocksLaterPrunes?: true;
   /** The unwanted object is absent, paused or to be another Bundle's, so no prune is due. */
   readonly needsNoDelete?: true;
+  /** A prune that waits for this reason goes on only when someone acts. */
+  readonly stallsPrune?: true;
 }
 
 /** Every reason that kubeferry writes into the status of a Bundle or a Delivery. The names are part of the API. */
@@ -34,7 +36,7 @@ const REASONS = {
   TargetAhead: { stopsTracking: true },
   StateNotWritable: { stopsTracking: true },
   HubError: { stopsTracking: true },
-  InventoryUnreadable: { stopsTracking: true },
+  InventoryUnreadable: { stopsTracking: true, stallsPrune: true },
   InternalError: { stopsTracking: true },
   Forbidden: { stopsTracking: true },
   // Manifests that wait.
@@ -69,7 +71,7 @@ const REASONS = {
   OwnAccess: { stays: true },
   // Objects that are no longer wanted, and have yet to go.
   Postponed: {},
-  CascadeUnknown: {},
+  CascadeUnknown: { stallsPrune: true },
   Unanswered: { needsNoDelete: true },
   HandOver: { needsNoDelete: true },
   // What a Bundle in Report mode would do.

@@ -133,7 +133,9 @@ export async function judgeDrop(query: DropQuery): Promise<Judgement> {
   const delivered = deliveries.filter(hasObjects);
   if (delivered.length === 0) return { comparison };
   const clusters = delivered.map(({ spec }) => spec.cluster);
-  const hasFailed = failedEverywhere(delivered);
+  // A cluster cannot tell that a file has become blank, so that is left to it only if nothing was ever applied there.
+  const wasApplied = delivered.some(({ status }) => (status?.appliedRevision ?? status?.readyRevision) !== undefined);
+  const hasFailed = query.newlyBlank.length > 0 && wasApplied ? () => false : failedEverywhere(delivered);
   const moving = await wantedByOthers(query, clusters, fleet);
   return { comparison, large: judge((one) => moving.has(one.key) || hasFailed(one)) };
 }

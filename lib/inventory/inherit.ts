@@ -7,7 +7,8 @@ import type { NamedInventory, StoredInventory } from './store.ts';
  * drift. A Job with a TTL keeps its digest, which is the only record that it has run.
  */
 function asInherited(entry: Entry): Entry {
-  return entry.state === 'applied' && !entry.expires ? { ...entry, digest: undefined } : entry;
+  if (entry.state !== 'applied' || entry.expires) return entry;
+  return { ...entry, digest: undefined, wasHealthy: entry.wasHealthy || !entry.health || undefined };
 }
 
 /**

@@ -86,6 +86,8 @@ export interface Entry extends ObjectRef {
   readonly manifestKey?: string;
   /** In the state `leaving`: the object is not pruned until this drop is approved. */
   readonly hold?: HeldDrop;
+  /** In the state `leaving`: its drop needed no approval only because another Bundle wants the object. */
+  readonly awaitsHandOver?: boolean;
   /** Until then a create that got no answer may still land. */
   readonly unansweredUntil?: number;
   readonly repairs?: Repairs;

@@ -1,5 +1,5 @@
 import { type ConditionState, currentCondition, isConditionTrue, lastCondition } from '../api/conditions.ts';
-import { hasTrait } from '../api/reasons.ts';
+import { type Cause, hasTrait } from '../api/reasons.ts';
 import type { BundleDependency, Delivery, Finding } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import { pluralize } from '../base/words.ts';
@@ -35,6 +35,11 @@ function appliedCondition({ objects, failures, pending, differences }: Findings)
   return { status: 'True', reason: 'Applied', message: `${pluralize(objects, 'object')} applied` };
 }
 
+export function stalledPrune({ duePrunes = [] }: Findings): Cause | undefined {
+  const stalled = duePrunes.filter(({ reason }) => hasTrait(reason, 'stallsPrune'));
+  return stalled[0] && { reason: stalled[0].reason, message: summarizeFindings(stalled) };
+}
+
 export function deliveryConditions(findings: Findings): Conditions {
   const degraded = findings.unhealthy.filter(({ reason }) => reason === 'Degraded' || reason === 'Obstructed');
   const worst = degraded.length > 0 ? degraded : findings.unhealthy;
@@ -43,7 +48,7 @@ export function deliveryConditions(findings: Findings): Conditions {
     (some) => some[0] && { reason: some[0].reason, message: summarizeFindings(some) },
   );
   const pruning = findings.duePrunes?.length ? summarizeFindings(findings.duePrunes) : undefined;
-  return deriveConditions(appliedCondition(findings), unhealthy, stall, pruning);
+  return deriveConditions(appliedCondition(findings), unhealthy, stall ?? stalledPrune(findings), pruning);
 }
 
 export function isObserved({

@@ -76,6 +76,40 @@ describe('pruning last', () => {
     expect((await fleet.delivery(ns)).status.proven).toBe(true);
   });
 
+  it('waits for the old pods of a healthy StatefulSet that does not replace them by itself', async () => {
+    const ns = await fleet.scratch();
+    const set = (name: string) => ({
+      ...deployment(ns, 'db', { updateStrategy: { type: 'OnDelete' } }, { envFrom: [{ configMapRef: { name } }] }),
+      kind: 'StatefulSet',
+    });
+    const report = (updatedReplicas: number) =>
+      fleet.target.setStatus(set(''), {
+        observedGeneration: 2,
+        replicas: 1,
+        readyReplicas: 1,
+        availableReplicas: 1,
+        updatedReplicas,
+      });
+    for (const name of ['old', 'new']) await fleet.deliver(ns, [set(name), configMap(ns, name)]);
+    await report(0);
+    expect(conditionOf(await fleet.reaches(ns, 'Pruning', 'Ready'), 'Ready').message).toContain('has no old pods');
+    expect(await exists(configMap(ns, 'old'))).toBe(true);
+    await report(1);
+    await gone(configMap(ns, 'old'));
+  });
+
+  it('asks for approval of a large drop once the Bundle that was to take its objects has gone', async () => {
+    const ns = await fleet.scratch();
+    const moving = ['a', 'b', 'c'].map((name) => configMap(ns, name));
+    await fleet.deliver(ns, [...moving, stays(ns)]);
+    await fleet.put(`${ns}-heir`, moving, { suspend: true });
+    await fleet.reaches(`${ns}-heir`, 'Suspended');
+    expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ a: 'HandOver', b: 'HandOver', c: 'HandOver' });
+    await fleet.put(`${ns}-heir`, moving, { suspend: true, targets: { clusterNames: ['elsewhere'] } });
+    await fleet.reaches(ns, 'PruneNeedsApproval', 'Stalled');
+    for (const one of moving) expect(await exists(one)).toBe(true);
+  });
+
   it('excuses an object that has never been healthy, but not a new one, nor one that was healthy before', async () => {
     const ns = await fleet.scratch();
     const [first, second] = ['first', 'second'].map((name) => service(ns, name, { type: 'LoadBalancer' }));
@@ -283,16 +317,26 @@ describe('what the garbage collector would take', () => {
     expect(await fleet.target.uid(frozen('1'))).toBe(uid);
   });
 
-  it('waits with a custom resource while the claims cannot be listed', async () => {
+  it('keeps a Namespace that holds what a deleted Bundle has kept', async () => {
+    const ns = await fleet.scratch();
+    const home = annotated(namespace(`${ns}-home`), { 'allow-data-loss': 'true' });
+    await fleet.deliver(ns, [home, stays(ns)]);
+    await fleet.deliver(`${ns}-guest`, [claim(`${ns}-home`)]);
+    await fleet.remove(`${ns}-guest`);
+    expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ [`${ns}-home`]: 'HoldsObjects' });
+  });
+
+  it('waits with a custom resource, and with its operator, while the claims cannot be listed', async () => {
     const ns = await fleet.scratch();
     const thing = (await customKind(ns, 'Thing'))('thing');
-    await fleet.deliver(ns, [thing, stays(ns)]);
+    await fleet.deliver(ns, [thing, deployment(ns, 'operator'), stays(ns)]);
     fleet.target.proxy.intercept(({ path }) =>
       path.endsWith('/persistentvolumeclaims')
         ? { status: 403, body: { kind: 'Status', message: 'forbidden' } }
         : undefined,
     );
-    expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ thing: 'CascadeUnknown' });
+    expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ thing: 'CascadeUnknown', operator: 'Postponed' });
+    await fleet.reaches(ns, 'CascadeUnknown', 'Stalled');
     fleet.target.proxy.intercept();
     await gone(thing);
   });

@@ -221,6 +221,18 @@ describe('another source', () => {
     },
   );
 
+  test('holds a blank key whose manifest was applied before and is failing now', async () => {
+    const ns = await fleet.scratch();
+    const write = (one: string) => fleet.hub.apply(configMap('kubeferry', ns, { many: yaml(configs(ns, 12)), one }));
+    await write(yaml([configMap(ns, 'one')]));
+    await fleet.deliver(ns, [], { sources: [{ configMapRef: { name: ns } }] });
+    await write(yaml([configMap(ns, 'one', { 'no spaces': '' })]));
+    await fleet.reaches(ns, 'ManifestsFailed');
+    await write('');
+    await fleet.when(ns, ({ status }) => status.pruneRequest);
+    expect(await namesOn('a', ns)).toContain('one');
+  });
+
   test('drops a manifest that was never created freely, but not one whose update has failed', async () => {
     const ns = await fleet.scratch();
     const invalid = (name: string) => configMap(ns, name, { 'no spaces': '' });

@@ -67,5 +67,5 @@ test('the bash script completes commands, flags and values', async () => {
     (line) => `COMP_LINE='kubeferry ${line}'; COMP_POINT=\${#COMP_LINE}; _kubeferry; echo "\${COMPREPLY[*]}"`,
   );
   const completed = await user.shell(['source <(kubeferry completion bash)', ...tries].join('\n'));
-  expect(completed).toBe('rollback\n--allow-deselect\nyaml\nready\n');
+  expect(completed).toBe('rollback\n--allow-deselect --allow-prune\nyaml\nready\n');
 });

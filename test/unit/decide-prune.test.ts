@@ -86,6 +86,18 @@ test.each<[string, object, object, string]>([
     { stillNeeded: waiting, blocker: { reason: 'HoldsData' } },
     'keep HoldsData',
   ],
+  [
+    'the Bundle says None, while a manifest is not applied',
+    {},
+    { postponed: waiting, bundlePolicy: { prune: 'None' } },
+    'keep PrunePolicy',
+  ],
+  [
+    'the Bundle says None, in a drop that is held',
+    { hold: { id: 'x' } },
+    { bundlePolicy: { prune: 'None' } },
+    'keep PrunePolicy',
+  ],
   ...OBSTACLES,
 ])('an unwanted object, where %s', (_, fields, facts, expected) => {
   expect(outcome(fields, facts)).toBe(expected);

@@ -214,6 +214,17 @@ describe('joining a cluster again', () => {
   });
 });
 
+test('joining a cluster again calls off its leaving, and relabelling it does not', () => {
+  const annotations = { 'kubeferry.dev/leaving': 'true', other: 'stays' };
+  const before: Any = { metadata: { name: 'a', annotations }, spec: { hub: true } };
+  const after = (request: Any) => desiredCluster({ name: 'a', ...request }, before).metadata.annotations;
+  expect([after({ route: { hub: true } }), after({ replace: true }), after({})]).toEqual([
+    { other: 'stays' },
+    { other: 'stays' },
+    annotations,
+  ]);
+});
+
 test('status data leaves out every field that may hold the values of a Secret', () => {
   const present = bundle({ sources: ['hidden'], overrides: ['hidden'], mode: 'Report' });
   present.metadata.annotations = { copy: 'hidden' };

@@ -73,6 +73,20 @@ export class CascadeFinder {
     return { dependents: [...(dependents.get(uid) ?? []), ...(ofInstances ?? [])], unreadable };
   }
 
+  /** What the Namespace or CRD holds that has a mark or holds data. A kept object may be in no inventory any more. */
+  async findContents(container: ObjectRef): Promise<Dependent[]> {
+    const namespace = groupKind(container) === CRD_KIND ? undefined : container.name;
+    const mappings = this.#mapper
+      .kinds()
+      .filter(
+        (mapping) => mapping.listable && (namespace ? mapping.namespaced : crdNameOf(mapping) === container.name),
+      );
+    const found = await Promise.all(
+      mappings.map((mapping) => this.#list(mapping, namespace, { dependents: new Map() })),
+    );
+    return found.flat();
+  }
+
   async #buildIndex(namespace: string | undefined): Promise<OwnerIndex> {
     const index: OwnerIndex = { dependents: new Map() };
     const isDelivered = await this.#deliveredKinds(namespace);
@@ -81,7 +95,8 @@ export class CascadeFinder {
       .filter((mapping) => mapping.listable && (mapping.namespaced || !namespace))
       .filter((mapping) => isDataKind(mapping) || isDelivered(mapping));
     const found = await Promise.all(mappings.map((mapping) => this.#list(mapping, namespace, index)));
-    await Promise.all(found.flat().map((dependent) => this.#addToOwners(dependent, index)));
+    const owned = found.flat().filter(({ metadata }) => metadata.ownerReferences?.length);
+    await Promise.all(owned.map((dependent) => this.#addToOwners(dependent, index)));
     return index;
   }
 
@@ -103,7 +118,7 @@ export class CascadeFinder {
     const list = (): Promise<HasMetadata[]> => this.#target.adminClient.list({ ...mapping, namespace }, options);
     return ((await this.#read(mapping, list, index)) ?? []).flatMap(({ metadata }): Dependent | [] => {
       const owner = wasWrittenByUs(metadata) ? parseOwner(metadata) : undefined;
-      if (!metadata.ownerReferences?.length || metadata.deletionTimestamp || !(isData || owner)) return [];
+      if (metadata.deletionTimestamp || !(isData || owner)) return [];
       const { apiVersion, kind } = mapping;
       return {
         metadata,

@@ -82,6 +82,13 @@ export class WorkingInventory {
     if (hold) for (const key of keys) this.#update(key, { hold });
   }
 
+  /** These entries, and no others, are judged again by each pass, in case the Bundle that wants them stops doing so. */
+  awaitHandOvers(keys: readonly string[]): void {
+    for (const [key, entry] of this.#entries)
+      if (entry.awaitsHandOver) this.#update(key, { awaitsHandOver: undefined });
+    for (const key of keys) this.#update(key, { awaitsHandOver: true });
+  }
+
   /** The object is unwanted and will never be pruned. */
   keep(key: string, kept: Cause): void {
     // With no digest, a manifest that names the object again is a first apply, and not a repair.

@@ -43,7 +43,7 @@ export interface PruneFacts extends Partial<PruneLookups> {
   readonly owner: DeliveryKey;
   /** Undefined if the cluster does not serve the entry's kind. */
   readonly live: Observed | undefined;
-  /** Set while a manifest is not applied. Nothing is decided until then. */
+  /** Set while a manifest is not applied. Nothing is deleted or handed over until then. */
   readonly postponed?: NotApplied;
   /** Set while something may still use the object: the old pods, or an object that is waiting for its finalizers. */
   readonly stillNeeded?: NotApplied;
@@ -69,6 +69,12 @@ export type PruneStep =
 /** The pass changed the kind's CRD, or its discovery is stale. The next pass uses a version that is served. */
 export const VERSION_GONE = retrying('the cluster has stopped serving its API version');
 
+const NEEDS_APPROVAL = pending('PruneNeedsApproval', 'it is part of a large drop, which waits for approval');
+const DESELECTED: Cause = {
+  reason: 'Deselected',
+  message: 'its namespace no longer matches, and onDeselect is Orphan',
+};
+
 export const KEPT_BEFORE: Cause = { reason: 'Orphaned', message: 'it was left on purpose, as its mark says' };
 
 /** Rule 6: decides what becomes of an entry that no manifest names. The first match wins, and `delete` comes last. */
@@ -80,8 +86,9 @@ export function decidePrune(entry: Entry, facts: PruneFacts): PruneStep {
   if (!isOwnedBy(facts.owner, parseOwner(live.metadata))) return whenNotOurs(entry, facts, live);
   if (entry.state === 'left') return { do: 'keep', cause: entry.kept ?? KEPT_BEFORE, metadata: live.metadata };
   if (live.metadata.deletionTimestamp) return wait(waitForDeletion(live.metadata));
-  if (entry.hold) return wait(pending('PruneNeedsApproval', 'it is part of a large drop, which waits for approval'));
-  if (facts.postponed) return wait(facts.postponed);
+  const waits = entry.hold ? NEEDS_APPROVAL : facts.postponed;
+  // A choice to keep is recorded at once, or a later revision without that policy would prune the object.
+  if (waits) return keepByPolicy(entry, facts, live.metadata) ?? wait(waits);
   if (facts.now > facts.stopAt) return wait(OUT_OF_TIME);
   return live.object ? whenOurs(entry, facts, live.object) : { do: 'readObject', live };
 }
@@ -94,11 +101,8 @@ function whenOurs(entry: Entry, facts: PruneFacts, object: KubeObject): PruneSte
   const pause = whyPaused(metadata);
   if (facts.nextOwner && !pause) return { do: 'handOver', to: facts.nextOwner, object };
 
-  if (!('bundlePolicy' in facts)) return { do: 'lookUp', fact: 'bundlePolicy' };
-  const kept = whyKept(entry, metadata, facts.bundlePolicy);
-  if (kept) return keep(kept);
-  if (facts.isDeselected)
-    return keep({ reason: 'Deselected', message: 'its namespace no longer matches, and onDeselect is Orphan' });
+  const kept = keepByPolicy(entry, facts, metadata);
+  if (kept) return kept;
   // No later pass will come for a Bundle that is removed, so its paused objects stay for good.
   if (pause) return facts.isRemoval ? keep(pause) : wait(pause);
 
@@ -107,6 +111,12 @@ function whenOurs(entry: Entry, facts: PruneFacts, object: KubeObject): PruneSte
   if (facts.stillNeeded) return wait(facts.stillNeeded);
   if (facts.blocker) return wait(pending(facts.blocker.reason, facts.blocker.message, { retry: true }));
   return { do: 'delete', object };
+}
+
+function keepByPolicy(entry: Entry, facts: PruneFacts, metadata: Metadata): PruneStep | undefined {
+  if (!('bundlePolicy' in facts)) return { do: 'lookUp', fact: 'bundlePolicy' };
+  const cause = whyKept(entry, metadata, facts.bundlePolicy) ?? (facts.isDeselected ? DESELECTED : undefined);
+  return cause && { do: 'keep', cause, metadata };
 }
 
 function whyPaused(metadata: Metadata): NotApplied | undefined {

@@ -68,7 +68,7 @@ const SHORTAGES: readonly (readonly [RegExp, (dropped: KubeObject, successor: Su
       dropped.metadata.namespace === successor.ref.namespace &&
       (isSameKind(dropped, successor) || areWorkloads(dropped, successor)),
   ],
-  [/have free ports/, areWorkloads],
+  [/have free ports|Multi-Attach error|anti-affinity/, areWorkloads],
   // Such as a second default PriorityClass, or an Ingress whose host and path an admission webhook finds taken.
   [
     /already/,

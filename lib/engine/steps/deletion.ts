@@ -51,7 +51,10 @@ async function checkContents(pass: Pass, container: ObjectRef, subject: string):
   if (!isContainer(container)) return undefined;
   const contents = (await existingEntries(pass)).filter((entry) => contains(container, entry));
   const inside = contents.find((entry) => !isOurPrune(pass, entry)) ?? contents[0];
-  if (!inside) return undefined;
+  if (!inside) {
+    const kept = (await pass.cascades.findContents(container)).find((one) => isToStay(pass, one));
+    return kept && { reason: 'HoldsObjects', message: `${subject} holds ${nameOf(kept.ref)}, which is to stay` };
+  }
   const isTemporary = isOurPrune(pass, inside);
   const fate = isTemporary ? 'is yet to be pruned or handed over' : 'is to stay';
   return { reason: 'HoldsObjects', message: `${subject} holds ${nameOf(inside)}, which ${fate}`, isTemporary };
@@ -83,7 +86,7 @@ async function checkCascade(
   }
   // Operators make custom resources the owners of data. For a built-in kind, what could be read is taken to be all.
   if (!unreadable || allowsDataLoss || isBuiltInGroup(groupOf(object.apiVersion))) return undefined;
-  const message = `there is no telling what would be deleted with it: ${serverCause(unreadable)}`;
+  const message = `kubeferry must be able to list what may be deleted with it: ${serverCause(unreadable)}`;
   return { reason: 'CascadeUnknown', message, isTemporary: true };
 }
 

@@ -34,6 +34,8 @@ class DropJudge {
   readonly #consent: PruneConsent;
   /** The entries as the last pass left them. */
   readonly #before: readonly Entry[];
+  /** The entries that `judge` did not count because another Bundle wants their objects. */
+  handedOver: readonly Entry[] = [];
 
   constructor(pass: Pass, desired: DesiredState, rendering: TargetRendering, consent: PruneConsent) {
     this.#pass = pass;
@@ -104,6 +106,7 @@ class DropJudge {
 
   async #withoutNextOwner(entries: readonly Entry[]): Promise<Entry[]> {
     const owners = await Promise.all(entries.map((entry) => this.#pass.otherBundles.findNextOwner(keyOf(entry))));
+    this.handedOver = entries.filter((_, index) => owners[index]);
     return entries.filter((_, index) => !owners[index]);
   }
 }
@@ -121,18 +124,23 @@ export async function holdLargeDrop(
 ): Promise<HeldDrop | undefined> {
   const { inventory } = pass;
   const wanted = new Set(rendering.manifests.map(({ key }) => key));
-  const unjudged = (desired.stored?.inventory?.entries ?? []).filter((entry) => entry.hold || !isUnwanted(entry));
+  const unjudged = (desired.stored?.inventory?.entries ?? []).filter(
+    (entry) => entry.hold || entry.awaitsHandOver || !isUnwanted(entry),
+  );
   const dropped = unjudged.map(keyOf).flatMap((key) => {
     const entry = inventory.entries.get(key);
     return !wanted.has(key) && entry?.state === 'leaving' && exists(pass, entry) ? entry : [];
   });
   let held: readonly Entry[] = [];
   let hold: HeldDrop | undefined;
+  let handedOver: readonly Entry[] = [];
   if (dropped.length > 0) {
     const judge = new DropJudge(pass, desired, rendering, await desired.pruneConsent());
     held = judge.unapproved(dropped);
     hold = held.length > 0 ? await judge.judge(held) : undefined;
+    handedOver = judge.handedOver;
   }
   inventory.holdPrunes(pass.dryRun ? [] : held.map(keyOf), hold);
+  inventory.awaitHandOvers(handedOver.map(keyOf));
   return hold;
 }

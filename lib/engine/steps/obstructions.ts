@@ -43,6 +43,16 @@ export interface ObstructionReport {
   readonly remedies: ReadonlyMap<string, string>;
 }
 
+/** An admission object goes first by itself, so it needs at most the approval of its drop. */
+function commandsToPrune({ key, inventory }: Pass, dropped: Dropped): string[] {
+  const entry = inventory.entries.get(dropped.key);
+  if (entry?.state !== 'leaving') return [];
+  return [
+    ...(entry.hold ? [commandFor('approve', key, '--prune')] : []),
+    ...(isAdmissionObject(dropped.object) ? [] : [commandFor('sync', key, '--prune-first')]),
+  ];
+}
+
 /** Call after the prune. A manifest whose obstruction has been deleted has not failed: the next pass applies it. */
 export function reportObstructions(pass: Pass, obstructions: Obstructions, before: Unapplied): ObstructionReport {
   const unapplied = new Map(before);
@@ -52,9 +62,13 @@ export function reportObstructions(pass: Pass, obstructions: Obstructions, befor
     const name = nameOf(dropped.entry);
     if (pass.changes.get(dropped.key)?.action === 'pruned') {
       if (cause) unapplied.set(key, { ...retrying(`${name} was in its way, and has been pruned`), ref: cause.ref });
-    } else if (pass.inventory.entries.get(dropped.key)?.state === 'leaving' && !isAdmissionObject(dropped.object)) {
-      const command = commandFor('sync', pass.key, '--prune-first');
-      remedies.set(key, `${name} is in its way, and is pruned only afterwards: to prune it first, run ${command}`);
+    } else {
+      const commands = commandsToPrune(pass, dropped);
+      if (commands.length > 0)
+        remedies.set(
+          key,
+          `${name} is in its way, and is pruned only afterwards: to prune it first, run ${commands.join(' and then ')}`,
+        );
     }
   }
   return { unapplied, remedies };

@@ -7,7 +7,8 @@ import type { Unapplied } from './apply-all.ts';
 
 /** Whether the revision has shown on this cluster that it works. Prunes and rollout gates wait for that. */
 export type Proof =
-  | { readonly is: 'proven' | 'unapplied' }
+  | { readonly is: 'proven' }
+  | { readonly is: 'unapplied' }
   /** `waitsFor` names an unhealthy object that is not excused. */
   | { readonly is: 'unhealthy'; readonly waitsFor: string };
 

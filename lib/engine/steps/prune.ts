@@ -1,11 +1,15 @@
 // Says when each unwanted object's turn has come. Whether it may go at all is for `decidePrune` to say.
 
 import pMap from 'p-map';
+import { commandFor } from '../../api/commands.ts';
 import { type Cause, hasTrait } from '../../api/reasons.ts';
 import { once } from '../../base/once.ts';
 import { type Entry, isUnwanted } from '../../inventory/inventory.ts';
+import { isBuiltInGroup } from '../../kube/built-in.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
+import { groupOf } from '../../kube/objects.ts';
 import { type Observed, wholeObject } from '../../kube/observe.ts';
+import type { Rendered } from '../../render/render.ts';
 import { type DesiredState, type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
 import { predictsProof } from '../pass/predictions.ts';
 import type { TargetRendering } from '../pass/render-for.ts';
@@ -14,6 +18,7 @@ import { classifyError } from '../plan/errors.ts';
 import { type NotApplied, pending } from '../plan/not-applied.ts';
 import { hasRefused, isAdmissionObject } from '../plan/obstructions.ts';
 import type { Unapplied } from './apply-all.ts';
+import { findOldPods } from './old-pods.ts';
 import type { Proof } from './proof.ts';
 import { EntryPruner, type Waits } from './prune-entry.ts';
 
@@ -25,13 +30,32 @@ export interface Leftover extends Cause {
 }
 
 /** What the prunes of this pass wait for. A dry run shows what goes once the revision is proven. */
-async function waitsFor(pass: Pass, desired: DesiredState, proof: Proof): Promise<Waits> {
-  if (proof.is === 'proven' || (await desired.prunesFirst?.())) return {};
-  if (proof.is !== 'unhealthy')
-    return { postponed: pending('Postponed', 'it is pruned once every manifest is applied') };
-  return predictsProof(pass)
-    ? {}
-    : { stillNeeded: pending('Postponed', `it is pruned once ${proof.waitsFor} is healthy`) };
+async function waitsFor(
+  pass: Pass,
+  desired: DesiredState,
+  manifests: readonly Rendered[],
+  proof: Proof,
+): Promise<Waits> {
+  const waits = async (): Promise<Waits | undefined> => {
+    if (proof.is === 'unapplied')
+      return { postponed: pending('Postponed', 'it is pruned once every manifest is applied') };
+    if (predictsProof(pass)) return undefined;
+    if (proof.is === 'unhealthy')
+      return { stillNeeded: pending('Postponed', `it is pruned once ${proof.waitsFor} is healthy`) };
+    const workload = await findOldPods(pass, manifests);
+    const message = `it is pruned once ${workload} has no old pods, or by ${commandFor('sync', pass.key, '--prune-first')}`;
+    // The workload's health does not change as its pods are replaced, so no event will ask for a pass.
+    return workload ? { stillNeeded: pending('Postponed', message, { retry: true }) } : undefined;
+  };
+  const found = await waits();
+  return found && !(await desired.prunesFirst?.()) ? found : {};
+}
+
+/** An operator must outlive its custom resources, whose finalizers it removes. */
+function blocksLaterPrunes(entry: Entry, cause: NotApplied | undefined): boolean {
+  if (!cause || entry.state !== 'leaving') return false;
+  if (isBuiltInGroup(groupOf(entry.apiVersion))) return hasTrait(cause.reason, 'blocksLaterPrunes');
+  return !hasTrait(cause.reason, 'needsNoDelete') && cause.reason !== 'Paused';
 }
 
 /** Gives a test of whether an entry is a copy for a namespace that has stopped matching, under `onDeselect: Orphan`. */
@@ -56,7 +80,7 @@ export async function prune(
   const leaving = unwanted.filter(([, { state }]) => state === 'leaving').map(([key]) => key);
   const isOrphaned = deselectedCopies(desired, namespaces);
   const notPruned = new Map<string, NotApplied>();
-  let waits = leaving.length > 0 ? await waitsFor(pass, desired, proof) : {};
+  let waits = leaving.length > 0 ? await waitsFor(pass, desired, manifests, proof) : {};
 
   // Taken now, since the objects of the first phases are gone by the time that the bindings' turn comes.
   const dropped = leaving.flatMap((key) => wholeObject(live.get(key)) ?? []);
@@ -90,10 +114,7 @@ export async function prune(
   };
   for (const [, phase] of [...Map.groupBy(unwanted, ([, { rank }]) => rank)].sort(([a], [b]) => b - a)) {
     await pMap(phase, pruneEntry, { concurrency: WRITES_AT_ONCE });
-    // An operator must outlive the objects whose finalizers it removes.
-    if (
-      phase.some(([key, { state }]) => state === 'leaving' && hasTrait(notPruned.get(key)?.reason, 'blocksLaterPrunes'))
-    )
+    if (phase.some(([key, entry]) => blocksLaterPrunes(entry, notPruned.get(key))))
       waits = {
         stillNeeded: pending('Postponed', 'it is pruned once the objects that were applied after it are gone'),
         ...waits,

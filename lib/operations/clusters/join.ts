@@ -1,4 +1,4 @@
-import { API_VERSION, LABEL, LIMITS } from '../../api/names.ts';
+import { API_VERSION, LABEL, LEAVING_ANNOTATION, LIMITS } from '../../api/names.ts';
 import { clusterAt, TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { TargetCluster, TargetClusterSpec } from '../../api/types.ts';
 import { toJson } from '../../base/json.ts';
@@ -45,6 +45,12 @@ function applyUpdates(
   return [...all].filter((pair): pair is [string, string] => pair[1] !== undefined);
 }
 
+/** Joining a cluster again calls off a `leave --prune` that has not finished, which would otherwise go on pruning it. */
+function withoutLeaving(cluster: TargetCluster | undefined): Record<string, string> | undefined {
+  const { [LEAVING_ANNOTATION]: _, ...others } = cluster?.metadata.annotations ?? {};
+  return Object.keys(others).length > 0 ? others : undefined;
+}
+
 /** The TargetCluster that results from a request. Does no I/O. */
 export function desiredCluster(request: JoinRequest, before: TargetCluster | undefined): TargetCluster {
   const { route } = request;
@@ -62,6 +68,7 @@ export function desiredCluster(request: JoinRequest, before: TargetCluster | und
       ...before?.metadata,
       name: request.name,
       labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
+      annotations: route || request.replace ? withoutLeaving(before) : before?.metadata.annotations,
     },
     spec: {
       ...(route ?? { eks, hub, kubeconfigSecretRef }),
