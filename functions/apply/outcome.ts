@@ -1,11 +1,12 @@
 import { conditionsFor } from '../../lib/api/conditions.ts';
-import type { Cause } from '../../lib/api/reasons.ts';
+import type { Cause, Reason } from '../../lib/api/reasons.ts';
 import type { Delivery, DeliveryStatus } from '../../lib/api/types.ts';
 import { digestOf } from '../../lib/base/json.ts';
 import { approvalRemedy } from '../../lib/drops/approvals.ts';
 import type { ChangeSet } from '../../lib/engine/change-set.ts';
 import { toFindings } from '../../lib/engine/findings.ts';
 import type { Target } from '../../lib/engine/pass/target.ts';
+import type { Masked } from '../../lib/redact/redact.ts';
 import {
   awaitingPruneApproval,
   type Conditions,
@@ -51,8 +52,14 @@ export function stopped(cause: Cause, requeue?: 'later'): Outcome {
   return { conditions: stalledBy(cause), requeue };
 }
 
-export function sourceError(message: string): Outcome {
-  return { conditions: deriveConditions({ status: 'False', reason: 'SourceError', message }), requeue: 'later' };
+/** For a pass that an error broke off. The error may quote a manifest, or a server's echo of one. */
+export function brokenOff(
+  reason: Extract<Reason, 'SourceError' | 'StateNotWritable' | 'InternalError' | 'ClusterUnreachable'>,
+  message: Masked,
+): Outcome {
+  if (reason === 'ClusterUnreachable') return unreachable(message, 'later');
+  if (reason !== 'SourceError') return stopped({ reason, message }, 'later');
+  return { conditions: deriveConditions({ status: 'False', reason, message }), requeue: 'later' };
 }
 
 function pruneRequestOf({ heldDrop, dryRun, inventory }: ChangeSet): DeliveryStatus['pruneRequest'] {
@@ -72,7 +79,7 @@ function withHeldDrop({ heldDrop, dryRun, key }: ChangeSet, conditions: Conditio
  */
 export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Outcome {
   const isRemoval = spec.remove !== undefined;
-  const { unapplied, leftovers, rendering, dependencies, dryRun } = changeSet;
+  const { unapplied, leftovers, dependencies, dryRun } = changeSet;
   const findings = toFindings(changeSet);
   const open = [...unapplied.values(), ...leftovers.flatMap(({ notPruned }) => notPruned ?? [])];
   const isEmptied = isRemoval && open.length === 0;
@@ -90,7 +97,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
     unhealthy: capUnhealthy(findings.unhealthy),
     leftovers: capForStatus(findings.leftovers),
     differences: capForStatus(findings.differences),
-    warnings: capForStatus(rendering.warnings),
+    warnings: capForStatus(findings.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
     ...(!dryRun && { hasInventory: !isEmptied || undefined, proven }),
     removed: removed || undefined,

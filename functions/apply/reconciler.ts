@@ -4,6 +4,7 @@ import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { once } from '../../lib/base/once.ts';
 import { CorruptDataError } from '../../lib/blobs/blobs.ts';
 import { converge } from '../../lib/engine/converge.ts';
+import { maskError } from '../../lib/engine/masking.ts';
 import { checkReadable, type OpenedTarget, openTarget, rememberInventory } from '../../lib/engine/pass/open-target.ts';
 import { connectHub, connectTarget, type Hub, inventoryStore, type Target } from '../../lib/engine/pass/target.ts';
 import { AwaitsTurnError } from '../../lib/engine/steps/await-turn.ts';
@@ -12,6 +13,7 @@ import { StateNotWritableError } from '../../lib/inventory/store.ts';
 import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
+import type { Masked } from '../../lib/redact/redact.ts';
 import { newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
@@ -22,11 +24,11 @@ import { CircuitBreaker } from './circuit-breaker.ts';
 import { hubLookups } from './desired-state.ts';
 import {
   awaitingTurn,
+  brokenOff,
   converged,
   ORPHANED,
   type Outcome,
   SUSPENDED,
-  sourceError,
   stopped,
   unreachable,
 } from './outcome.ts';
@@ -94,7 +96,7 @@ export class DeliveryReconciler {
       if (opened.verdict.status === 'False') return unreachable(opened.verdict.message, 'later');
       return withIdentityWarning(await this.#converge(request, opened, snapshot), opened.verdict);
     } catch (error) {
-      return this.#onError(delivery, target, error);
+      return this.#onError(delivery, target, error, await loading?.catch(() => undefined));
     }
   }
 
@@ -139,28 +141,26 @@ export class DeliveryReconciler {
     return { ...outcome, target };
   }
 
-  #onError({ spec }: Delivery, { adminClient, key }: Target, error: unknown): Outcome | undefined {
+  #onError({ spec }: Delivery, { adminClient, key }: Target, error: unknown, snapshot?: Snapshot): Outcome | undefined {
+    const mask = (text: string): Masked => maskError(text, snapshot);
     if (error instanceof CorruptDataError)
-      return sourceError(`revision ${spec.revision} cannot be read: ${error.message}`);
+      return brokenOff('SourceError', mask(`revision ${spec.revision} cannot be read: ${error.message}`));
     if (error instanceof AwaitsTurnError) return awaitingTurn(error.message);
-    if (error instanceof SourceError) return sourceError(error.message);
+    if (error instanceof SourceError) return brokenOff('SourceError', mask(error.message));
     if (hasCode(error, 409)) return undefined;
     if (isHubError(error)) throw error;
     if (error instanceof StateNotWritableError)
-      return stopped(
-        { reason: 'StateNotWritable', message: `its inventory cannot be stored: ${error.message}` },
-        'later',
-      );
+      return brokenOff('StateNotWritable', mask(`its inventory cannot be stored: ${error.message}`));
     if (!isKubeError(error)) {
       this.#services.telemetry({
         type: 'error',
         ...key,
-        message: `apply: ${error instanceof Error ? error.stack : error}`,
+        message: mask(`apply: ${error instanceof Error ? error.stack : error}`),
       });
-      return stopped({ reason: 'InternalError', message: `the pass broke off: ${messageOf(error)}` }, 'later');
+      return brokenOff('InternalError', mask(`the pass broke off: ${messageOf(error)}`));
     }
     if (error instanceof UnreachableError && error.reason === 'Timeout')
       this.#breaker.open(adminClient, error.message, this.#services.now());
-    return unreachable(error.message, 'later');
+    return brokenOff('ClusterUnreachable', mask(error.message));
   }
 }

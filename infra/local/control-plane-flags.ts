@@ -10,7 +10,7 @@ export const FILES = {
   etcdSocket: 'etcd:0',
 };
 
-/** No workload controllers: there is no kubelet, and they would overwrite the status that tests write. */
+/** Workload controllers run only on request: there is no kubelet, and they would overwrite the status that tests write. */
 const CONTROLLERS = [
   'garbage-collector-controller',
   'namespace-controller',
@@ -21,6 +21,8 @@ const CONTROLLERS = [
   'serviceaccount-token-controller',
   'resourcequota-controller',
 ];
+
+const WORKLOAD_CONTROLLERS = ['deployment-controller', 'replicaset-controller', 'horizontal-pod-autoscaler-controller'];
 
 export const ETCD_FLAGS = [
   '--data-dir=etcd',
@@ -57,13 +59,16 @@ export function apiServerFlags(port: number): string[] {
   ];
 }
 
-export const CONTROLLER_MANAGER_FLAGS = [
-  `--kubeconfig=${FILES.kubeconfig}`,
-  `--controllers=${CONTROLLERS.join(',')}`,
-  `--service-account-private-key-file=${FILES.serviceAccountKey}`,
-  `--root-ca-file=${FILES.certificate}`,
-  '--secure-port=0',
-  '--leader-elect=false',
-  '--kube-api-qps=500',
-  '--kube-api-burst=1000',
-];
+export function controllerManagerFlags(hasWorkloads: boolean): string[] {
+  return [
+    `--kubeconfig=${FILES.kubeconfig}`,
+    `--controllers=${[...CONTROLLERS, ...(hasWorkloads ? WORKLOAD_CONTROLLERS : [])].join(',')}`,
+    `--service-account-private-key-file=${FILES.serviceAccountKey}`,
+    `--root-ca-file=${FILES.certificate}`,
+    '--secure-port=0',
+    '--leader-elect=false',
+    '--kube-api-qps=500',
+    '--kube-api-burst=1000',
+    '--horizontal-pod-autoscaler-sync-period=1s',
+  ];
+}

@@ -7,14 +7,17 @@ import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { apiServerFlags, CONTROLLER_MANAGER_FLAGS, ETCD_FLAGS, FILES } from './control-plane-flags.ts';
+import { apiServerFlags, controllerManagerFlags, ETCD_FLAGS, FILES } from './control-plane-flags.ts';
 import { kubeconfigFor, type TokenAccess } from './kubeconfig.ts';
 import { kill, type Reaper, startReaper } from './reaper.ts';
 import { type Tool, toolPath } from './toolchain.ts';
 
 export interface ControlPlaneOptions {
-  /** Also run kube-controller-manager, for garbage collection, namespace deletion and role aggregation. */
-  controllers?: boolean;
+  /**
+   * Also run kube-controller-manager, for garbage collection, namespace deletion and role aggregation. With `workloads`
+   * it runs Deployments, ReplicaSets and autoscalers too, whose pods stay pending.
+   */
+  controllers?: boolean | 'workloads';
 }
 
 export interface ControlPlane extends TokenAccess {
@@ -59,7 +62,7 @@ export async function startControlPlane({ controllers = false }: ControlPlaneOpt
   }
 }
 
-async function boot(workspace: Workspace, controllers: boolean): Promise<ControlPlane> {
+async function boot(workspace: Workspace, controllers: boolean | 'workloads'): Promise<ControlPlane> {
   const { directory, token } = workspace;
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   writeFileSync(join(directory, FILES.serviceAccountKey), privateKey.export({ type: 'sec1', format: 'pem' }));
@@ -73,7 +76,11 @@ async function boot(workspace: Workspace, controllers: boolean): Promise<Control
   writeFileSync(kubeconfigPath, kubeconfig, { mode: 0o600 });
 
   if (controllers) {
-    const manager = await run(workspace, 'kube-controller-manager', CONTROLLER_MANAGER_FLAGS);
+    const manager = await run(
+      workspace,
+      'kube-controller-manager',
+      controllerManagerFlags(controllers === 'workloads'),
+    );
     await manager.until(() => isServing(access, '/api/v1/namespaces/default/serviceaccounts/default'));
   }
 

@@ -1,8 +1,9 @@
 import type { DeliveryKey } from '../api/names.ts';
 import type { BundleDependency } from '../api/types.ts';
 import type { Health } from '../health/health.ts';
-import type { HeldDrop, Inventory } from '../inventory/inventory.ts';
+import type { Entry, HeldDrop, Inventory } from '../inventory/inventory.ts';
 import type { StoredInventory } from '../inventory/store.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import type { Observed } from '../kube/observe.ts';
 import type { Snapshot } from '../revisions/snapshot.ts';
 import type { DependencyChecker } from './pass/dependencies.ts';
@@ -21,6 +22,10 @@ export interface ChangeSet {
   readonly rendering: TargetRendering;
   /** By key. A dry run gives the objects as it found them, and a real pass as it left them. */
   readonly live: ReadonlyMap<string, Observed>;
+  /** By key, every version that was read of an object which holds secrets. */
+  readonly withSecrets: ReadonlyMap<string, readonly KubeObject[]>;
+  /** The entries of the inventory that the pass started from. */
+  readonly entriesBefore: readonly Entry[];
   readonly changes: ReadonlyMap<string, Change>;
   readonly unapplied: Unapplied;
   /** The objects that are applied and not healthy, by key. */
@@ -62,6 +67,8 @@ export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
     snapshot: desired.snapshot,
     rendering,
     live: found,
+    withSecrets: pass.live.withSecrets,
+    entriesBefore: desired.stored?.inventory?.entries ?? [],
     changes,
     unapplied,
     unhealthy: new Map(unhealthy),

@@ -1,4 +1,5 @@
 import { truncateMessage } from '../api/conditions.ts';
+import { LIMITS } from '../api/names.ts';
 import { type Cause, hasTrait } from '../api/reasons.ts';
 import { once } from '../base/once.ts';
 import { keyOf, type ObjectRef, shownRef } from '../kube/objects.ts';
@@ -6,14 +7,13 @@ import type { Masked } from '../redact/redact.ts';
 import type { Findings, MaskedFinding } from '../status/delivery.ts';
 import { ACTIONS } from '../telemetry/actions.ts';
 import { type ChangeSet, sortedChanges } from './change-set.ts';
-import { maskerFor } from './masking.ts';
+import { type Masker, maskerFor } from './masking.ts';
 
 const LONGEST_FINDING = 600;
 
 /** All that a pass has to say about single objects, in the order of the manifests, and masked. */
-export function toFindings(changeSet: ChangeSet): Findings {
+export function toFindings(changeSet: ChangeSet, masker: Masker = maskerFor(changeSet)): Findings {
   const { key, dryRun, rendering, unapplied, unhealthy, remedies, leftovers } = changeSet;
-  const masker = maskerFor(changeSet);
   const finding = (ref: ObjectRef, { reason, message }: Cause): MaskedFinding => {
     // Masking scans every secret input, and of thousands of findings only the first few are ever read.
     const masked = once(() =>
@@ -47,6 +47,7 @@ export function toFindings(changeSet: ChangeSet): Findings {
   const open = [...manifests.flatMap((manifest) => unapplied.get(manifest.key) ?? []), ...unfinished];
   return {
     objects: manifests.length,
+    warnings: rendering.warnings.slice(0, LIMITS.listedInStatus).map(masker.maskAny),
     failures: open.filter(({ state }) => state === 'Failed').map((cause) => withRemedy(cause.ref, cause)),
     pending: open.filter(({ state }) => state === 'Pending').map((cause) => withRemedy(cause.ref, cause)),
     unhealthy: manifests.flatMap((manifest) => {

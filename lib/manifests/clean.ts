@@ -1,4 +1,4 @@
-import { API_VERSION, LABEL, OWNER_ANNOTATION } from '../api/names.ts';
+import { API_VERSION, LABEL, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION } from '../api/names.ts';
 import { isRecord, type JsonObject } from '../base/json.ts';
 import { isBuiltInGroup } from '../kube/built-in.ts';
 import { groupOf, type KubeObject, LAST_APPLIED } from '../kube/objects.ts';
@@ -22,7 +22,7 @@ const SERVER_SET_FIELDS = [
 ];
 const EXPORT_ARTIFACTS = {
   labels: [LABEL.cluster],
-  annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION],
+  annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION],
 };
 /** In a Bundle that is itself delivered, a null in a patch removes a field, and one in a manifest may be a value. */
 const BUNDLE_FIELDS_WITH_NULLS = ['patch', 'jsonPatch', 'manifests'];

@@ -1,8 +1,10 @@
 import { isRecord, scalarsOf, toJson } from '../base/json.ts';
-import { groupKind, type KubeObject, LAST_APPLIED, REDACTED } from '../kube/objects.ts';
+import { groupKind, type KubeObject, REDACTED } from '../kube/objects.ts';
 import { echoesIn, formsOf, holdsAny } from './search.ts';
 
 const MASK = '***';
+/** Annotations in which kubectl, kapp, Rancher and others keep a copy of an earlier manifest, maybe compressed. */
+const COPY_OF_OBJECT = /\/last-applied|^kapp\.k14s\.io\/original(-diff)?$|^objectset\.rio\.cattle\.io\/applied$/;
 const SECRET_FIELDS = ['data', 'stringData'];
 
 /** Unquoted YAML such as `{hunter2}` turns a password into a key, so below a Secret's own keys, keys count too. */
@@ -108,10 +110,33 @@ function maskSecretValues(pair: Pair, hasSecretValue: SecretTest): Pair {
   // A map may be a copy of a Secret, and then a key that left it held a secret too.
   const hasSecret = Object.values(after ?? {}).some(hasSecretValue);
   return eachField(pair, (field, key) =>
-    key === LAST_APPLIED || (hasSecret && field[1] === undefined)
+    COPY_OF_OBJECT.test(key) || (hasSecret && field[1] === undefined)
       ? hide(field)
       : maskSecretValues(field, hasSecretValue),
   );
+}
+
+/** An object from which secret values have been removed. Only `maskSecret` makes it. */
+export type MaskedObject = KubeObject & { readonly [MASKED]: true };
+
+/** Values that are hidden where they stand, without the value that replaces them. */
+export interface HeldValues {
+  readonly values: readonly string[];
+  /** These are shown, even if one of `values` is a part of them. */
+  readonly plain: ReadonlySet<string>;
+}
+
+function hideScalars(value: unknown, isHidden: (text: string) => boolean): unknown {
+  if (Array.isArray(value)) return value.map((item) => hideScalars(item, isHidden));
+  if (isRecord(value))
+    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, hideScalars(child, isHidden)]));
+  return value !== undefined && value !== null && isHidden(String(value)) ? MASK : value;
+}
+
+function hideHeldValues(pair: Pair, { values, plain }: HeldValues): Pair {
+  if (values.length === 0) return pair;
+  const forms = formsOf(values);
+  return hideScalars(pair, (text) => !plain.has(text) && !text.startsWith(MASK) && holdsAny(text, forms)) as Pair;
 }
 
 /** Both sides of a diff, showing which secret fields changed but none of their values. */
@@ -119,14 +144,16 @@ export function maskSecret(
   before: KubeObject | undefined,
   after: KubeObject | undefined,
   secrets: Iterable<string>,
-): [KubeObject | undefined, KubeObject | undefined] {
+  held: HeldValues = { values: [], plain: new Set() },
+): [MaskedObject | undefined, MaskedObject | undefined] {
   const isSecret = [before, after].some((object) => object && groupKind(object) === 'Secret');
   const forms = formsOf(secrets);
-  if (!isSecret && forms.length === 0) return [before, after];
   const hasSecretValue: SecretTest = (value) =>
     value !== undefined && typeof value !== 'object' && holdsAny(String(value), forms);
   return eachField([before, after], (field, key) => {
     if (key === 'apiVersion' || key === 'kind') return field;
-    return isSecret && SECRET_FIELDS.includes(key) ? eachField(field, hide) : maskSecretValues(field, hasSecretValue);
-  }) as [KubeObject | undefined, KubeObject | undefined];
+    if (isSecret && SECRET_FIELDS.includes(key)) return eachField(field, hide);
+    const hasSecrets = isSecret || forms.length + held.values.length > 0;
+    return hasSecrets ? hideHeldValues(maskSecretValues(field, hasSecretValue), held) : field;
+  }) as [MaskedObject | undefined, MaskedObject | undefined];
 }

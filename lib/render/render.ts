@@ -12,6 +12,7 @@ import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
 import type { Original, Snapshot } from '../revisions/snapshot.ts';
 import { Kinds } from './kinds.ts';
 import { applyOverride, overrideMatches } from './override.ts';
+import { secretFieldsOf } from './secret-fields.ts';
 import { fillTemplates, hasTemplate, readsVariable } from './template.ts';
 
 const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-error';
@@ -33,6 +34,8 @@ export interface Rendered {
   readonly isNameless?: boolean;
   /** Text that templates made from secret inputs. */
   readonly derived?: readonly string[];
+  /** Pointers to the fields that hold that text. */
+  readonly secretFields?: readonly string[];
   readonly original?: Original;
   /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
@@ -135,6 +138,9 @@ class Renderer {
       error: draft.error ?? policyError ?? findError(object, original, isNameless),
       isNameless,
       derived,
+      secretFields: derived?.length
+        ? secretFieldsOf(overridden.object, this.#snapshot.settings.secretInputs ?? [])
+        : undefined,
       original,
       copyFor: this.#isCopied(manifest) ? targetNamespace : undefined,
       manifestKey: keyIfRenamed(refOf(manifest.object), ref),

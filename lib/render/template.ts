@@ -65,6 +65,15 @@ function mayReadSecret(expression: Expression, secretInputs: readonly string[]):
   return secretInputs.some((name) => names?.has(name) || names?.has(undefined));
 }
 
+/** Whether a template in `text` may read a secret input. */
+export function readsSecret(text: string, secretInputs: readonly string[]): boolean {
+  const reads = (segment: TemplateSegment): boolean => {
+    const compiled = 'expression' in segment ? compile('template', segment.expression) : undefined;
+    return compiled?.ok === true && mayReadSecret(compiled.value, secretInputs);
+  };
+  return hasTemplate(text) && splitTemplate(text).some(reads);
+}
+
 function asName(value: unknown): string {
   const text = scalarToText(value);
   if (text === '') throw new CelError('the result is empty');

@@ -12,6 +12,7 @@ export interface MaskedFinding extends Finding {
 
 export interface Findings {
   readonly objects: number;
+  readonly warnings: readonly Masked[];
   readonly failures: readonly MaskedFinding[];
   readonly pending: readonly MaskedFinding[];
   readonly unhealthy: readonly MaskedFinding[];

@@ -15,14 +15,14 @@ import { type ApiProxy, startProxy } from './proxy.ts';
 export interface FleetOptions extends Pick<PipelineOptions, 'sweepMs' | 'silenceMs' | 'passSeconds' | 'now'> {
   /** A real API server each, joined under these names. By default one, `a`. */
   targets?: string[];
-  /** Garbage collection and namespace deletion: on the targets, or on the hub too. */
-  controllers?: boolean | 'everywhere';
+  /** Garbage collection and namespace deletion: on the targets, or on the hub too. `workloads` adds those controllers. */
+  controllers?: boolean | 'everywhere' | 'workloads';
 }
 
 /** An API server, with the proxy through which the functions reach it. */
 export type Proxied = Cluster & { proxy: ApiProxy };
 
-export async function startProxied(controllers = false): Promise<Proxied> {
+export async function startProxied(controllers: boolean | 'workloads' = false): Promise<Proxied> {
   const plane = await startControlPlane({ controllers });
   return Object.assign(new Cluster(plane), { proxy: await startProxy(plane) });
 }
@@ -62,7 +62,7 @@ export class Fleet {
     const { targets = ['a'], controllers = false } = this.options;
     const [hub, ...planes] = await Promise.all([
       startProxied(controllers === 'everywhere'),
-      ...targets.map(() => startProxied(controllers !== false)),
+      ...targets.map(() => startProxied(controllers === 'everywhere' || controllers)),
     ]);
     this.hub = hub!;
     this.targets = Object.fromEntries(targets.map((name, index) => [name, planes[index]!]));

@@ -4,11 +4,11 @@ import type { Provenance } from '../../inventory/inventory.ts';
 import { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { StoredInventory } from '../../inventory/store.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
-import type { Observed } from '../../kube/observe.ts';
 import type { Kinds } from '../../render/kinds.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import type { Action } from '../../telemetry/actions.ts';
 import { CascadeFinder } from './cascade.ts';
+import { LiveObjects } from './live-objects.ts';
 import { OtherBundles } from './other-bundles.ts';
 import { OwnAccess } from './own-access.ts';
 import type { TargetRendering } from './render-for.ts';
@@ -73,7 +73,7 @@ export interface Pass extends Target, PassOptions {
   readonly healthChecks?: readonly HealthCheck[];
   readonly inventory: WorkingInventory;
   /** The last that was seen of each object, by key. An object whose kind is not served is not in it. */
-  readonly live: Map<string, Observed>;
+  readonly live: LiveObjects;
   /** The keys of objects that a manifest depends on. `live` holds these whole, not only their metadata. */
   readonly dependedOn: ReadonlySet<string>;
   readonly changes: Map<string, Change>;
@@ -105,7 +105,7 @@ export function startPass(
     dependedOn,
     healthChecks: desired.snapshot.settings.healthChecks,
     kinds: rendering.kinds,
-    live: new Map(),
+    live: new LiveObjects(),
     changes: new Map(),
     // A tenant need not be able to list autoscalers, and the pass must come to the same verdict as the watcher.
     controllers: new FieldControllers(target.adminClient, rendering.manifests),

@@ -1,4 +1,4 @@
-import { LABEL, OWNER_ANNOTATION } from '../../api/names.ts';
+import { LABEL, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION } from '../../api/names.ts';
 import { isRecord, toJson } from '../../base/json.ts';
 import { isBuiltInGroup } from '../../kube/built-in.ts';
 import {
@@ -15,7 +15,7 @@ import { isDeploymentTool } from '../../manifests/field-managers.ts';
 import { trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
 
 /** The field manager that gets the fields of an earlier Bundle, so that those which the new owner does not name stay. */
-const FORMER_OWNER = `${FIELD_MANAGER}-former`;
+export const FORMER_OWNER = `${FIELD_MANAGER}-former`;
 
 export interface MetadataPatch {
   readonly metadata: Pick<Metadata, 'managedFields'> & Partial<Record<'labels' | 'annotations', Record<string, null>>>;
@@ -31,7 +31,9 @@ export function findConflicts(live: KubeObject, applied: KubeObject): string[] {
   const { labels, annotations } = trackingKeys(live);
   const marks = new Set([
     ...[LABEL.cluster, ...labels].map((label) => `.metadata.labels.${label}`),
-    ...[OWNER_ANNOTATION, ...annotations].map((annotation) => `.metadata.annotations.${annotation}`),
+    ...[OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION, ...annotations].map(
+      (annotation) => `.metadata.annotations.${annotation}`,
+    ),
   ]);
   const { status, metadata, ...content } = live;
   const everything = allFieldsOf({

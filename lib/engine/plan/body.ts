@@ -1,3 +1,4 @@
+import { SECRET_FIELDS_ANNOTATION } from '../../api/names.ts';
 import { isRecord } from '../../base/json.ts';
 import { valueAt, withValueAt } from '../../base/pointers.ts';
 import { ignoredPointers, withLiveValue } from '../../inventory/ignored-fields.ts';
@@ -5,6 +6,7 @@ import { marksFor, type Owner } from '../../inventory/marks.ts';
 import { caBundlePointers, isPlaceholder } from '../../inventory/shared-fields.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Rendered } from '../../render/render.ts';
+import { secretFieldsRecord } from './held-secrets.ts';
 
 /** A key dropped from `stringData` would stay in the Secret, so it is sent as `data`. */
 function foldStringData(secret: KubeObject): KubeObject {
@@ -29,11 +31,12 @@ const ADJUSTMENTS: Readonly<Record<string, (object: KubeObject) => KubeObject>> 
  * values that `live` has, so that the apply neither changes nor removes them.
  */
 export function applyBody(
-  { object, ref, policy }: Rendered,
+  manifest: Rendered,
   owner: Owner,
   live?: KubeObject,
   leftToControllers: readonly string[] = [],
 ): KubeObject {
+  const { object, ref, policy } = manifest;
   let body = ADJUSTMENTS[groupKind(object)]?.(object) ?? object;
   for (const pointer of caBundlePointers(body)) {
     if (isPlaceholder(valueAt(body, pointer))) body = withValueAt(body, pointer, undefined);
@@ -43,11 +46,13 @@ export function applyBody(
       body = withLiveValue(body, live, pointer);
   }
   const { labels, annotations } = marksFor({ ...owner, secretParts: ref.secretParts });
+  const secretFields = secretFieldsRecord(manifest, body, live);
+  const { [SECRET_FIELDS_ANNOTATION]: _copied, ...wanted } = body.metadata.annotations ?? {};
   const metadata = {
     ...body.metadata,
     namespace: ref.namespace,
     labels: { ...body.metadata.labels, ...labels },
-    annotations: { ...body.metadata.annotations, ...annotations },
+    annotations: { ...wanted, ...annotations, ...(secretFields && { [SECRET_FIELDS_ANNOTATION]: secretFields }) },
   };
   return { ...body, metadata };
 }

@@ -2,13 +2,14 @@ import type { Entry } from '../../inventory/inventory.ts';
 import { digestAt, disputedPointers } from '../../inventory/shared-fields.ts';
 import { staleGroupError } from '../../kube/discovery.ts';
 import { hasCode } from '../../kube/errors.ts';
-import type { KubeObject, Metadata, ObjectRef } from '../../kube/objects.ts';
+import { type KubeObject, keyOf, type Metadata, type ObjectRef, refOf } from '../../kube/objects.ts';
 import { type ObjectRequest, type Observed, observe, observeOne, type Present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import { locationOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { ConflictError } from '../plan/errors.ts';
+import { mayKeepSecretFields } from '../plan/held-secrets.ts';
 
 /** An object that is still at its entry's resourceVersion is as the entry says, so its metadata is usually enough. */
 function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | undefined, metadata: Metadata): boolean {
@@ -19,7 +20,7 @@ function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | u
   // The manifest has changed. Its update needs the live values of fields that others may set, and a diff needs them all.
   const disputed = disputedPointers(manifest.object, { metadata });
   const isDisputed = disputed.some((pointer) => entry.shared?.[pointer] !== digestAt(manifest.object, pointer));
-  return pass.dryRun || isDisputed || manifest.policy.ignoreFields.length > 0;
+  return pass.dryRun || isDisputed || mayKeepSecretFields(metadata) || manifest.policy.ignoreFields.length > 0;
 }
 
 interface ReadLiveOptions {
@@ -67,6 +68,7 @@ export async function refreshLive(pass: Pass, key: string, at: Location): Promis
 /** The whole object, at the resourceVersion that was observed. Throws ConflictError if it has changed since. */
 export async function readObserved(pass: Pass, at: Location, live: Present): Promise<KubeObject> {
   const object = live.object ?? (await pass.tenantClient.get(at));
+  if (object && !live.object) pass.live.remember(keyOf(refOf(object)), object);
   if (!object || object.metadata.resourceVersion !== live.metadata.resourceVersion) throw new ConflictError();
   return object;
 }

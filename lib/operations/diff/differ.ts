@@ -7,7 +7,7 @@ import { consentOf } from '../../drops/approvals.ts';
 import { type ChangeSet, sortedChanges } from '../../engine/change-set.ts';
 import { converge } from '../../engine/converge.ts';
 import { toFindings } from '../../engine/findings.ts';
-import { maskerFor } from '../../engine/masking.ts';
+import { type Masker, maskError, maskerFor } from '../../engine/masking.ts';
 import { checkReadable, openTarget } from '../../engine/pass/open-target.ts';
 import type { Change } from '../../engine/pass/pass.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
@@ -18,7 +18,7 @@ import { isHubError, isKubeError, UnreachableError } from '../../kube/errors.ts'
 import { type KubeObject, keyOf, type ObjectRef, shownRef } from '../../kube/objects.ts';
 import { SourceError } from '../../manifests/manifest.ts';
 import { removalFor } from '../../placement/removal.ts';
-import { type Masked, maskSecret, redact } from '../../redact/redact.ts';
+import { type Masked, redact } from '../../redact/redact.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Revision } from '../../revisions/history.ts';
 import { newSnapshot, type Snapshot } from '../../revisions/snapshot.ts';
@@ -34,7 +34,7 @@ export interface ObjectChange extends Omit<ObjectRef, 'apiVersion'> {
   readonly action: (typeof ACTIONS)[Action]['verb'];
   readonly note?: Masked | typeof WITHHELD;
   /** The hunks of a unified diff. */
-  readonly diff?: readonly string[];
+  readonly diff?: readonly Masked[];
 }
 
 /** What a push would do on one cluster. No text in it holds a secret value. */
@@ -42,13 +42,13 @@ export interface ClusterDiff {
   readonly cluster: string;
   /** It would stop being selected, and its objects would be pruned or orphaned. */
   readonly departs?: 'Prune' | 'Orphan';
-  readonly error?: string;
+  readonly error?: Masked;
   readonly changes: readonly ObjectChange[];
   readonly failures?: readonly MaskedFinding[];
   readonly pending?: readonly MaskedFinding[];
   /** Objects that the push would drop but not delete. */
   readonly leftovers?: readonly MaskedFinding[];
-  readonly warnings?: readonly string[];
+  readonly warnings?: readonly Masked[];
   /** The prunes among `changes` are a large drop on this cluster, and would wait for approval. */
   readonly needsPruneApproval?: true;
 }
@@ -67,7 +67,7 @@ export class Differ {
   readonly #hub: Hub;
   readonly #input: DiffInput;
   /** Most clusters have the same diffs, which are worked out and held once. */
-  readonly #hunks = new Map<string, string[]>();
+  readonly #hunks = new Map<string, Masked[]>();
 
   constructor(clusters: Clusters, input: DiffInput) {
     this.#clusters = clusters;
@@ -84,14 +84,18 @@ export class Differ {
     if (departs === 'Orphan') return nothing;
     try {
       const target = await connectTarget(this.#clusters, { ...keyOfBundle(bundle), cluster: name }, cluster);
-      if (!target) return { ...nothing, error: 'it does not list this tenant' };
+      if (!target) return { ...nothing, error: this.#mask('it does not list this tenant') };
       if (target instanceof UnreachableError) throw target;
       return { ...nothing, ...(await this.#dryRun(target, departs ? newSnapshot({}, []) : this.#input.snapshot)) };
     } catch (error) {
       if (isHubError(error)) throw error;
-      if (isKubeError(error) || error instanceof SourceError) return { ...nothing, error: error.message };
+      if (isKubeError(error) || error instanceof SourceError) return { ...nothing, error: this.#mask(error.message) };
       throw error;
     }
+  }
+
+  #mask(error: string): Masked {
+    return maskError(error, this.#input.snapshot);
   }
 
   async #dryRun(connected: Target, snapshot: Snapshot): Promise<Partial<ClusterDiff>> {
@@ -101,7 +105,7 @@ export class Differ {
     );
     const { target, verdict, stored } = await openTarget(this.#clusters, connected, { hadInventory, dryRun: true });
     const refusal = verdict.status === 'False' ? verdict : checkReadable(target, stored);
-    if (refusal) return { error: refusal.message };
+    if (refusal) return { error: this.#mask(refusal.message) };
     const latest = revisions.at(-1);
     const revision = (latest?.number ?? 0) + 1;
     const history = latest?.history ?? present?.metadata.uid ?? 'new';
@@ -118,25 +122,24 @@ export class Differ {
     const onCluster = stored?.inventory?.provenance;
     const [changeSet, old] = await Promise.all([
       converge(this.#hub, target, desired, { dryRun: true, now: Date.now, stopAt: Number.POSITIVE_INFINITY }),
-      readOldSecrets(this.#hub, target, revisions, onCluster, present?.status?.lastAppliedRevision),
+      readOldSecrets(this.#hub, target, revisions, stored?.inventory, present?.status?.lastAppliedRevision),
     ]);
     const mayHoldSecrets = onCluster?.history === history || snapshot.settings.secretInputs !== undefined;
-    const changes = this.#describeChanges(changeSet, old, !old.isComplete && mayHoldSecrets);
+    const masker = maskerFor(changeSet, old);
+    const changes = this.#describeChanges(changeSet, masker, old, !old.isComplete && mayHoldSecrets);
     return {
       changes,
       needsPruneApproval: changeSet.heldDrop && true,
-      ...maskedFindings(changeSet, old, stored?.inventory),
+      ...maskedFindings(changeSet, masker, old, stored?.inventory),
     };
   }
 
-  #describeChanges(changeSet: ChangeSet, old: OldSecrets, hidesLive: boolean): ObjectChange[] {
+  #describeChanges(changeSet: ChangeSet, masker: Masker, old: OldSecrets, hidesLive: boolean): ObjectChange[] {
     const { rendering } = changeSet;
-    const masker = maskerFor(changeSet);
     const manifests = new Map(rendering.manifests.map((manifest) => [manifest.key, manifest]));
     const describe = ([key, change]: [string, Change]): ObjectChange => {
       const manifest = manifests.get(key);
       const earlier = [...old.inputs, ...(old.derived.get(key) ?? [])];
-      const secrets = [...masker.secretsFor(change.ref), ...earlier];
       const { kind, namespace, name } = shownRef(change.ref);
       const hide = (text: string): string => (old.derived.has(key) ? redact(text, earlier) : text);
       const named = {
@@ -149,15 +152,15 @@ export class Differ {
       const sides = manifest && diffSides(changeSet, change, manifest);
       return {
         ...named,
-        note: change.note ? redact(change.note, secrets) : undefined,
-        diff: sides && this.#diff(...sides, secrets),
+        note: change.note ? masker.mask(change.ref, change.note) : undefined,
+        diff: sides && this.#diff(masker, change.ref, ...sides),
       };
     };
     return sortedChanges(changeSet).map(describe);
   }
 
-  #diff(live: KubeObject | undefined, wanted: KubeObject, secrets: readonly string[]): string[] {
-    const [before, after] = maskSecret(live && withoutNoise(live), withoutNoise(wanted), secrets);
+  #diff(masker: Masker, ref: ObjectRef, live: KubeObject | undefined, wanted: KubeObject): Masked[] {
+    const [before, after] = masker.maskSides(ref, live && withoutNoise(live), withoutNoise(wanted));
     const id = digestOf([before, after]);
     const hunks = this.#hunks.get(id) ?? hunksOf(before, after);
     this.#hunks.set(id, hunks);
@@ -179,8 +182,13 @@ function diffSides(
   return [after.metadata.uid ? before : asApplied(before), after];
 }
 
-function maskedFindings(changeSet: ChangeSet, old: OldSecrets, inventory: Inventory | undefined): Partial<ClusterDiff> {
-  const { failures, pending, leftovers } = toFindings(changeSet);
+function maskedFindings(
+  changeSet: ChangeSet,
+  masker: Masker,
+  old: OldSecrets,
+  inventory: Inventory | undefined,
+): Partial<ClusterDiff> {
+  const { failures, pending, leftovers, warnings } = toFindings(changeSet, masker);
   const secrets = [...old.inputs, ...old.derived.values()].flat();
   const masked = (finding: MaskedFinding): MaskedFinding => ({
     ...finding,
@@ -194,6 +202,6 @@ function maskedFindings(changeSet: ChangeSet, old: OldSecrets, inventory: Invent
     failures: failures.map(masked),
     pending: pending.map(masked),
     leftovers: leftovers.filter((_, index) => isNew[index]).map(masked),
-    warnings: changeSet.rendering.warnings,
+    warnings,
   };
 }

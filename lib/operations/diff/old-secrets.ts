@@ -1,15 +1,13 @@
 import { CorruptDataError } from '../../blobs/blobs.ts';
+import type { EarlierSecrets } from '../../engine/masking.ts';
 import { renderFor } from '../../engine/pass/render-for.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
-import type { Provenance } from '../../inventory/inventory.ts';
+import type { Inventory } from '../../inventory/inventory.ts';
+import { keyOf } from '../../kube/objects.ts';
 import type { Revision } from '../../revisions/history.ts';
 import { type Snapshot, secretInputValues } from '../../revisions/snapshot.ts';
 
-export interface OldSecrets {
-  /** Secret inputs, which any object may hold. */
-  readonly inputs: readonly string[];
-  /** What templates made of them, by object. */
-  readonly derived: ReadonlyMap<string, readonly string[]>;
+export interface OldSecrets extends EarlierSecrets {
   /** False if the cluster has a revision that the hub cannot read. */
   readonly isComplete: boolean;
 }
@@ -31,24 +29,31 @@ export async function readOldSecrets(
   hub: Hub,
   target: Target,
   revisions: readonly Revision[],
-  onCluster: Provenance | undefined,
+  inventory: Inventory | undefined,
   lastApplied = 0,
 ): Promise<OldSecrets> {
-  const isOnCluster = ({ digest }: Revision): boolean => digest === onCluster?.digest;
+  const isOnCluster = ({ digest }: Revision): boolean => digest === inventory?.provenance.digest;
   const candidates = revisions.filter((revision) => isOnCluster(revision) || revision.number >= lastApplied);
   const snapshots = await Promise.all(candidates.map((revision) => loadIfReadable(hub, target, revision)));
+  const isComplete = !snapshots.includes(undefined) && (!inventory || revisions.some(isOnCluster));
+  // An applied entry is of the cluster's revision, unless a pass has died halfway through that revision.
+  const isSettled = isComplete && inventory?.outcome !== undefined;
+  const hasOlderEntries = inventory?.entries.some(({ state, digest }) => digest && !(isSettled && state === 'applied'));
   const inputs = new Set<string>();
   const derived = new Map<string, string[]>();
-  for (const snapshot of snapshots) {
-    if (!snapshot?.settings.secretInputs) continue;
+  const rendered = new Set<string>();
+  const readable = snapshots.filter((snapshot) => snapshot !== undefined);
+  for (const snapshot of readable.filter(({ settings }) => settings.secretInputs || hasOlderEntries)) {
     for (const value of secretInputValues(snapshot.settings)) inputs.add(value);
-    for (const { key, derived: made } of (await renderFor(target, snapshot)).manifests) {
-      if (made) derived.set(key, [...(derived.get(key) ?? []), ...made]);
+    for (const { key, digest, derived: made } of (await renderFor(target, snapshot)).manifests) {
+      rendered.add(`${key} ${digest}`);
+      if (made?.length) derived.set(key, [...(derived.get(key) ?? []), ...made]);
     }
   }
   return {
     inputs: [...inputs],
     derived,
-    isComplete: !snapshots.includes(undefined) && (!onCluster || revisions.some(isOnCluster)),
+    isComplete,
+    knows: (entry) => (isSettled && entry.state === 'applied') || rendered.has(`${keyOf(entry)} ${entry.digest}`),
   };
 }

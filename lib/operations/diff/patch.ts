@@ -1,14 +1,15 @@
 import { structuredPatch } from 'diff';
-import { LABEL, OWNER_ANNOTATION } from '../../api/names.ts';
+import { LABEL, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION } from '../../api/names.ts';
 import { isRecord } from '../../base/json.ts';
 import { ourFields, unionFields } from '../../kube/managed-fields.ts';
 import { type FieldSet, type KubeObject, LAST_APPLIED } from '../../kube/objects.ts';
+import type { Masked, MaskedObject } from '../../redact/redact.ts';
 import { toYaml } from '../../yaml/print.ts';
 
 const CONTEXT_LINES = 3;
 /** The search for the shortest diff is quadratic in its length. */
 const LONGEST_EDIT = 4000;
-const NOISE = [LABEL.cluster, OWNER_ANNOTATION, LAST_APPLIED];
+const NOISE = [LABEL.cluster, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION, LAST_APPLIED];
 
 function withoutOwnKeys(map: Record<string, string> = {}): Record<string, string> | undefined {
   const kept = Object.entries(map).filter(([key]) => !NOISE.includes(key));
@@ -64,8 +65,7 @@ function wholeHunk(before: string, after: string): string[] {
   return [`@@ -${Math.min(1, removed.length)},${removed.length} +1,${added.length} @@`, ...removed, ...added];
 }
 
-/** The hunks of a unified diff between two objects as YAML. */
-export function hunksOf(before: KubeObject | undefined, after: KubeObject | undefined): string[] {
+function diffLines(before: KubeObject | undefined, after: KubeObject | undefined): string[] {
   const [old = '', next = ''] = [before, after].map((object) => object && toYaml(object));
   const patch =
     before && structuredPatch('', '', old, next, '', '', { context: CONTEXT_LINES, maxEditLength: LONGEST_EDIT });
@@ -74,4 +74,9 @@ export function hunksOf(before: KubeObject | undefined, after: KubeObject | unde
     `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
     ...lines,
   ]);
+}
+
+/** The hunks of a unified diff between two objects as YAML. They hold nothing but the objects, so they are masked too. */
+export function hunksOf(before: MaskedObject | undefined, after: MaskedObject | undefined): Masked[] {
+  return diffLines(before, after) as Masked[];
 }
