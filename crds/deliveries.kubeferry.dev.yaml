@@ -354,6 +354,36 @@ spec:
                       message:
                         type: string
                         description: The cause and its remedy, for people.
+                additions:
+                  description: Objects with fields that were added with kubectl and that stay, up to 100.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - cluster
+                      - kind
+                      - name
+                      - reason
+                      - message
+                    properties:
+                      cluster:
+                        type: string
+                        description: The TargetCluster.
+                      kind:
+                        type: string
+                        description: The object's kind.
+                      namespace:
+                        description: The object's namespace.
+                        type: string
+                      name:
+                        type: string
+                        description: The object's name.
+                      reason:
+                        type: string
+                        description: The cause, for programs.
+                      message:
+                        type: string
+                        description: The cause and its remedy, for people.
                 differences:
                   description: In Report mode, what Enforce would create, change, recreate or prune, up to 100.
                   type: array

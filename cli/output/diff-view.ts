@@ -76,7 +76,8 @@ function summaryOf({ error, departs, changes, failures = [], pending = [], lefto
 }
 
 function diffLines(diffs: readonly ClusterDiff[]): Line[] {
-  const all = (list: 'failures' | 'pending' | 'leftovers'): Finding[] => diffs.flatMap((one) => one[list] ?? []);
+  const all = (list: 'failures' | 'pending' | 'leftovers' | 'additions'): Finding[] =>
+    diffs.flatMap((one) => one[list] ?? []);
   const summaries = [...Map.groupBy(diffs, summaryOf)].flatMap(([summary, group]) => {
     const colour = group.some((one) => hasFailures(one) || one.departs) ? 'red' : undefined;
     return wrap([paint('bold', `${clustersOf(group)}:`), paint(colour, ` ${summary}`)], 0, 2);
@@ -84,6 +85,7 @@ function diffLines(diffs: readonly ClusterDiff[]): Line[] {
   const blocks = [
     changeLines(diffs),
     findingLines('Would be left in place', 'yellow', all('leftovers'), 100),
+    findingLines('Added by hand, and would stay', 'cyan', all('additions'), 100),
     findingLines('Would wait', 'yellow', all('pending'), 100),
     findingLines('Would fail', 'red', all('failures'), 100),
   ];

@@ -189,6 +189,7 @@ export function detailLines(row: BundleOverview): Line[] {
     findingLines('Waiting', 'yellow', status?.pending),
     findingLines('Unhealthy', 'yellow', status?.unhealthy),
     findingLines('Differences', 'cyan', status?.differences, 100),
+    findingLines('Added by hand', 'cyan', status?.additions),
     findingLines('Left in place', 'yellow', status?.leftovers),
   ];
   const listed = [status?.failures, status?.pending, status?.unhealthy].some(

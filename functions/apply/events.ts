@@ -5,7 +5,7 @@ import type { Delivery } from '../../lib/api/types.ts';
 import { maskerFor } from '../../lib/engine/masking.ts';
 import type { Change } from '../../lib/engine/pass/pass.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
-import { postEvent } from '../../lib/kube/events.ts';
+import { type EventDetails, postEvent } from '../../lib/kube/events.ts';
 import { nameOf, shownRef } from '../../lib/kube/objects.ts';
 import type { Masked } from '../../lib/redact/redact.ts';
 import type { Services } from '../../lib/runtime/services.ts';
@@ -17,15 +17,18 @@ const EVENTS_AT_ONCE = 16;
 /** An Event that starts this long after `stopAt`, and then hangs, still ends before the function's timeout. */
 const EVENTS_GRACE_MS = 4000;
 
-/** Posts an Event about a recreate on the object, and another on its Bundle. */
-function recreateEvents(
+/** Posts an Event about a recreate or a removal of hand-added fields on the object, and another on its Bundle. */
+function changeEvents(
   clients: { readonly hub: KubeClient; readonly target: KubeClient },
   { metadata, spec }: Delivery,
-  { ref, uid }: Change,
-  cause: Masked,
+  { action, ref, uid }: Change,
+  note: Masked,
 ): (() => Promise<void>)[] {
-  const message = `${nameOf(ref)} on ${spec.cluster} was deleted to be created again: ${cause}`;
-  const event = { type: 'Normal', reason: 'Recreated', message } as const;
+  const subject = `${nameOf(ref)} on ${spec.cluster}`;
+  const event: EventDetails =
+    action === 'recreated'
+      ? { type: 'Normal', reason: 'Recreated', message: `${subject} was deleted to be created again: ${note}` }
+      : { type: 'Warning', reason: 'FieldsRemoved', message: `${subject} was written ${note}` };
   const bundle = {
     apiVersion: API_VERSION,
     kind: 'Bundle',
@@ -56,9 +59,10 @@ export async function recordEvents(
     for (const change of changeSet.changes.values()) {
       const { action, ref, note = '' } = change;
       actions[action] = (actions[action] ?? 0) + 1;
+      if (action === 'recreated' || change.removedFields)
+        events.push(...changeEvents(clients, delivery, change, masker.mask(ref, note)));
       if (action === 'created' || action === 'updated') continue;
       telemetry({ type: 'object', ...key, revision, action, object: nameOf(ref) });
-      if (action === 'recreated') events.push(...recreateEvents(clients, delivery, change, masker.mask(ref, note)));
     }
   }
   telemetry({ type: 'pass', ...key, ...conditions.Applied, revision, durationMs: now() - startedAt, actions });

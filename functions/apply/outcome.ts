@@ -96,6 +96,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
     pending: capForStatus(findings.pending),
     unhealthy: capUnhealthy(findings.unhealthy),
     leftovers: capForStatus(findings.leftovers),
+    additions: capForStatus(findings.additions),
     differences: capForStatus(findings.differences),
     warnings: capForStatus(findings.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,

@@ -126,6 +126,7 @@ export class DeliveryReconciler {
       stored,
       hadInventory: status?.hasInventory ?? false,
       isNew: !isObserved(delivery),
+      sync: spec.sync,
       pruneDeselected: spec.pruneDeselected,
       awaitsTurn: spec.awaitsTurn,
       excused: excusedKeys(spec.excused, snapshot),

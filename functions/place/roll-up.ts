@@ -19,7 +19,7 @@ const STALL_REASONS: Partial<Record<NonNullable<RolloutStatus['waitsFor']>, Reas
   Halted: 'RolloutHalted',
   EmptyStage: 'EmptyStage',
 };
-const LISTS = ['failures', 'pending', 'unhealthy', 'leftovers', 'differences'] as const;
+const LISTS = ['failures', 'pending', 'unhealthy', 'leftovers', 'additions', 'differences'] as const;
 
 export interface RollUpInput {
   readonly bundle: Bundle;

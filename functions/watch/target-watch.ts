@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type DeliveryKey, deliveryId } from '../../lib/api/names.ts';
 import { isOutdated } from '../../lib/inventory/drift.ts';
-import type { Entry, Inventory } from '../../lib/inventory/inventory.ts';
+import { type Entry, type Inventory, RULES_VERSION } from '../../lib/inventory/inventory.ts';
 import { parseOwner } from '../../lib/inventory/marks.ts';
 import { matchingNamespaces } from '../../lib/inventory/namespaces.ts';
 import { dependsOnAutoscaler, haveNoticesChanged } from '../../lib/inventory/notices.ts';
@@ -200,6 +200,8 @@ export class TargetWatch {
       return delivery.hasInventory || delivery.isReport
         ? `lost ${delivery.version} ${this.#inventories.get(delivery.id)?.version}`
         : undefined;
+    if (stored.inventory.rules !== RULES_VERSION)
+      return `rules ${stored.metadata.uid} ${stored.metadata.resourceVersion}`;
     const watched = this.#watchInventory(delivery.id, stored.inventory, stored.metadata.resourceVersion);
     const change = isStatusStale(delivery, stored.inventory, this.#statusChecks.delete(delivery.id))
       ? delivery.version

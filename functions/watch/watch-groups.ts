@@ -17,7 +17,9 @@ export interface WatchGroup {
 }
 
 function hasOurLabel(watchedObject: WatchedObject): boolean {
-  return 'entry' in watchedObject && (watchedObject.entry.uid !== undefined || watchedObject.entry.state === 'intent');
+  if (!('entry' in watchedObject)) return false;
+  const { uid, state, isUnlabelled } = watchedObject.entry;
+  return !isUnlabelled && (uid !== undefined || state === 'intent');
 }
 
 /** The watch for each of a group of objects of one kind, which either all carry our label or all do not. */

@@ -51,6 +51,7 @@ const REASONS = {
   // Manifests that failed.
   Invalid: {},
   Immutable: {},
+  FieldKept: {},
   Conflict: {},
   OwnedByOther: {},
   KindNotServed: {},
@@ -60,6 +61,8 @@ const REASONS = {
   // Objects that are applied and unhealthy.
   Degraded: {},
   Obstructed: {},
+  // Objects that are applied, with fields that a person added and that stay.
+  AddedByHand: {},
   // Objects that are no longer wanted, and stay.
   PrunePolicy: { stays: true },
   Adopted: { stays: true },

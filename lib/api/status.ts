@@ -28,6 +28,7 @@ const common = {
   pending: findings.describe('Manifests that wait, and for what, up to 100.'),
   unhealthy: findings.describe('Objects that are applied but not healthy: up to 20, the degraded first.'),
   leftovers: findings.describe('Objects that are no longer wanted but still there, and why, up to 100.'),
+  additions: findings.describe('Objects with fields that were added with kubectl and that stay, up to 100.'),
   differences: findings.describe('In Report mode, what Enforce would create, change, recreate or prune, up to 100.'),
   warnings: z.array(z.string()).optional().describe('Skipped hooks, overrides that match nothing, and the like.'),
   pruneRequest: pruneApproval.optional().describe("What to add to the Bundle's pruneApprovals to allow a large drop."),

@@ -1,7 +1,7 @@
 import type { DeliveryKey } from '../api/names.ts';
 import type { BundleDependency } from '../api/types.ts';
 import type { Health } from '../health/health.ts';
-import type { Entry, HeldDrop, Inventory } from '../inventory/inventory.ts';
+import { type Entry, type HeldDrop, type Inventory, RULES_VERSION } from '../inventory/inventory.ts';
 import type { StoredInventory } from '../inventory/store.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Observed } from '../kube/observe.ts';
@@ -80,6 +80,7 @@ export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
     inventory: pass.inventory.finish({
       key,
       provenance: desired.provenance,
+      rules: RULES_VERSION,
       healthChecks,
       awaited: awaited.length > 0 ? awaited : undefined,
       namespaces: namespaces && { selector: namespaces.selector, digest: namespaces.digest },

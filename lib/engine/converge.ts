@@ -1,4 +1,5 @@
 import { toJson } from '../base/json.ts';
+import { RULES_VERSION } from '../inventory/inventory.ts';
 import { type ChangeSet, toChangeSet } from './change-set.ts';
 import { explainUnhealthy } from './explain-unhealthy.ts';
 import { DependencyChecker } from './pass/dependencies.ts';
@@ -36,9 +37,9 @@ export async function converge(
   const dependencies = new DependencyChecker(settings, rendered.kinds, rendered.manifests);
   const pass = startPass({ hub, target }, desired, options, rendered, dependencies.objectKeys);
 
-  const hasNewHealthChecks = toJson(before?.healthChecks) !== toJson(settings.healthChecks);
+  const hasNewRules = before?.rules !== RULES_VERSION || toJson(before?.healthChecks) !== toJson(settings.healthChecks);
   await Promise.all([
-    readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewHealthChecks }),
+    readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewRules }),
     dependencies.readBundles(pass),
   ]);
   awaitTurn(pass, desired, rendered.manifests);

@@ -8,6 +8,7 @@ import type { Findings, MaskedFinding } from '../status/delivery.ts';
 import { ACTIONS } from '../telemetry/actions.ts';
 import { type ChangeSet, sortedChanges } from './change-set.ts';
 import { type Masker, maskerFor } from './masking.ts';
+import { describeAdded } from './plan/hand-edits.ts';
 
 const LONGEST_FINDING = 600;
 
@@ -64,6 +65,10 @@ export function toFindings(changeSet: ChangeSet, masker: Masker = maskerFor(chan
     duePrunes: due
       .toSorted((a, b) => Number(a.reason === 'Postponed') - Number(b.reason === 'Postponed'))
       .map((cause) => finding(cause.ref, cause)),
+    additions: changeSet.inventory.entries.flatMap((entry) => {
+      const added = describeAdded(entry);
+      return added ? finding(entry, added) : [];
+    }),
     differences: (dryRun ? sortedChanges(changeSet) : []).map(([, { ref, action, note }]) => {
       const { reason, wouldBe } = ACTIONS[action];
       return finding(ref, { reason, message: `it would be ${wouldBe}${note ? ` (${note})` : ''}` });

@@ -5,6 +5,8 @@ import { fingerprintOf } from '../kube/managed-fields.ts';
 import { objectVersion } from '../kube/object-version.ts';
 import type { KubeObject, Metadata } from '../kube/objects.ts';
 import { type Observed, wholeObject } from '../kube/observe.ts';
+import { addedTo, namesOf } from './added-fields.ts';
+import { hasBlankChanged } from './blank-fields.ts';
 import type { Entry } from './inventory.ts';
 import { digestAt, type FieldControllers } from './shared-fields.ts';
 
@@ -35,6 +37,7 @@ export function changedSharedFields({ shared = {} }: Entry, live: KubeObject): s
 /** Whether a value that we own has changed since it was applied. A field that a controller sets does not count. */
 export async function hasDrifted(entry: Entry, live: KubeObject, controllers: FieldControllers): Promise<boolean> {
   if (fingerprintOf(live, Object.keys(entry.shared ?? {})) !== entry.fingerprint) return true;
+  if (entry.unreached || hasBlankChanged(entry, live)) return true;
   const changed = changedSharedFields(entry, live);
   return (await controllers.controlledAmong(live, changed)).length < changed.length;
 }
@@ -63,6 +66,7 @@ export async function isOutdated(
     default:
       if (!object) return !entry.expires || (entry.health !== undefined && entry.health.state !== 'Failed');
       if (hasHealthChanged(entry, object, checks)) return true;
-      return entry.state === 'applied' && hasDrifted(entry, object, controllers);
+      if (entry.state !== 'applied') return false;
+      return toJson(namesOf(addedTo(entry, object))) !== toJson(entry.added) || hasDrifted(entry, object, controllers);
   }
 }

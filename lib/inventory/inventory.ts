@@ -3,12 +3,16 @@ import type { Cause } from '../api/reasons.ts';
 import type { HealthCheck } from '../api/types.ts';
 import { toJson } from '../base/json.ts';
 import type { Health } from '../health/health.ts';
+import type { FieldPath } from '../kube/field-paths.ts';
 import type { ObjectRef } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selector.ts';
 import type { Policy } from '../manifests/policy.ts';
 
 /** How long an unanswered create may take to land: a pass's deadline, then the API server's limit on one request. */
 export const LATE_WRITE_MS = 120_000;
+
+/** Raise this when the rules for drift or health change. Each Delivery then gets one pass that reads every object. */
+export const RULES_VERSION = 2;
 
 export type EntryState =
   /** The manifest has been applied. */
@@ -51,6 +55,23 @@ export interface Notices {
   /** The pointers of `ignore-fields` that match nothing in the manifest or the object. */
   readonly unmatched?: readonly string[];
   readonly hasStoppedAutoscaler?: boolean;
+  /** Its replicas are not the default, and neither a field manager nor an autoscaler accounts for them. */
+  readonly isScaledByHand?: boolean;
+}
+
+/** Hand-added fields that would be drift, and stay because they were there before kubeferry looked for them. */
+export interface Spared {
+  /** Their names. Until the object has been read, every added field is spared. */
+  readonly fields?: readonly string[];
+  /** The `requestId` under which they were found. With none they came with an adoption, and only a take-over ends it. */
+  readonly until?: string;
+}
+
+/** A field that the manifest leaves blank. */
+export interface BlankField {
+  readonly path: FieldPath;
+  /** The API server stores it as an empty map, and not as no value. */
+  readonly isStored?: boolean;
 }
 
 /** One object of a Delivery. These properties are stored: renaming one needs a new format version. */
@@ -71,6 +92,18 @@ export interface Entry extends ObjectRef {
   readonly fingerprint?: string;
   /** Fields that others may set: a digest of the value that we want, or null if it is never ours to mend. */
   readonly shared?: Readonly<Record<string, string | null>>;
+  readonly blanks?: readonly BlankField[];
+  /** A take-over has made the whole object ours, though it is not ours to prune. */
+  readonly isWhole?: boolean;
+  /** The names of the fields that people have added to an object that is wholly ours, and that stay. */
+  readonly added?: readonly string[];
+  readonly spared?: Spared;
+  /** The names of the manifest's fields that admission changed when it created the object. */
+  readonly rewritten?: readonly string[];
+  /** The fields in which the last write could not make the object what a fresh create would give. */
+  readonly unreached?: readonly FieldPath[];
+  /** The object lacks our label, as when a webhook strips it, so a watch by label does not show it. */
+  readonly isUnlabelled?: boolean;
   /** While it is held: a digest of the object as it was found. */
   readonly stamp?: string;
   /** Absent when healthy. */
@@ -122,6 +155,8 @@ export interface Inventory {
   readonly key: DeliveryKey;
   readonly provenance: Provenance;
   readonly entries: readonly Entry[];
+  /** The `RULES_VERSION` by which the entries' drift and health were judged. */
+  readonly rules?: number;
   readonly healthChecks?: readonly HealthCheck[];
   /** By key: what the pods of an unhealthy workload say. Not masked. */
   readonly podCauses?: Readonly<Record<string, string>>;

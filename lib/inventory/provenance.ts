@@ -1,4 +1,5 @@
 import type { DeliverySpec } from '../api/types.ts';
+import { digestOf } from '../base/json.ts';
 import type { Provenance } from './inventory.ts';
 
 export function provenanceOf({ history, revision, digest, latest, force }: DeliverySpec): Provenance {
@@ -9,6 +10,11 @@ export function provenanceOf({ history, revision, digest, latest, force }: Deliv
 export function isAhead(target: Provenance, hub: Provenance): boolean {
   if (target.digest === hub.digest || (hub.force ?? '') > (target.force ?? '')) return false;
   return target.history !== hub.history || target.latest > hub.latest || target.revision === hub.revision;
+}
+
+/** Changes with the revision's content and with each `sync`. */
+export function requestIdOf({ digest }: Provenance, sync: string | undefined): string {
+  return digestOf([digest, sync]).slice(0, 12);
 }
 
 export function isSameRevision(a: Provenance, b: Provenance): boolean {

@@ -19,6 +19,7 @@ export interface Findings {
   readonly leftovers: readonly MaskedFinding[];
   /** The leftovers that are still to be deleted. */
   readonly duePrunes?: readonly MaskedFinding[];
+  readonly additions: readonly MaskedFinding[];
   readonly differences: readonly MaskedFinding[];
 }
 

@@ -67,6 +67,17 @@ export const SCENARIOS: Record<string, Scenario> = {
       expect((await fleet.target.get(web(name))).metadata.generation).toBe(1);
     },
   },
+  'hand-edited': {
+    async before({ name, fleet, push }) {
+      await push([web(name)]);
+      await fleet.target.patch(web(name), { spec: { template: { spec: { hostPID: true } } } });
+    },
+    async after({ name, fleet, kubeferry }) {
+      expect(await kubeferry(`status ${name}`)).toContain('spec.template.spec.hostPID');
+      await kubeferry(`sync ${name} --wait applied`);
+      expect((await fleet.target.get(web(name))).spec.template.spec.hostPID).toBeUndefined();
+    },
+  },
   'finished-job': {
     async before({ name, fleet, push }) {
       await push([migration(name), settings(name, '1')]);

@@ -6,6 +6,7 @@ import { runCells, survey } from '../faults/matrix.ts';
 import { Rig, THREE_TARGETS } from '../faults/rig.ts';
 import type { Trial } from '../faults/trial.ts';
 import { churn } from './churn.ts';
+import { freshCreate } from './fresh-create.ts';
 import { GUARDS } from './guards.ts';
 
 /** Control planes are replaced after this many trials, as what those leave behind slows them. */
@@ -17,7 +18,13 @@ function positive(text: string): number {
   return Number(text);
 }
 
-const PARTS = { matrix, histories, guards, churn: () => churn(options.minutes) };
+const PARTS = {
+  matrix,
+  histories,
+  guards,
+  churn: () => churn(options.minutes),
+  'fresh-create': () => freshCreate(options.seed, options.minutes),
+};
 
 const options = new Command('npm run soak --')
   .description('The long fault tests. See docs/reliability.md.')
@@ -26,7 +33,7 @@ const options = new Command('npm run soak --')
   .option('--histories <count>', 'how many histories', positive, 1000)
   .option('--repeat <count>', 'how often to play each history or cut, since timing varies', positive, 1)
   .option('--match <text...>', 'only the cuts, themes or guards whose name has one of these texts')
-  .option('--minutes <count>', 'the length of the churn', positive, 20)
+  .option('--minutes <count>', 'the length of the churn and of fresh-create', positive, 20)
   .option('--concurrency <count>', 'trials side by side', positive, 20)
   .parse()
   .opts();

@@ -1,6 +1,7 @@
 import type { BundlePolicy, DeliverySpec, Finding, HealthCheck } from '../../api/types.ts';
 import type { PruneConsent } from '../../drops/approvals.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
+import { requestIdOf } from '../../inventory/provenance.ts';
 import { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { StoredInventory } from '../../inventory/store.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
@@ -18,7 +19,7 @@ import { WorkingInventory } from './working-inventory.ts';
 export const WRITES_AT_ONCE = 32;
 
 /** What a pass is to bring its cluster to, and what the cluster had before. */
-export interface DesiredState extends Pick<DeliverySpec, 'pruneDeselected' | 'awaitsTurn'> {
+export interface DesiredState extends Pick<DeliverySpec, 'sync' | 'pruneDeselected' | 'awaitsTurn'> {
   /** A snapshot with no manifests takes the Bundle off the cluster. */
   readonly snapshot: Snapshot;
   readonly provenance: Provenance;
@@ -61,6 +62,8 @@ export interface Change {
   readonly uid?: string;
   /** Not masked: it may quote the API server. */
   readonly note?: string;
+  /** The write removed fields that a person had added, which `note` names. */
+  readonly removedFields?: boolean;
   /** Only a dry run keeps the object as it is and as it would be. */
   readonly before?: KubeObject;
   readonly after?: KubeObject;
@@ -70,6 +73,8 @@ export interface Change {
 export interface Pass extends Target, PassOptions {
   readonly hub: Hub;
   readonly kinds: Kinds;
+  /** Changes with each revision and each `sync`. */
+  readonly requestId: string;
   readonly healthChecks?: readonly HealthCheck[];
   readonly inventory: WorkingInventory;
   /** The last that was seen of each object, by key. An object whose kind is not served is not in it. */
@@ -97,12 +102,16 @@ export function startPass(
   const inventory = new WorkingInventory(store, desired.stored, { key: target.key, provenance: desired.provenance });
   const otherBundles = new OtherBundles(hub, target);
   if (desired.isNew) inventory.resetBackoff();
+  // An inventory with no `rules` is from a release that left hand-added fields alone, and an upgrade changes no field.
+  const before = desired.stored?.inventory;
+  if (before && before.rules === undefined) inventory.spareAddedFields(requestIdOf(before.provenance, desired.sync));
   return {
     ...target,
     ...options,
     hub,
     inventory,
     dependedOn,
+    requestId: requestIdOf(desired.provenance, desired.sync),
     healthChecks: desired.snapshot.settings.healthChecks,
     kinds: rendering.kinds,
     live: new LiveObjects(),

@@ -1,12 +1,18 @@
 // A dry run stores nothing, so the API server cannot try a request that depends on an earlier write of the same pass.
 // This file has all that a dry run assumes in place of such a request. In a real pass, each function predicts nothing.
 import type { KubeObject } from '../../kube/objects.ts';
-import { ABSENT, type Observed, type Present } from '../../kube/observe.ts';
+import { ABSENT, type Observed, wholeObject } from '../../kube/observe.ts';
+import { type MetadataPatch, withMetadataPatch } from '../plan/adoption.ts';
 import type { Pass } from './pass.ts';
 
-/** A patch that only prepares an apply or a delete is not sent, and is assumed to succeed. */
-export function predictPatch({ dryRun }: Pass, live: Present): Present | undefined {
-  return dryRun ? live : undefined;
+/** A patch that only prepares an apply or a delete is not sent, and is assumed to succeed. See `previewAfterClaim`. */
+export function predictPatch({ dryRun }: Pass, live: KubeObject, patch?: MetadataPatch): KubeObject | undefined {
+  return dryRun ? withMetadataPatch(live, patch) : undefined;
+}
+
+/** What the server holds of an object, if that is not the answer to the last write. */
+export function predictStored({ dryRun, live }: Pass, key: string): KubeObject | undefined {
+  return dryRun ? wholeObject(live.get(key)) : undefined;
 }
 
 /** An apply that needs a patch or a delete to come first is assumed to store its body as it is. */

@@ -110,6 +110,13 @@ export class WorkingInventory {
     this.#update(key, { notices, ...(notices?.hasStoppedAutoscaler && { version: undefined }) });
   }
 
+  /** What people have added to the objects so far stays for as long as `until` is the request. No state changes. */
+  spareAddedFields(until: string): void {
+    for (const [key, { state, spared }] of this.#entries) {
+      if (!spared && (state === 'applied' || state === 'held')) this.#update(key, { spared: { until } });
+    }
+  }
+
   /** Ends every pause in repairs and recreates. No state changes. */
   resetBackoff(): void {
     for (const [key, { repairs, refused }] of this.#entries) {

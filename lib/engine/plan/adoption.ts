@@ -11,7 +11,7 @@ import {
   unionFields,
 } from '../../kube/managed-fields.ts';
 import { type FieldSet, groupOf, type KubeObject, type ManagedFields, type Metadata } from '../../kube/objects.ts';
-import { isDeploymentTool } from '../../manifests/field-managers.ts';
+import { isDeploymentTool, isKubectl } from '../../manifests/field-managers.ts';
 import { trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
 
 /** The field manager that gets the fields of an earlier Bundle, so that those which the new owner does not name stay. */
@@ -19,6 +19,20 @@ export const FORMER_OWNER = `${FIELD_MANAGER}-former`;
 
 export interface MetadataPatch {
   readonly metadata: Pick<Metadata, 'managedFields'> & Partial<Record<'labels' | 'annotations', Record<string, null>>>;
+}
+
+/** The object as `patch` leaves it. */
+export function withMetadataPatch(object: KubeObject, patch: MetadataPatch | undefined): KubeObject {
+  if (!patch) return object;
+  const { metadata } = object;
+  const kept = (field: 'labels' | 'annotations'): Metadata['labels'] =>
+    metadata[field] &&
+    Object.fromEntries(Object.entries(metadata[field]).filter(([key]) => patch.metadata[field]?.[key] !== null));
+  const { managedFields } = patch.metadata;
+  return {
+    ...object,
+    metadata: { ...metadata, managedFields, labels: kept('labels'), annotations: kept('annotations') },
+  };
 }
 
 function isToolManager(entry: ManagedFields, live: KubeObject, body: KubeObject): boolean {
@@ -97,14 +111,15 @@ export function mergeManagersPatch(live: KubeObject, body: KubeObject, absorbs: 
   return { metadata: { managedFields: [...entries.filter((other) => !merged.includes(other)), entry] } };
 }
 
-/** Makes the fields that we name ours alone among deployment tools, and removes those tools' tracking marks. */
+/** Makes the fields that we name ours alone among deployment tools and kubectl, and removes those tools' tracking marks. */
 export function cleanupManagersPatch(object: KubeObject, body: KubeObject): MetadataPatch | undefined {
   const entries = object.metadata.managedFields ?? [];
   if (entries.length > 0 && entries.every((entry) => isOurApply(entry) || entry.subresource)) return undefined;
   const ours = ourFields(object.metadata);
   const managedFields = entries.flatMap((entry) => {
-    if (!isToolManager(entry, object, body)) return entry;
-    const fieldsV1 = subtractFields(entry.fieldsV1 ?? {}, ours, entry.operation === 'Update');
+    const isTool = isToolManager(entry, object, body);
+    if (!isTool && (entry.subresource || !isKubectl(entry))) return entry;
+    const fieldsV1 = subtractFields(entry.fieldsV1 ?? {}, ours, isTool && entry.operation === 'Update');
     return Object.keys(fieldsV1).length > 0 ? { ...entry, fieldsV1 } : [];
   });
   const marks = trackingKeys(object);

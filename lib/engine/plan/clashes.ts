@@ -1,10 +1,10 @@
 // A clash is a field that the manifest does not name, and that makes the object invalid beside one that it does name:
 // a probe's second handler, a defaulted `rollingUpdate`. This file searches for the fewest such fields.
 import type { StatusCause } from '../../kube/errors.ts';
+import { type FieldPath, isItem, setAt } from '../../kube/field-paths.ts';
 import { FIELD_MANAGER, isOurApply, ourFields, unionFields } from '../../kube/managed-fields.ts';
 import type { FieldSet, KubeObject, ManagedFields } from '../../kube/objects.ts';
 import type { MetadataPatch } from './adoption.ts';
-import { type FieldPath, isItem } from './merge.ts';
 
 /** How many fields are tried one at a time, in each search that does so. */
 const SINGLE_TRIES = 16;
@@ -51,10 +51,6 @@ async function minimise(accepted: readonly FieldPath[], accepts: Accepts): Promi
     }
   }
   return accepted;
-}
-
-function setAt(set: FieldSet | undefined, path: FieldPath): FieldSet | undefined {
-  return path.reduce((inner, element) => inner?.[element], set);
 }
 
 /**

@@ -1,11 +1,9 @@
 // The API server does not show the result of an apply that it refuses. This file works that result out from the live
 // object's managedFields, so that variants of it can be tried as dry runs. What it builds is never stored.
 import { isRecord, type JsonObject, toJson } from '../../base/json.ts';
-import { isOurApply, ourFields, selectElement } from '../../kube/managed-fields.ts';
+import { type FieldPath, isItem, othersFields } from '../../kube/field-paths.ts';
+import { ourFields, selectElement } from '../../kube/managed-fields.ts';
 import type { FieldSet, KubeObject } from '../../kube/objects.ts';
-
-/** The FieldsV1 elements that lead to a field or a list item, such as `f:spec`, `f:ports`, `k:{"port":80}`. */
-export type FieldPath = readonly string[];
 
 export interface Merged {
   readonly object: KubeObject;
@@ -19,10 +17,6 @@ interface Position {
   readonly path: FieldPath;
   readonly ours: FieldSet | undefined;
   readonly others: readonly FieldSet[];
-}
-
-export function isItem(element: string): boolean {
-  return element.startsWith('k:') || element.startsWith('v:');
 }
 
 function below({ path, ours, others }: Position, element: string): Position {
@@ -87,23 +81,11 @@ function emptyLike(value: unknown, path: FieldPath): unknown {
 
 /** What a forced apply of `body` would make of `live`, before defaulting and validation. */
 export function mergeApply(live: KubeObject, body: KubeObject): Merged {
-  const others = (live.metadata.managedFields ?? []).flatMap((entry) =>
-    isOurApply(entry) ? [] : (entry.fieldsV1 ?? []),
-  );
+  const others = othersFields(live.metadata);
   const merger = new Merger();
   const object = merger.merge(live, body, { path: [], ours: ourFields(live.metadata), others }) as KubeObject;
   const isContent = ([top]: FieldPath): boolean => top !== 'f:metadata' && top !== 'f:status';
   return { object, unnamed: merger.unnamed.filter(isContent), replaced: merger.replaced.filter(isContent) };
-}
-
-/** A copy of `value` without the field or list item at `path`. */
-export function withoutPath<T>(value: T, [element, ...rest]: FieldPath): T {
-  const child = element === undefined ? undefined : selectElement(value, element);
-  if (element === undefined || child === undefined) return value;
-  const kept = rest.length > 0 ? [withoutPath(child, rest)] : [];
-  if (Array.isArray(value)) return value.toSpliced(value.indexOf(child), 1, ...kept) as T;
-  const { [element.slice(2)]: _, ...fields } = value as JsonObject;
-  return { ...fields, ...Object.fromEntries(kept.map((inner) => [element.slice(2), inner])) } as T;
 }
 
 /** The JSON merge patch that turns `before` into `after`. */

@@ -1,16 +1,19 @@
+import { addedFields } from '../../inventory/added-fields.ts';
 import { ApiError } from '../../kube/errors.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import { type Present, present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import type { Pass } from '../pass/pass.ts';
-import { findConflicts, mergeManagersPatch, replacesTool } from '../plan/adoption.ts';
+import { findConflicts, mergeManagersPatch, replacesTool, withMetadataPatch } from '../plan/adoption.ts';
 import { applyBody } from '../plan/body.ts';
 import { failure, isValidationError, removedVersionIn, serverCause } from '../plan/errors.ts';
+import { removableAmong } from '../plan/hand-edits.ts';
+import { claimFields } from './claim.ts';
 import { previewApply } from './mend.ts';
 import { preflightRecreate } from './preflight.ts';
 import { readObserved } from './read-live.ts';
 import { resolveBody } from './resolve-body.ts';
-import { applyOver, findControlledFields, patchObject, type WriteRequest, type Written } from './write.ts';
+import { applyAsFresh, applyOver, findControlledFields, ignoredIn, type WriteRequest, type Written } from './write.ts';
 
 const TAKE_OVER = 'to overwrite, push with --take-over or annotate it kubeferry.dev/take-over: Always';
 const CONFLICTS_SHOWN = 3;
@@ -28,8 +31,27 @@ export async function adopt(pass: Pass, request: WriteRequest, live: Present): P
   const isForced = manifest.policy.takeOver === 'Always';
   const result = await dryRunApply(pass, at, body, object);
   if (!isForced) refuseConflicts(object, result);
-  const prepared = await patchObject(pass, at, present(object), mergeManagersPatch(object, body, isForced));
-  return { object: await applyOver(pass, request, body, prepared), created, leftToControllers };
+  // To absorb the other fields for a manifest that only patches the object would strip the object.
+  if (!isForced || !(created || (await isEnoughToCreate(pass, at, body, object)))) {
+    const applied = await applyOver(pass, request, body, present(object), mergeManagersPatch(object, body, false));
+    return { object: applied, created, leftToControllers, records: { spared: {}, isWhole: undefined } };
+  }
+  const absorbing = mergeManagersPatch(object, body, true);
+  const added = addedFields(withMetadataPatch(object, absorbing), ignoredIn(manifest, object), body);
+  const { patch, removed } = await claimFields(
+    pass,
+    { at, body, live: object },
+    absorbing,
+    removableAmong(added, object),
+  );
+  const compared = await applyAsFresh(pass, request, body, present(object), patch);
+  return { ...compared, created, leftToControllers, removed, records: { spared: undefined, isWhole: true } };
+}
+
+async function isEnoughToCreate(pass: Pass, at: Location, body: KubeObject, live: KubeObject): Promise<boolean> {
+  // An empty spec is enough for some kinds, but a manifest with none at all means to leave the live one alone.
+  if (body.spec === undefined) return live.spec === undefined || groupKind(live) === 'Namespace';
+  return (await preflightRecreate(pass, at, body, live)).is !== 'invalid';
 }
 
 /**
@@ -37,8 +59,7 @@ export async function adopt(pass: Pass, request: WriteRequest, live: Present): P
  * that made the object, and be enough to create the object again.
  */
 async function countsAsCreated(pass: Pass, at: Location, body: KubeObject, live: KubeObject): Promise<boolean> {
-  if (!replacesTool(live, body)) return false;
-  return body.spec === undefined || (await preflightRecreate(pass, at, body, live)).is !== 'invalid';
+  return replacesTool(live, body) && isEnoughToCreate(pass, at, body, live);
 }
 
 /** The object as the apply would leave it, or the validation error if the live values keep a valid manifest out. */
@@ -50,7 +71,7 @@ async function dryRunApply(
 ): Promise<KubeObject | ApiError> {
   try {
     return await pass.tenantClient.apply(at, body, live.metadata, { dryRun: true }).catch((error: unknown) => {
-      if (error instanceof ApiError && removedVersionIn(error)) return previewApply(pass, { at, body, live, error });
+      if (error instanceof ApiError && removedVersionIn(error)) return previewApply(pass, { at, body, live });
       throw error;
     });
   } catch (error) {

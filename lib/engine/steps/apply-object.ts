@@ -1,15 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { listSome } from '../../base/words.ts';
 import { type Entry, type EntryIn, LATE_WRITE_MS } from '../../inventory/inventory.ts';
 import { hasCode, isNotServed } from '../../kube/errors.ts';
+import { nameOfPath } from '../../kube/field-paths.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { ABSENT, type Present, present } from '../../kube/observe.ts';
 import { crdKeyOf, locationOf } from '../../render/kinds.ts';
 import type { Action } from '../../telemetry/actions.ts';
-import type { Pass } from '../pass/pass.ts';
+import type { Change, Pass } from '../pass/pass.ts';
 import { predictsSuccess } from '../pass/predictions.ts';
 import { applyBody } from '../plan/body.ts';
 import { isLastApplied } from '../plan/decide.ts';
 import { classifyError, isConflict, isUnanswered } from '../plan/errors.ts';
-import { type NotApplied, retrying, waitForDeletion } from '../plan/not-applied.ts';
+import { failed, type NotApplied, retrying, waitForDeletion } from '../plan/not-applied.ts';
 import { contentDigest, countRepair } from '../plan/repairs.ts';
 import { adopt } from './adopt.ts';
 import { type MappedManifest, newEntry, notAppliedEntry, unchangedEntry, writtenEntry } from './entries.ts';
@@ -20,8 +23,17 @@ import { refreshLive } from './read-live.ts';
 import { create, remove, update, type WriteRequest, type Written } from './write.ts';
 
 const CONFLICT_TRIES = 3;
+const FIELDS_NAMED = 5;
+const FIELD_KEPT =
+  'the API server or a mutating webhook keeps the live value; put that value in the manifest, or name the field in kubeferry.dev/ignore-fields';
 /** The API server takes a moment to serve the instances of a new or changed CRD. */
 const NEW_KIND_DELAYS_MS = [25, 50, 100, 200, 400, 800, 1600];
+
+function describeRemoval({ object, removed = [] }: Written): Partial<Change> {
+  if (removed.length === 0) return {};
+  const note = `without the hand-added ${listSome(removed, FIELDS_NAMED)}`;
+  return { uid: object.metadata.uid, removedFields: true, note };
+}
 
 /** Carries out the plan for one manifest, and records the result in the inventory. */
 class ObjectApplier {
@@ -36,7 +48,7 @@ class ObjectApplier {
     this.#pass = pass;
     this.#mapped = mapped;
     this.#key = mapped.manifest.key;
-    this.#request = { manifest: mapped.manifest, at: locationOf(mapped.manifest.ref, mapped.mapping) };
+    this.#request = { manifest: mapped.manifest, at: locationOf(mapped.manifest.ref, mapped.mapping), entry };
     this.#before =
       entry?.unansweredUntil && entry.unansweredUntil < pass.now() ? { ...entry, unansweredUntil: undefined } : entry;
   }
@@ -116,17 +128,20 @@ class ObjectApplier {
     return plan;
   }
 
-  #recordWrite(action: Action, live: Present | undefined, written: Written): undefined {
+  #recordWrite(action: Action, live: Present | undefined, written: Written): NotApplied | undefined {
     const pass = this.#pass;
     const { manifest } = this.#mapped;
     const [before, after] = [live?.object, written.object];
-    const repairs = isLastApplied(manifest, this.#before)
-      ? countRepair(this.#before.repairs, before ? contentDigest(before) : '', pass.now())
-      : undefined;
+    // To try again for a field that could not be reached is no repair.
+    const repairs =
+      isLastApplied(manifest, this.#before) && !this.#before.unreached
+        ? countRepair(this.#before.repairs, before ? contentDigest(before) : '', pass.now())
+        : undefined;
     // A recreate has recorded its own change.
     const change = pass.changes.get(this.#key) ?? {
       action: repairs && !pass.dryRun ? 'repaired' : action,
       ref: manifest.ref,
+      ...describeRemoval(written),
     };
     if (pass.dryRun) {
       const isNoOp = change.action === 'updated' && before && contentDigest(before) === contentDigest(after);
@@ -141,7 +156,16 @@ class ObjectApplier {
       );
     }
     const entry = writtenEntry(pass, this.#mapped, this.#before, written);
-    pass.inventory.recordApplied(this.#key, { ...entry, repairs, refused: undefined });
+    return this.#recordEntry({ ...entry, repairs, refused: undefined }, after);
+  }
+
+  /** Rule 5: an object that still differs from a fresh create of its manifest is not applied. */
+  #recordEntry(entry: EntryIn<'applied' | 'present'>, written: KubeObject): NotApplied | undefined {
+    const pass = this.#pass;
+    if (!entry.unreached) return void pass.inventory.recordApplied(this.#key, entry);
+    pass.inventory.recordNotApplied(this.#key, notAppliedEntry(pass, this.#mapped, entry, present(written)));
+    const fields = listSome(entry.unreached.map(nameOfPath), FIELDS_NAMED);
+    return failed('FieldKept', `it differs from a fresh create of its manifest at ${fields}: ${FIELD_KEPT}`);
   }
 
   async #delete(live: Present): Promise<NotApplied | undefined> {

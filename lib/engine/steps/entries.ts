@@ -2,6 +2,8 @@
 
 import { LABEL } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
+import { addedTo, namesOf } from '../../inventory/added-fields.ts';
+import { blankFields } from '../../inventory/blank-fields.ts';
 import { changedSharedFields, specVersion, unhealthyStatus } from '../../inventory/drift.ts';
 import { ignoredPointers } from '../../inventory/ignored-fields.ts';
 import type { Entry, EntryIn, EntryState } from '../../inventory/inventory.ts';
@@ -12,11 +14,13 @@ import { fingerprintOf } from '../../kube/managed-fields.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
 import type { Pass } from '../pass/pass.ts';
+import { isDataKind } from '../plan/data-kinds.ts';
 import { skipsUpdate } from '../plan/decide.ts';
+import { narrowSpared, removableAmong, sparedIn } from '../plan/hand-edits.ts';
 import type { OrderedManifest } from '../plan/order.ts';
 import type { Written } from './write.ts';
 
-type Context = Pick<Pass, 'key' | 'healthChecks'>;
+type Context = Pick<Pass, 'key' | 'healthChecks' | 'requestId'>;
 
 /** A manifest with a valid name, whose kind the cluster serves or one of the Bundle's CRDs defines. */
 export interface MappedManifest extends OrderedManifest {
@@ -58,12 +62,32 @@ function withHistory(health: Entry['health'], before: Entry | undefined): Pick<E
   return { health, wasHealthy: (health && (before?.wasHealthy || (wasDelivered && !before.health))) || undefined };
 }
 
+/** Controllers fill in the blanks of a ServiceAccount, and of a claim or another object that holds data. */
+function blanksOf({ manifest }: MappedManifest, { shared = {} }: Entry, live: KubeObject): Entry['blanks'] {
+  if (groupKind(live) === 'ServiceAccount' || isDataKind(live)) return undefined;
+  const blanks = blankFields(live, manifest.object, Object.keys(shared));
+  return blanks.length > 0 ? blanks : undefined;
+}
+
+/** Completes an entry with what its fingerprint does not say of the object. */
+function withFieldsOf<E extends Entry>({ key }: Context, mapped: MappedManifest, entry: E, live: KubeObject): E {
+  const isApplied = entry.state === 'applied';
+  const added = isApplied ? addedTo(entry, live) : [];
+  return {
+    ...entry,
+    added: namesOf(added),
+    spared: narrowSpared(entry.spared, removableAmong(added, live)),
+    blanks: isApplied ? (entry.blanks ?? blanksOf(mapped, entry, live)) : undefined,
+    isUnlabelled: (entry.uid !== undefined && live.metadata.labels?.[LABEL.cluster] !== key.cluster) || undefined,
+  };
+}
+
 /** After a create, update or adoption. */
 export function writtenEntry(
-  { healthChecks }: Context,
+  context: Context,
   mapped: MappedManifest,
   before: Entry | undefined,
-  { object, created, leftToControllers }: Written,
+  { object, created, leftToControllers, records, unreached = [] }: Written,
 ): EntryIn<'applied' | 'present'> {
   const { manifest, mapping } = mapped;
   const wantedAt = (pointer: string): string =>
@@ -75,18 +99,22 @@ export function writtenEntry(
       null,
     ]),
   ]);
-  return {
+  const entry = {
     ...newEntry(manifest.policy.update === 'CreateOnly' ? 'present' : 'applied', mapped, before),
+    ...records,
+    blanks: undefined,
+    unreached: unreached.length > 0 ? unreached : undefined,
     uid: object.metadata.uid,
     created,
     digest: manifest.digest,
     fingerprint: fingerprintOf(object, Object.keys(shared)),
     shared: Object.keys(shared).length > 0 ? shared : undefined,
-    ...withHistory(unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
+    ...withHistory(unhealthyStatus(object, context.healthChecks, mapping.hasStatus), before),
     expires: (created && hasTtl(object)) || undefined,
     // With no version, every pass reads the whole object, and so notices when the controller gives the field up.
     version: leftToControllers.length > 0 ? undefined : object.metadata.resourceVersion,
   };
+  return withFieldsOf(context, mapped, entry, object);
 }
 
 /** For a manifest that needed no write. */
@@ -104,11 +132,12 @@ export function unchangedEntry(
 }
 
 function refreshedEntry(
-  { key, healthChecks }: Context,
+  context: Context,
   mapped: MappedManifest,
   before: Entry | undefined,
   live: Present,
 ): EntryIn<'applied' | 'present'> {
+  const { key, healthChecks, requestId } = context;
   const { rank, manifest, mapping } = mapped;
   const { object, metadata } = live;
   const state = skipsUpdate(manifest, live) ? 'present' : 'applied';
@@ -122,19 +151,22 @@ function refreshedEntry(
   if (isSame && !object) return before as EntryIn<typeof state>;
   const entry = newEntry(state, mapped, before);
   if (!object) return entry;
-  const isMarked = isOwnedBy(key, parseOwner(metadata)) && metadata.labels?.[LABEL.cluster] === key.cluster;
+  const owner = parseOwner(metadata);
+  const isOurs = owner ? isOwnedBy(key, owner) : state === 'applied' && before?.uid === metadata.uid;
   const hasControlledField = state === 'applied' && changedSharedFields(entry, object).length > 0;
-  return {
+  const refreshed = {
     ...entry,
-    uid: isMarked ? metadata.uid : undefined,
+    uid: isOurs ? metadata.uid : undefined,
+    spared: sparedIn({ manifest, entry: before, requestId }, metadata),
     version: hasControlledField ? undefined : metadata.resourceVersion,
     ...withHistory(unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
   };
+  return withFieldsOf(context, mapped, refreshed, object);
 }
 
 /** For a manifest that is pending or has failed. */
 export function notAppliedEntry(
-  { healthChecks }: Context,
+  { healthChecks }: Pick<Context, 'healthChecks'>,
   mapped: MappedManifest,
   before: Entry | undefined,
   live: Observed,

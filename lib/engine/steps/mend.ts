@@ -1,13 +1,14 @@
 // Finds out, by dry runs alone, how an apply that was refused can be made to pass with no delete.
 import { isBuiltInGroup } from '../../kube/built-in.ts';
 import { ApiError } from '../../kube/errors.ts';
+import { type FieldPath, withoutPath } from '../../kube/field-paths.ts';
 import { groupOf, type KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
 import type { Target } from '../pass/target.ts';
 import type { MetadataPatch } from '../plan/adoption.ts';
 import { claimPatch, currentVersionPatch, describePath, findClashes, holdsScale } from '../plan/clashes.ts';
 import { classifyError, failure, isValidationError, saysImmutable, serverCause } from '../plan/errors.ts';
-import { type FieldPath, mergeApply, mergePatchBetween, withoutPath } from '../plan/merge.ts';
+import { mergeApply, mergePatchBetween } from '../plan/merge.ts';
 import { tryCreate } from './preflight.ts';
 
 export interface Mend {
@@ -17,16 +18,23 @@ export interface Mend {
   readonly result: KubeObject;
 }
 
-/** An apply that the API server has refused. */
-export interface RefusedApply {
+export interface PlannedApply {
   readonly at: Location;
   readonly body: KubeObject;
   readonly live: KubeObject;
+}
+
+/** An apply that the API server has refused. */
+export interface RefusedApply extends PlannedApply {
   readonly error: ApiError;
 }
 
 /** Tries `object` in place of the live one. A patch needs no right that the apply does not. */
-function tryUpdate({ tenantClient }: Target, { at, live }: RefusedApply, object: KubeObject): Promise<KubeObject> {
+export function tryUpdate(
+  { tenantClient }: Target,
+  { at, live }: PlannedApply,
+  object: KubeObject,
+): Promise<KubeObject> {
   return tenantClient.mergePatch(at, mergePatchBetween(live, object), live.metadata, { dryRun: true });
 }
 
@@ -79,8 +87,8 @@ export async function mendClashes(target: Target, refused: RefusedApply): Promis
 }
 
 /** The object as an apply would leave it, for an object on which no apply can be tried. */
-export function previewApply(target: Target, refused: RefusedApply): Promise<KubeObject> {
-  return tryUpdate(target, refused, mergeApply(refused.live, refused.body).object);
+export function previewApply(target: Target, planned: PlannedApply): Promise<KubeObject> {
+  return tryUpdate(target, planned, mergeApply(planned.live, planned.body).object);
 }
 
 /** The patch for an object whose managedFields name `version`, which its CRD no longer has. No apply can read those. */

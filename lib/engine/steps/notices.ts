@@ -1,8 +1,9 @@
 import { PAUSED_ANNOTATION } from '../../api/names.ts';
 import { valueAt } from '../../base/pointers.ts';
+import { hasUnrecordedScale } from '../../inventory/added-fields.ts';
 import { matchesField } from '../../inventory/ignored-fields.ts';
 import type { Entry, Notices } from '../../inventory/inventory.ts';
-import { hasStoppedAutoscaler } from '../../inventory/notices.ts';
+import { hasStoppedAutoscaler, isScaledByHand } from '../../inventory/notices.ts';
 import { pausedBy } from '../../inventory/paused.ts';
 import { namesCaBundle, REPLICAS } from '../../inventory/shared-fields.ts';
 import { isKubeError } from '../../kube/errors.ts';
@@ -13,7 +14,7 @@ import type { Pass } from '../pass/pass.ts';
 
 /** Whether `recordNotices` needs more than the metadata of an object that has just been written. */
 export function needsObjectForNotices({ policy }: Rendered, written: KubeObject): boolean {
-  return policy.ignoreFields.length > 0 || valueAt(written, REPLICAS) === 0;
+  return policy.ignoreFields.length > 0 || valueAt(written, REPLICAS) === 0 || hasUnrecordedScale(written);
 }
 
 /** If only the object's metadata was read, the object is as it was, and so is the answer. */
@@ -23,6 +24,16 @@ function findUnmatched({ object, policy }: Rendered, entry: Entry, live: KubeObj
       ? matchesField(object, pointer) || matchesField(live, pointer) || namesCaBundle(object, pointer)
       : !entry.notices?.unmatched?.includes(pointer);
   return policy.ignoreFields.filter((pointer) => !matches(pointer));
+}
+
+async function checkScale(pass: Pass, entry: Entry, live: KubeObject | undefined): Promise<true | undefined> {
+  if (entry.state !== 'applied') return undefined;
+  const now =
+    live &&
+    (await isScaledByHand(entry, live, pass.controllers).catch((error: unknown) => {
+      if (!isKubeError(error)) throw error;
+    }));
+  return (now ?? entry.notices?.isScaledByHand) || undefined;
 }
 
 async function noticesFor(pass: Pass, key: string, entry: Entry, manifest?: Rendered): Promise<Notices | undefined> {
@@ -39,11 +50,13 @@ async function noticesFor(pass: Pass, key: string, entry: Entry, manifest?: Rend
     entry.state === 'applied' &&
     object !== undefined &&
     (await hasStoppedAutoscaler(entry, object, pass.controllers).catch(keepLastAnswer));
-  if (!paused && unmatched.length === 0 && !hasStopped) return undefined;
+  const isScaled = await checkScale(pass, entry, object);
+  if (!paused && unmatched.length === 0 && !hasStopped && !isScaled) return undefined;
   return {
     paused,
     unmatched: unmatched.length > 0 ? unmatched : undefined,
     hasStoppedAutoscaler: hasStopped || undefined,
+    isScaledByHand: isScaled,
   };
 }
 

@@ -1,15 +1,22 @@
+import { addedTo } from '../../inventory/added-fields.ts';
 import { hasDrifted } from '../../inventory/drift.ts';
-import { LATE_WRITE_MS } from '../../inventory/inventory.ts';
+import { type Entry, LATE_WRITE_MS } from '../../inventory/inventory.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { ABSENT, wholeObject } from '../../kube/observe.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { type ApplyFacts, type ApplyStep, decide, isLastApplied } from '../plan/decide.ts';
+import { unwantedAmong } from '../plan/hand-edits.ts';
 import { type MappedManifest, newEntry } from './entries.ts';
 
 /** A decision about one manifest, with the facts that it rests on. */
 export interface ObjectPlan {
   readonly step: ApplyStep;
   readonly facts: ApplyFacts;
+}
+
+function hasUnwantedFields({ requestId }: Pass, manifest: Rendered, entry: Entry, live: KubeObject): boolean {
+  return unwantedAmong(addedTo(entry, live), live, { manifest, entry, requestId }).length > 0;
 }
 
 /** Gathers the facts about the manifest's own object, and decides. */
@@ -31,7 +38,9 @@ export async function planObject(
         ? await pass.otherBundles.readOwnership(manifest.key, live.metadata, entry)
         : { is: 'foreign' },
     hasDrifted:
-      object !== undefined && isLastApplied(manifest, entry) && (await hasDrifted(entry, object, pass.controllers)),
+      object !== undefined &&
+      isLastApplied(manifest, entry) &&
+      (hasUnwantedFields(pass, manifest, entry, object) || (await hasDrifted(entry, object, pass.controllers))),
     now: pass.now(),
   };
   return { step: decide(manifest, facts), facts };

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { parseJson, toJson } from '../../base/json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ApiError, hasCode, isNotServed } from '../../kube/errors.ts';
 import { groupKind, type KubeObject } from '../../kube/objects.ts';
@@ -101,11 +102,39 @@ export async function tryCreate(
   }
 }
 
+function unusedName(): string {
+  return `kubeferry-${randomBytes(6).toString('hex')}`;
+}
+
+/** A dry-run apply that creates `body` under another name. */
+function applyAs(client: KubeClient, at: Location, body: KubeObject, name: string): Promise<KubeObject> {
+  return client.apply({ ...at, name }, { ...body, metadata: { ...body.metadata, name } }, undefined, { dryRun: true });
+}
+
+/** What a create of `body` would store if `live` had gone. Undefined if the server will not say, as with a full quota. */
+export async function previewCreate(
+  client: KubeClient,
+  at: Location,
+  body: KubeObject,
+  live: KubeObject,
+): Promise<KubeObject | undefined> {
+  const kind = groupKind(body);
+  if (NAMED_BY_SPEC.has(kind)) return undefined;
+  const name = unusedName();
+  try {
+    const created = await applyAs(client, at, kind === 'Service' ? withoutOwnPorts(body, live) : body, name);
+    return parseJson(toJson(created).replaceAll(name, () => toJson(body.metadata.name).slice(1, -1)));
+  } catch (error) {
+    if (error instanceof ApiError) return undefined;
+    throw error;
+  }
+}
+
 /** A create accepts a null or a repeated key that the apply which replaces the object would refuse. */
 async function tryApply(client: KubeClient, at: Location, body: KubeObject): Promise<PreflightFailure | undefined> {
-  const name = `kubeferry-${randomBytes(6).toString('hex')}`;
+  const name = unusedName();
   try {
-    await client.apply({ ...at, name }, { ...body, metadata: { ...body.metadata, name } }, undefined, { dryRun: true });
+    await applyAs(client, at, body, name);
     return undefined;
   } catch (error) {
     const causes = hasCode(error, 422) ? (error.details.causes ?? []) : [];

@@ -9,6 +9,7 @@ import { locationOf } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { ConflictError } from '../plan/errors.ts';
+import { endsSparing } from '../plan/hand-edits.ts';
 import { mayKeepSecretFields } from '../plan/held-secrets.ts';
 
 /** An object that is still at its entry's resourceVersion is as the entry says, so its metadata is usually enough. */
@@ -16,11 +17,19 @@ function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | u
   if (!manifest) return entry?.state !== 'left';
   const settled = manifest.policy.update === 'CreateOnly' ? 'present' : 'applied';
   if (entry?.state !== settled || entry.version !== metadata.resourceVersion) return true;
-  if (settled === 'present' || entry.digest === manifest.digest) return false;
+  if (settled === 'present') return false;
+  if (endsSparing({ manifest, entry, requestId: pass.requestId })) return true;
+  if (entry.digest === manifest.digest) return false;
   // The manifest has changed. Its update needs the live values of fields that others may set, and a diff needs them all.
   const disputed = disputedPointers(manifest.object, { metadata });
   const isDisputed = disputed.some((pointer) => entry.shared?.[pointer] !== digestAt(manifest.object, pointer));
-  return pass.dryRun || isDisputed || mayKeepSecretFields(metadata) || manifest.policy.ignoreFields.length > 0;
+  return (
+    pass.dryRun ||
+    isDisputed ||
+    entry.added !== undefined ||
+    mayKeepSecretFields(metadata) ||
+    manifest.policy.ignoreFields.length > 0
+  );
 }
 
 interface ReadLiveOptions {

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { valueAt } from '../../base/pointers.ts';
 import { LATE_WRITE_MS } from '../../inventory/inventory.ts';
-import { type ApiError, hasCode, isKubeError } from '../../kube/errors.ts';
+import { hasCode, isKubeError } from '../../kube/errors.ts';
 import { groupKind, type KubeObject, keyOf, refOf } from '../../kube/objects.ts';
 import { present } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictApply } from '../pass/predictions.ts';
-import { ApplyError, classifyError, failure, serverCause } from '../plan/errors.ts';
+import { ApplyError, classifyError, failure } from '../plan/errors.ts';
 import { waitForDeletion } from '../plan/not-applied.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
 import type { PreflightPassed } from './preflight.ts';
@@ -20,21 +20,21 @@ const KEEP_DATA =
   'it holds data, so it is kept: undo the change in the manifest, or add an object under a new name and move the data to it';
 
 /**
- * Rules 3 and 4: deletes an object whose update was refused with `error`, and creates it again. Only `preflightRecreate`
+ * Rules 3 and 4: deletes an object that no update can change, as `cause` says, and creates it again. Only `preflightRecreate`
  * can make the last argument, so no object is deleted unless the API server would accept its replacement.
  */
 export async function recreate(
   pass: Pass,
   manifest: Rendered,
-  error: ApiError,
+  cause: string,
   { at, body, live }: PreflightPassed,
 ): Promise<KubeObject> {
   const kept = await whyNotRecreated(pass, manifest, at, live);
-  if (kept) throw failure('Immutable', `${serverCause(error)}; ${kept}`);
+  if (kept) throw failure('Immutable', `${cause}; ${kept}`);
   await pass.inventory.intendRecreate(manifest.key, pass.now() + LATE_WRITE_MS);
   const remains = await deleteObject(pass, at, live, propagationFor(live));
   // Recorded now, so that the delete is reported even if the create fails.
-  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: serverCause(error) } as const;
+  const change = { action: 'recreated', ref: manifest.ref, uid: live.metadata.uid, note: cause } as const;
   pass.changes.set(manifest.key, change);
   if (remains.state === 'present') throw new ApplyError(waitForDeletion(remains.metadata));
   try {
@@ -42,9 +42,9 @@ export async function recreate(
     pass.changes.set(manifest.key, { ...change, uid: created.metadata.uid });
     return created;
   } catch (refusal) {
-    const cause = classifyError(refusal);
-    if (cause.state !== 'Failed' || !(await restore(pass, at, live))) throw refusal;
-    throw new ApplyError({ ...cause, message: `${cause.message}; the old object was put back`, wasPutBack: true });
+    const failed = classifyError(refusal);
+    if (failed.state !== 'Failed' || !(await restore(pass, at, live))) throw refusal;
+    throw new ApplyError({ ...failed, message: `${failed.message}; the old object was put back`, wasPutBack: true });
   }
 }
 

@@ -1,3 +1,4 @@
+import { CONTROL_ANNOTATIONS } from '../../api/names.ts';
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import { digestOf } from '../../base/json.ts';
@@ -48,6 +49,8 @@ export interface ClusterDiff {
   readonly pending?: readonly MaskedFinding[];
   /** Objects that the push would drop but not delete. */
   readonly leftovers?: readonly MaskedFinding[];
+  /** Objects with hand-added fields that the push would leave. */
+  readonly additions?: readonly MaskedFinding[];
   readonly warnings?: readonly Masked[];
   /** The prunes among `changes` are a large drop on this cluster, and would wait for approval. */
   readonly needsPruneApproval?: true;
@@ -115,6 +118,7 @@ export class Differ {
       stored,
       hadInventory,
       isNew: true,
+      sync: bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.sync],
       pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune',
       currentPolicy: async () => bundle.spec.policy,
       pruneConsent: async () => consentOf(bundle),
@@ -188,7 +192,7 @@ function maskedFindings(
   old: OldSecrets,
   inventory: Inventory | undefined,
 ): Partial<ClusterDiff> {
-  const { failures, pending, leftovers, warnings } = toFindings(changeSet, masker);
+  const { failures, pending, leftovers, additions, warnings } = toFindings(changeSet, masker);
   const secrets = [...old.inputs, ...old.derived.values()].flat();
   const masked = (finding: MaskedFinding): MaskedFinding => ({
     ...finding,
@@ -202,6 +206,7 @@ function maskedFindings(
     failures: failures.map(masked),
     pending: pending.map(masked),
     leftovers: leftovers.filter((_, index) => isNew[index]).map(masked),
+    additions: additions.length > 0 ? additions.map(masked) : undefined,
     warnings,
   };
 }
