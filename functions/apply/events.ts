@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { API_VERSION } from '../../lib/api/names.ts';
 import { keyOfDelivery } from '../../lib/api/resources.ts';
 import type { Delivery } from '../../lib/api/types.ts';
-import { maskerFor } from '../../lib/engine/masking.ts';
+import { type Masker, maskerFor } from '../../lib/engine/masking.ts';
 import type { Change } from '../../lib/engine/pass/pass.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { type EventDetails, postEvent } from '../../lib/kube/events.ts';
@@ -21,14 +21,18 @@ const EVENTS_GRACE_MS = 4000;
 function changeEvents(
   clients: { readonly hub: KubeClient; readonly target: KubeClient },
   { metadata, spec }: Delivery,
-  { action, ref, uid }: Change,
-  note: Masked,
+  { action, ref, uid, note = '' }: Change,
+  masker: Masker,
 ): (() => Promise<void>)[] {
   const subject = `${nameOf(ref)} on ${spec.cluster}`;
-  const event: EventDetails =
+  const event: EventDetails & { readonly message: Masked } =
     action === 'recreated'
-      ? { type: 'Normal', reason: 'Recreated', message: `${subject} was deleted to be created again: ${note}` }
-      : { type: 'Warning', reason: 'FieldsRemoved', message: `${subject} was written ${note}` };
+      ? {
+          type: 'Normal',
+          reason: 'Recreated',
+          message: masker.mask(ref, `${subject} was deleted to be created again: ${note}`),
+        }
+      : { type: 'Warning', reason: 'FieldsRemoved', message: masker.mask(ref, `${subject} was written ${note}`) };
   const bundle = {
     apiVersion: API_VERSION,
     kind: 'Bundle',
@@ -57,10 +61,10 @@ export async function recordEvents(
     const masker = maskerFor(changeSet);
     const clients = { hub: clusters.hub.client, target: target.adminClient };
     for (const change of changeSet.changes.values()) {
-      const { action, ref, note = '' } = change;
+      const { action, ref } = change;
       actions[action] = (actions[action] ?? 0) + 1;
       if (action === 'recreated' || change.removedFields)
-        events.push(...changeEvents(clients, delivery, change, masker.mask(ref, note)));
+        events.push(...changeEvents(clients, delivery, change, masker));
       if (action === 'created' || action === 'updated') continue;
       telemetry({ type: 'object', ...key, revision, action, object: nameOf(ref) });
     }

@@ -142,6 +142,6 @@ it('records only where a secret is, and hides a value there that no revision has
 it("hides a value that a take-over moves from someone's object into a Secret", async () => {
   const ns = await fleet.scratch();
   for (const one of app(ns, 'r1', OLD)) await fleet.target.apply(one, 'helm');
-  const manifests = [...app(ns, 'r1', 'from the Secret'), secret(ns, 'login', { password: OLD })];
+  const manifests = [...app(ns, 'r1'), secret(ns, 'login', { password: OLD })];
   expect(await safeDiff(ns, manifests, { policy: { takeOver: 'Always' } })).toMatch(/^- +password: .*\*\*\*/m);
 });

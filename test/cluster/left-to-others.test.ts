@@ -117,6 +117,20 @@ describe('a paused object', () => {
     await fleet.reaches(ns, 'Pending');
   });
 
+  it('keeps a field that is added by hand, and is not Applied, until the pause ends', async () => {
+    const ns = await fleet.scratch();
+    const web = deployment(ns, 'web');
+    const priorityClass = async () => (await fleet.target.get(web)).spec.template.spec.priorityClassName;
+    await fleet.deliver(ns, [web]);
+    await pause(web);
+    await fleet.target.patch(web, { spec: { template: { spec: { priorityClassName: 'urgent' } } } });
+    await fleet.reaches(ns, 'Pending');
+    expect(await priorityClass()).toBe('urgent');
+    await pause(web, null);
+    await fleet.reaches(ns, 'Applied');
+    expect(await priorityClass()).toBeUndefined();
+  });
+
   it('holds up no later wave, no prune and no gate, even if it is unhealthy', async () => {
     const ns = await fleet.scratch();
     const web = (image: string) => deployment(ns, 'web', {}, { image });
