@@ -53,6 +53,7 @@ describe.each([
 ])('a secret in an object %s appears in no output', (_, hasRecord) => {
   /** Stops the functions, which would put the record back. */
   async function freeze(ns: string): Promise<void> {
+    await fleet.settled();
     await fleet.pause();
     for (const one of hasRecord ? [] : app(ns, ''))
       await fleet.target.patch(one, { metadata: { annotations: { [RECORD]: null } } });
@@ -128,6 +129,7 @@ it('records only where a secret is, and hides a value there that no revision has
     `["${main}/args","${main}/env/name=PASSWORD/value"]`,
     undefined,
   ]);
+  await fleet.settled();
   await fleet.pause();
   await fleet.target.patch(app(ns, '')[0], { data: { url: `db://app:${NEW}@db` } }, 'rotator');
   await safeDiff(ns, [...app(ns, 'r2'), login], withInput(ns));
