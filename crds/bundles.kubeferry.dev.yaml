@@ -201,6 +201,12 @@ spec:
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: Its name, in the Bundle's namespace.
+                      track:
+                        description: "For a Secret. Latest, the default: a new value reaches each cluster with the revision that it has. Revision: it always makes a revision."
+                        type: string
+                        enum:
+                          - Latest
+                          - Revision
                 targets:
                   description: The clusters and namespaces to deliver to.
                   type: object
@@ -724,6 +730,25 @@ spec:
                               type: string
                               maxLength: 1024
                               description: The object's name.
+                      rotation:
+                        description: Lets a rotation of secret inputs go on.
+                        type: object
+                        required:
+                          - at
+                          - clusters
+                        properties:
+                          at:
+                            type: string
+                            maxLength: 64
+                            description: The last rotation that it holds for.
+                          clusters:
+                            maxItems: 1000
+                            type: array
+                            description: Clusters that the rotation no longer waits for.
+                            items:
+                              type: string
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 revision:
                   description: Deliver this revision; set by `rollback`, cleared by new content.
                   type: integer
@@ -1120,6 +1145,49 @@ spec:
                     soakUntil:
                       description: When the stage's soak ends.
                       type: string
+                rotation:
+                  description: The way of new values of secret inputs through the fleet.
+                  type: object
+                  properties:
+                    revisions:
+                      description: The revisions in use whose Secrets have changed.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - revision
+                        properties:
+                          revision:
+                            type: integer
+                            description: The revision.
+                          at:
+                            description: When it was last given new values.
+                            type: string
+                          refused:
+                            description: "Why it keeps a value: the new one does not render, needs a new revision, or is in one that was rolled back."
+                            type: string
+                            enum:
+                              - Render
+                              - Revision
+                              - RolledBack
+                          message:
+                            description: The same, for people.
+                            type: string
+                    waitsFor:
+                      description: What the rotation waits for; absent when it has landed.
+                      type: string
+                      enum:
+                        - Clusters
+                        - Halted
+                        - Suspended
+                    message:
+                      description: The same, for people.
+                      type: string
+                    clusters:
+                      description: The first few of the clusters that it waits for.
+                      type: array
+                      items:
+                        type: string
                 reads:
                   description: The sources and inputs that were read, so that a change is seen.
                   type: array

@@ -104,6 +104,22 @@ spec:
                 latest:
                   type: integer
                   description: The hub's highest revision when this one was handed out.
+                rotation:
+                  description: The values of secret inputs that replace the revision's own.
+                  type: object
+                  required:
+                    - at
+                  properties:
+                    at:
+                      type: string
+                      description: When the values were stored, which names the rotation.
+                    awaits:
+                      description: "What the cluster must report before it stops counting against the budget: as much as it had before."
+                      type: string
+                      enum:
+                        - Proven
+                        - Applied
+                        - Pass
                 needs:
                   description: The Bundles that the revision depends on.
                   type: array
@@ -483,6 +499,9 @@ spec:
                   type: integer
                 unprovenSince:
                   description: When it was first seen not to be proven.
+                  type: string
+                settledRotation:
+                  description: The last rotation whose spec.rotation.awaits has been met.
                   type: string
                 outcome:
                   description: A digest of this status. The inventory holds it too.

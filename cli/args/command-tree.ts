@@ -196,6 +196,12 @@ function declareRolloutControl(command: DeclareCommand): void {
       .addArgument(bundleName())
       .option('--stage <name>', "pass this stage's approval, health check and soak", parseName)
       .addOption(new Option('--all', 'pass every stage; maxUnavailable still holds').conflicts('stage'))
+      .addOption(
+        new Option('--rotation', 'let a rotation of secret inputs go on; it passes no gate').conflicts([
+          'stage',
+          'all',
+        ]),
+      )
       .option('--revision <revision>', 'refuse unless this one is being delivered', parseRevision),
   );
   withWaitFlags(

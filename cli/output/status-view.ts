@@ -3,7 +3,7 @@ import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
 import { type ClusterDisplayState, type StateName, worstFirst } from '../../lib/operations/status/display-state.ts';
-import { nextCommand } from '../../lib/operations/status/next-command.ts';
+import { type NextCommand, nextCommand, rotationCommand } from '../../lib/operations/status/next-command.ts';
 import type { BundleOverview } from '../../lib/operations/status/summary.ts';
 import { stageNamesOf } from '../../lib/operations/status/wait-condition.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
@@ -174,6 +174,21 @@ function clusterLines({ clusters }: BundleOverview): Line[] {
   return ['Clusters:', ...lines];
 }
 
+function commandLine(label: string, { command, alternative }: NextCommand): Line {
+  return [`${label}: ${alternative ? `${alternative}, or ` : ''}`, paint('bold', command)];
+}
+
+/** What a rotation waits for, and its command unless that is the Bundle's `next`. */
+function rotationLines({ bundle, message: shown }: BundleOverview, next: NextCommand | undefined): Line[] {
+  const [message, command] = [bundle.status?.rotation?.message, rotationCommand(bundle)];
+  return [
+    ...(message && message !== shown ? ['Rotation:', ...wrap(message, 2, 2)] : []),
+    ...(command && command.command !== next?.command && !bundle.spec.suspend
+      ? [commandLine('For the rotation', command)]
+      : []),
+  ];
+}
+
 /** One Bundle: where its rollout is, what it waits for, and each failure with its remedy. */
 export function detailLines(row: BundleOverview): Line[] {
   const { bundle, state } = row;
@@ -206,10 +221,11 @@ export function detailLines(row: BundleOverview): Line[] {
     ...(isMessageShown ? [] : wrap(row.message, 2)),
     ...paragraphs([
       status ? rolloutLines(bundle) : [],
+      status ? rotationLines(row, next) : [],
       clusterLines(row),
       ...findings,
       warnings.length > 0 ? [paint('yellow', 'Warnings:'), ...warnings] : [],
-      next ? [[`Next: ${next.alternative ? `${next.alternative}, or ` : ''}`, paint('bold', next.command)]] : [],
+      next ? [commandLine('Next', next)] : [],
     ]),
   ];
 }

@@ -26,7 +26,7 @@ export function hubLookups(
     if (number === undefined) return undefined;
     const revision =
       number === spec.revision
-        ? { number, digest: spec.digest }
+        ? { number, digest: spec.digest, rotatedAt: spec.rotation?.at }
         : (await readHistory(hub.client, key)).revisions.find((known) => known.number === number);
     try {
       return revision && (await hub.revisions.load(key, revision));

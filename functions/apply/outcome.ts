@@ -18,7 +18,7 @@ import {
   unknown,
 } from '../../lib/status/conditions.ts';
 import { deliveryConditions, stalledPrune } from '../../lib/status/delivery.ts';
-import { proofStatus } from './proof.ts';
+import { proofStatus, settledRotation } from './proof.ts';
 
 /** How a pass ended. */
 export interface Outcome {
@@ -127,6 +127,7 @@ export function toStatus(delivery: Delivery, { conditions, details }: Outcome, n
     readyRevision: isReady ? spec.revision : status?.readyRevision,
     unreadySince: isReady ? undefined : (status?.unreadySince ?? new Date(now).toISOString()),
     ...proofStatus(delivery, conditions, details?.proven, now),
+    settledRotation: settledRotation(delivery, conditions, details?.proven),
     ...details,
   };
 }

@@ -30,3 +30,18 @@ export function proofStatus(
   const since = status?.provenRevision ? undefined : (status?.unprovenSince ?? status?.unreadySince);
   return { unprovenSince: since ?? new Date(now).toISOString() };
 }
+
+/** Once met, `rotation.awaits` stays met, so that a later illness of the cluster is not blamed on the rotation. */
+export function settledRotation(
+  { spec, status }: Delivery,
+  { Applied }: Conditions,
+  proven: boolean | undefined,
+): string | undefined {
+  const isMet = {
+    Proven: proven,
+    Applied: proven || Applied.status === 'True',
+    Pass: Applied.reason !== 'Suspended' && Applied.reason !== 'ClusterUnreachable',
+  };
+  const { at, awaits } = spec.rotation ?? {};
+  return awaits && (isMet[awaits] || status?.settledRotation === at) ? at : undefined;
+}

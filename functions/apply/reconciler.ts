@@ -78,8 +78,8 @@ export class DeliveryReconciler {
     // No retry is needed: the watcher probes the cluster, and asks for a pass when it answers.
     const knownCause = unreachableCause(cluster);
     if (knownCause !== undefined && tenantAccess(key.namespace, cluster)) return unreachable(knownCause);
-    const { remove, revision: number, digest } = delivery.spec;
-    const loading = remove ? undefined : this.#hub.revisions.load(key, { number, digest });
+    const { remove, revision: number, digest, rotation } = delivery.spec;
+    const loading = remove ? undefined : this.#hub.revisions.load(key, { number, digest, rotatedAt: rotation?.at });
     loading?.catch(() => undefined);
     const target = await connectTarget(this.#services.clusters, key, cluster);
     if (!target)
@@ -117,12 +117,13 @@ export class DeliveryReconciler {
     }
     const unreadable = checkReadable(target, stored);
     if (unreadable) return stopped(unreadable, 'later');
-    const ahead = checkTargetAhead(stored, spec);
+    const provenance = provenanceOf(spec, snapshot);
+    const ahead = checkTargetAhead(stored, spec, provenance);
     if (ahead) return stopped(ahead);
 
     const desired = {
       snapshot: snapshot ?? newSnapshot({}, []),
-      provenance: provenanceOf(spec),
+      provenance,
       stored,
       hadInventory: status?.hasInventory ?? false,
       isNew: !isObserved(delivery),

@@ -2,12 +2,14 @@ import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { consentDigest } from '../../lib/drops/approvals.ts';
 import { nextStep } from '../../lib/placement/rollout.ts';
+import { nextRotation, type RotationStep } from '../../lib/placement/rotation.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { type AssignInput, enforcedRevision, isSuspended, rolloutInput } from './rollout-input.ts';
 
 export interface Assignment {
   readonly specs: readonly DeliverySpec[];
   readonly rollout?: RolloutStatus;
+  readonly rotationWait?: RotationStep['wait'];
 }
 
 /** The fields of a Delivery that follow the Bundle and the cluster, whichever revision it has. */
@@ -67,13 +69,18 @@ function excusedAt({ spec }: Bundle, revision: number): DeliverySpec['excused'] 
  */
 export function assign(input: AssignInput): Assignment {
   const { bundle, clusters, deliveries, target } = input;
-  const step = bundle.spec.mode === 'Report' ? undefined : nextStep(rolloutInput(input));
+  const state = bundle.spec.mode === 'Report' ? undefined : rolloutInput(input);
+  const step = state && nextStep(state);
+  const rotatedAt = new Map(input.history.revisions.map((revision) => [revision.number, revision.rotatedAt]));
+  const rotation = step && nextRotation({ ...state, grants: step.grants, rotatedAt });
   const specs = clusters.flatMap((cluster): DeliverySpec[] => {
     const before = deliveries.get(cluster.metadata.name);
     const grant = step?.grants.get(cluster.metadata.name);
     if (step && !grant && !before) return [];
     const number = grant?.revision ?? target.number;
     const { revision, digest, history, latest, needs, force } = revisionFields(input, number, before?.spec);
+    const at = rotatedAt.get(revision);
+    const lastRotation = at === undefined ? undefined : { at };
     return [
       {
         ...commonSpec(bundle, cluster),
@@ -81,10 +88,15 @@ export function assign(input: AssignInput): Assignment {
         pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune' || undefined,
         excused: excusedAt(bundle, revision),
         awaitsTurn: grant?.awaitsTurn,
+        rotation: grant && revision === number ? rotation?.rotations.get(cluster.metadata.name) : lastRotation,
         report: grant ? undefined : { enforced: enforcedRevision(before) },
       },
     ];
   });
   const completedRevision = bundle.status?.rollout?.completedRevision;
-  return { specs, rollout: step?.status ?? (completedRevision ? { completedRevision } : undefined) };
+  return {
+    specs,
+    rotationWait: rotation?.wait,
+    rollout: step?.status ?? (completedRevision ? { completedRevision } : undefined),
+  };
 }

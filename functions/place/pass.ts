@@ -34,12 +34,13 @@ function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], del
 }
 
 /**
- * Whether a list of Deliveries from the API server's cache will do. It will unless a rollout is under way or may
+ * Whether a list of Deliveries from the API server's cache will do. It will unless a rollout or a rotation is under way or may
  * begin, since `maxUnavailable` must be counted against current Deliveries.
  */
 function mayDeliveriesLag(bundle: Bundle, { messages }: Work): boolean {
-  const { revision, rollout } = bundle.status ?? {};
+  const { revision, rollout, rotation } = bundle.status ?? {};
   if (revision === undefined) return true;
+  if (rotation?.waitsFor) return false;
   const goesEverywhere = revision === 1 && !bundle.spec.rollout?.stages?.length;
   const isOver = rollout?.completedRevision === revision && !rollout.waitsFor;
   return isRollUp(bundle, messages) && (goesEverywhere || isOver);
@@ -69,7 +70,11 @@ async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHi
   const { history, target } = resolved;
   const isTooLarge = selected.length > LIMITS.clusters;
   const input = { bundle, clusters: selected, deliveries: existing, history, now: services.now() };
-  const { specs = [], rollout = bundle.status?.rollout } = target && !isTooLarge ? assign({ ...input, target }) : {};
+  const {
+    specs = [],
+    rollout = bundle.status?.rollout,
+    rotationWait,
+  } = target && !isTooLarge ? assign({ ...input, target }) : {};
   // A message that names a change may have been lost, so a gate opens only on a fresh list.
   if (remembered && opensGate(bundle.status?.rollout, rollout)) return place(context, work, bundle, cachedHistory);
   const grows = specs.some(({ cluster }) => !existing.has(cluster));
@@ -87,6 +92,7 @@ async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHi
     candidates,
     selection,
     rollout,
+    rotationWait,
     fleet: mayLag ? undefined : fleet,
   };
 }

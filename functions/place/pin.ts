@@ -3,11 +3,13 @@ import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle } from '../../lib/api/types.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
-import type { History, Revision } from '../../lib/revisions/history.ts';
+import type { Revision } from '../../lib/revisions/history.ts';
+import { hasOrigins } from '../../lib/revisions/input-origins.ts';
 import { contentOf, isPinRecorded, isRolledBackContent, recordRollback } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
-import type { SourceReads } from '../../lib/sources/reads.ts';
+import { needsRevision } from '../../lib/status/rotation.ts';
 import type { PlaceContext } from './context.ts';
+import type { Reading, Rotated } from './rotate.ts';
 
 /** Why the sources cannot become a revision, if their content was rolled back. */
 export function rolledBackError(bundle: Bundle, sources: Snapshot): string | undefined {
@@ -20,7 +22,7 @@ export function rolledBackError(bundle: Bundle, sources: Snapshot): string | und
 async function pinPatch(
   { revisions: store, services }: PlaceContext,
   bundle: Bundle,
-  history: History,
+  { history, rotated }: Rotated,
   to: Revision,
   sources: Snapshot | undefined,
 ): Promise<object | undefined> {
@@ -31,27 +33,27 @@ async function pinPatch(
     };
   if (!sources || rolledBackError(bundle, sources)) return undefined;
   const pinned = await store.loadIfIntact(key, to);
-  if (pinned && contentOf(pinned) === contentOf(sources)) return undefined;
+  const readsOtherSecrets = [to, history.revisions.at(-1)].every((revision) => !hasOrigins(spec, revision?.origins));
+  const hasNewInputs = readsOtherSecrets || needsRevision({ revisions: rotated }, to.number);
+  if (pinned && contentOf(pinned) === contentOf(sources) && !hasNewInputs) return undefined;
   // The note is that of the push that was rolled back.
   return { metadata: { annotations: { [CONTROL_ANNOTATIONS.note]: null } }, spec: { revision: null } };
 }
 
 /**
- * Reads a pinned Bundle's sources, and ends the pin if they hold new content. The write makes a new generation, and so
+ * Ends the pin if the sources hold new content. The write makes a new generation, and so
  * another pass. Sources that cannot be read leave the pin as it is.
  */
 export async function followPin(
   context: PlaceContext,
-  bundle: Bundle,
-  history: History,
+  { bundle, sources }: Reading,
+  rotated: Rotated,
   to: Revision,
-): Promise<SourceReads> {
-  const { reads, needsRetry, ...result } = await context.sources.read(bundle);
-  const patch = await pinPatch(context, bundle, history, to, 'snapshot' in result ? result.snapshot : undefined);
+): Promise<void> {
+  const patch = await pinPatch(context, bundle, rotated, to, 'snapshot' in sources ? sources.snapshot : undefined);
   // During an upgrade the CRD may not have `spec.rollbacks` yet.
   if (patch)
     await context.hub
       .mergePatch(bundleAt(keyOfBundle(bundle)), { ...patch }, bundle.metadata, { metadataOnly: true })
       .catch(ignoreCodes(400));
-  return { reads, needsRetry };
 }

@@ -15,17 +15,18 @@ import {
   readHistory,
   trimHistory,
 } from '../../lib/revisions/history.ts';
+import { hasOrigins, originsIn } from '../../lib/revisions/input-origins.ts';
 import { isPinRecorded, rollbackTarget, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { SourceReads } from '../../lib/sources/reads.ts';
-import type { SourceResult } from '../../lib/sources/source-reader.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
 import { type HeldSources, holdSources } from './large-drop.ts';
 import { followPin, rolledBackError } from './pin.ts';
+import { isRotationOf, type Reading, type Rotated, rotate } from './rotate.ts';
 
-export interface ResolvedRevision extends SourceReads {
+export interface ResolvedRevision extends Rotated {
   readonly history: History;
   /** The revision to deliver. When the sources cannot be read, the last good one. */
   readonly target?: Revision;
@@ -42,18 +43,22 @@ function latestIfIntact({ revisions, blobs }: History): Revision | undefined {
   return latest?.blobs.every((name) => blobs.has(name)) ? latest : undefined;
 }
 
-/** Stores the snapshot as a new revision, unless the latest has the same content. Returns the history with it. */
+/** Stores the snapshot as a new revision, unless the latest has the same content or needs only a rotation. Returns the history with it. */
 async function saveIfChanged(
-  { hub, revisions: store, services }: PlaceContext,
-  bundle: Bundle,
+  context: PlaceContext,
+  reading: Reading,
   history: History,
   snapshot: Snapshot,
 ): Promise<History> {
-  // Rolled-back content that is delivered again gets a new number, and so passes the gates afresh.
-  const isLatest = (known: History): boolean =>
-    latestIfIntact(known)?.digest === snapshot.digest &&
-    !rolledBackTo(bundle.spec, known.revisions.at(-1)?.number ?? 0);
-  if (isLatest(history)) return history;
+  const [{ hub, revisions: store, services }, { bundle }] = [context, reading];
+  const isLatest = async (known: History): Promise<boolean> => {
+    const intact = latestIfIntact(known);
+    // Rolled-back content that is delivered again gets a new number, and so passes the gates afresh.
+    if (!intact || rolledBackTo(bundle.spec, intact.number)) return false;
+    if (intact.digest === snapshot.digest && !intact.rotatedAt) return hasOrigins(bundle.spec, intact.origins);
+    return snapshot.settings.secretInputs !== undefined && isRotationOf(context, reading, intact, snapshot);
+  };
+  if (await isLatest(history)) return history;
   const key = keyOfBundle(bundle);
   const latest = history.revisions.at(-1);
   const note = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.note];
@@ -63,6 +68,7 @@ async function saveIfChanged(
   const header = {
     number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0, ...recorded) + 1,
     history: latest?.history ?? bundle.metadata.uid ?? '',
+    origins: originsIn(bundle.spec),
     createdAt: new Date(services.now()).toISOString(),
     // A revision that a changed source or input brings about does not inherit the last push's note.
     note: bundle.status?.observedGeneration === bundle.metadata.generation ? undefined : note?.slice(0, 500),
@@ -74,18 +80,13 @@ async function saveIfChanged(
   } catch (error) {
     // An earlier pass may have stored this very revision, which the cached history did not show yet.
     const current = hasCode(error, 409) ? await readHistory(hub, key) : undefined;
-    if (current && isLatest(current)) return current;
+    if (current && (await isLatest(current))) return current;
     throw error;
   }
 }
 
-async function fromSources(
-  context: PlaceContext,
-  bundle: Bundle,
-  history: History,
-  sources: SourceResult,
-  hubState: Promise<ClustersAndDeliveries>,
-): Promise<ResolvedRevision> {
+async function fromSources(context: PlaceContext, reading: Reading, history: History): Promise<ResolvedRevision> {
+  const { bundle, sources, hubState } = reading;
   const { reads, needsRetry } = sources;
   // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
   const kept = rolledBackTo(bundle.spec, bundle.status?.revision ?? 0) ?? bundle.status?.revision;
@@ -98,7 +99,7 @@ async function fromSources(
   const held = await holdSources(context, bundle, history, sources, hubState);
   if (held) return { history, target: baseRevision(bundle, history), reads, needsRetry, held };
   try {
-    const saved = await saveIfChanged(context, bundle, history, sources.snapshot);
+    const saved = await saveIfChanged(context, reading, history, sources.snapshot);
     const blankKeys = sources.blankKeys.map(shortId).sort();
     return { history: saved, target: saved.revisions.at(-1), reads, needsRetry, blankKeys };
   } catch (error) {
@@ -108,16 +109,26 @@ async function fromSources(
   }
 }
 
-async function fromPin(context: PlaceContext, bundle: Bundle, history: History): Promise<ResolvedRevision> {
-  const pin = bundle.spec.revision;
+async function fromPin(context: PlaceContext, reading: Reading, history: History): Promise<ResolvedRevision> {
+  const pin = reading.bundle.spec.revision;
   const target = history.revisions.find(({ number }) => number === pin);
   if (!target) return { history, reads: [], needsRetry: true, error: `revision ${pin} is not in the history` };
-  return { history, target, ...(await followPin(context, bundle, history, target)) };
+  const { reads, needsRetry } = reading.sources;
+  const rotated = await rotate(context, reading, { history, target, reads, needsRetry });
+  await followPin(context, reading, rotated, target);
+  return rotated;
+}
+
+/** Whether the history has every rotation that status names. */
+function hasRotations({ status }: Bundle, { revisions }: History): boolean {
+  return (status?.rotation?.revisions ?? []).every(({ revision, at }) =>
+    revisions.some(({ number, rotatedAt }) => number === revision && rotatedAt === at),
+  );
 }
 
 /** The last pass's result, if that pass read the sources without error and its revision is still the pin or the latest. */
 function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefined {
-  const { revision, latestRevision, reads = [], retry, pruneRequest } = bundle.status ?? {};
+  const { revision, latestRevision, reads = [], retry, pruneRequest, rotation } = bundle.status ?? {};
   const { spec } = bundle;
   const pinned = isPinRecorded(spec, latestRevision)
     ? history.revisions.find(({ number }) => number === spec.revision)
@@ -127,7 +138,9 @@ function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefi
     !retry && !pruneRequest?.objects && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
   const isLatest =
     target !== undefined && target.number === revision && history.revisions.at(-1)?.number === latestRevision;
-  return hasSucceeded && isLatest ? { history, target, reads, needsRetry: false } : undefined;
+  return hasSucceeded && isLatest && hasRotations(bundle, history)
+    ? { history, target, reads, needsRetry: false, rotated: rotation?.revisions }
+    : undefined;
 }
 
 /**
@@ -160,9 +173,14 @@ async function fromSpec(
   const isComplete = [bundle.status?.latestRevision, pin].every(
     (named) => !named || listed.revisions.some(({ number }) => number === named),
   );
-  const history = isComplete ? listed : readHistory(context.hub, keyOfBundle(bundle));
-  if (pin) return fromPin(context, bundle, await history);
-  return fromSources(context, bundle, ...(await Promise.all([history, context.sources.read(bundle)])), hubState);
+  const [history, sources] = await Promise.all([
+    isComplete && hasRotations(bundle, listed) ? listed : readHistory(context.hub, keyOfBundle(bundle)),
+    context.sources.read(bundle),
+  ]);
+  const reading = { bundle, sources, hubState };
+  return pin
+    ? fromPin(context, reading, history)
+    : rotate(context, reading, await fromSources(context, reading, history));
 }
 
 /**
@@ -183,9 +201,13 @@ export async function resolveRevision(
   const resolved =
     (isRollUp(bundle, messages) && fromStatus(bundle, cachedHistory)) ||
     (await fromSpec(context, bundle, cachedHistory, hubState));
-  // A pass that was cut short may have handed out a revision that neither status nor the cached history shows yet.
+  // A pass that was cut short may have handed out a revision or a rotation that neither status nor the cached history shows yet.
   const latest = resolved.history.revisions.at(-1)?.number ?? 0;
-  const isBehind = (await hubState).deliveries.values().some(({ spec }) => spec.latest > latest);
+  const isUnknown = ({ revision, rotation }: Delivery['spec']): boolean =>
+    resolved.history.revisions.some(
+      ({ number, rotatedAt = '' }) => number === revision && (rotation?.at ?? '') > rotatedAt,
+    );
+  const isBehind = (await hubState).deliveries.values().some(({ spec }) => spec.latest > latest || isUnknown(spec));
   return isBehind ? fromSpec(context, bundle, await readHistory(context.hub, keyOfBundle(bundle)), hubState) : resolved;
 }
 
@@ -208,6 +230,8 @@ export async function updateHistory(
   const passed = rollout?.passed ?? [];
   if (target && passed.some((stage) => !target.passed?.includes(stage))) await markPassed(hub, key, target, passed);
   const previous = target && rollbackTarget(bundle.spec, history, target.number, completed);
-  const delivered = deliveries.values().flatMap(({ spec }) => [spec.revision, spec.report?.enforced]);
+  const delivered = deliveries
+    .values()
+    .flatMap(({ spec }) => [spec.revision, spec.report?.enforced, spec.rotation?.at]);
   await trimHistory(hub, key, history, new Set([target?.number, completed, previous?.number, ...delivered]));
 }

@@ -2,7 +2,15 @@ import type { ConditionType } from '../../lib/api/conditions.ts';
 import { type ConditionState, currentCondition } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE } from '../../lib/api/names.ts';
 import type { Cause, Reason } from '../../lib/api/reasons.ts';
-import type { Bundle, BundleStatus, Delivery, Finding, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
+import type {
+  Bundle,
+  BundleStatus,
+  Delivery,
+  Finding,
+  RolloutStatus,
+  RotationStatus,
+  TargetCluster,
+} from '../../lib/api/types.ts';
 import { pluralize } from '../../lib/base/words.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
 import { emptyStageWarnings } from '../../lib/placement/empty-stages.ts';
@@ -10,6 +18,7 @@ import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown 
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { isDeparting, removalProgress, stallByDependents } from '../../lib/status/removal.ts';
+import { awaitsRotation, needsRevision } from '../../lib/status/rotation.ts';
 import { isSuspended } from './rollout-input.ts';
 
 /** Of the reasons for Unknown, the first that any cluster has is the Bundle's. */
@@ -29,6 +38,7 @@ export interface RollUpInput {
   readonly deliveries: ReadonlyMap<string, Delivery>;
   readonly revision?: number;
   readonly rollout?: RolloutStatus;
+  readonly rotation?: RotationStatus;
   readonly sourceError?: string;
   /** Why some cluster that the Bundle wants cannot be given a Delivery. */
   readonly obstacles: readonly string[];
@@ -53,7 +63,10 @@ function isWaitingTurn(bundle: Bundle, delivery: Delivery | undefined): boolean 
 }
 
 /** Rule 5: waiting, stale and unreachable are Unknown, and a stale failure is not a failure. */
-function clusterStatus({ bundle, deliveries, revision, rollout }: RollUpInput, cluster: TargetCluster): ClusterStatus {
+function clusterStatus(
+  { bundle, deliveries, revision, rollout, rotation }: RollUpInput,
+  cluster: TargetCluster,
+): ClusterStatus {
   const { name } = cluster.metadata;
   const delivery = deliveries.get(name);
   const cause = unreachableCause(cluster);
@@ -61,6 +74,8 @@ function clusterStatus({ bundle, deliveries, revision, rollout }: RollUpInput, c
   if (cause !== undefined) return { name, applied: unknown('ClusterUnreachable', cause) };
   const applied = currentCondition(delivery, 'Applied');
   const hasRevision = delivery?.spec.revision === revision && !isWaitingTurn(bundle, delivery);
+  if (delivery && hasRevision && applied?.status === 'True' && awaitsRotation(delivery, rotation))
+    return { name, applied: unknown('Progressing', 'it does not have the new values of the secret inputs yet') };
   if (applied && (hasRevision || applied.reason === 'ClusterUnreachable')) return { name, applied, current: delivery };
   if (hasRevision || rollout?.waitsFor === undefined)
     return { name, applied: unknown('Progressing', `it does not have revision ${revision} yet`) };
@@ -98,7 +113,8 @@ function appliedCondition(input: RollUpInput, statuses: readonly ClusterStatus[]
     UNKNOWN_REASONS.map((wanted) => where(({ reason }) => reason === wanted)).find(Boolean) ??
     where(({ status }) => status !== 'True');
   if (waiting) return { status: 'Unknown', ...waiting };
-  if (obstacle) return unknown('Pending', obstacle);
+  const pending = obstacle ?? needsRevision(input.rotation, input.revision);
+  if (pending) return unknown('Pending', pending);
   return {
     status: 'True',
     reason: 'Applied',
@@ -122,6 +138,9 @@ function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] 
   const isShort = targets?.count !== undefined && clusters.length < targets.count && !bundle.metadata.deletionTimestamp;
   return [
     ...obstacles,
+    ...(input.rotation?.revisions ?? []).flatMap(({ message }) =>
+      message && message !== input.sourceError ? message : [],
+    ),
     ...(isShort ? [`count is ${targets.count}, but the targets match ${pluralize(clusters.length, 'cluster')}`] : []),
     ...emptyStageWarnings(
       bundle.spec,
@@ -170,8 +189,10 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
     return summarizeCauses(affected, statuses.length);
   };
   const pruning = beingRemoved(input).find(({ spec }) => spec.remove === 'Prune');
-  const stall = STALL_REASONS[rollout?.waitsFor ?? 'Clusters'];
-  const halt = stall && { reason: stall, message: rollout?.message ?? '' };
+  const [halt] = [rotation, rollout].flatMap((wait): Cause | [] => {
+    const reason = STALL_REASONS[wait?.waitsFor ?? 'Clusters'];
+    return reason ? { reason, message: wait?.message ?? '' } : [];
+  });
   return deriveConditions(
     appliedCondition(input, statuses),
     having('Available', 'False'),

@@ -31,8 +31,12 @@ export class RolloutCache {
   }
 
   /** `state` must not come from a list that may have lagged. */
-  remember(bundle: Bundle, { rollout, observed }: BundleStatus, { fleet, deliveries }: ClustersAndDeliveries): void {
-    if (rollout?.waitsFor && fleet.length > FEW_DELIVERIES)
+  remember(
+    bundle: Bundle,
+    { rollout, rotation, observed }: BundleStatus,
+    { fleet, deliveries }: ClustersAndDeliveries,
+  ): void {
+    if ((rollout?.waitsFor ?? rotation?.waitsFor) && fleet.length > FEW_DELIVERIES)
       this.#entries.set(bundleId(keyOfBundle(bundle)), { fleet, deliveries, observed });
   }
 

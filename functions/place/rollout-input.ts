@@ -70,6 +70,8 @@ function memberOf({ bundle, deliveries, target }: AssignInput, cluster: TargetCl
     wasProven: delivery && wasProven(delivery),
     hasLapsed: Date.parse(status?.unprovenSince ?? status?.unreadySince ?? '') > Date.parse(target.createdAt),
     isUntouched: !status?.hasInventory,
+    rotation: spec?.rotation,
+    hasSettled: status?.settledRotation === spec?.rotation?.at,
   };
 }
 

@@ -10,6 +10,8 @@ import { stalledBy } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { hubFault } from '../../lib/status/hub-fault.ts';
 import { bundleHash, clusterHash, deliveryHash, observedDigest } from '../../lib/status/observed.ts';
+import { rotationError } from '../../lib/status/rotation.ts';
+import type { Assignment } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import type { Distributed } from './distribute.ts';
 import { recordEvents } from './events.ts';
@@ -18,7 +20,7 @@ import type { ResolvedRevision } from './revise.ts';
 import { rollUp } from './roll-up.ts';
 
 /** What one pass found and wrote, from which the Bundle's status is made. */
-export interface Placement extends ResolvedRevision, Distributed {
+export interface Placement extends ResolvedRevision, Distributed, Pick<Assignment, 'rotationWait'> {
   readonly bundle: Bundle;
   /** The clusters that match the targets, before `count` narrows them to the selection. */
   readonly candidates: readonly TargetCluster[];
@@ -43,13 +45,16 @@ function scheduleRetry(
 export async function writeBundleStatus(context: PlaceContext, work: Work, placement: Placement): Promise<boolean> {
   const { bundle, selection, deliveries, target, history, rollout, reads } = placement;
   const revision = target?.number ?? (bundle.metadata.deletionTimestamp ? bundle.status?.revision : undefined);
+  const revisions = placement.rotated?.length ? placement.rotated : undefined;
+  const rotation = revisions && { revisions, ...placement.rotationWait };
   const rolledUp = rollUp({
     bundle,
     clusters: selection.clusters,
     deliveries,
     revision,
     rollout,
-    sourceError: placement.error,
+    rotation,
+    sourceError: placement.error ?? rotationError(rotation, revision, rollout),
     obstacles: [...selection.missing, ...placement.refusals],
   });
   const { conditions, details, pruneRequest } = withWaitingDrops(rolledUp, placement);
@@ -64,6 +69,7 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     pruneRequest,
     blankKeys: blankKeys?.length ? [...blankKeys] : undefined,
     rollout,
+    rotation,
     reads: reads.length > 0 ? reads : undefined,
     retry: await scheduleRetry(context, work, placement),
     observed: observedDigest([

@@ -39,6 +39,12 @@ const input = z
     name: z.string().min(1).max(63).describe('Templates read the keys as inputs.NAME.KEY.'),
     configMapRef: localRef.optional().describe('The ConfigMap to read.'),
     secretRef: localRef.optional().describe('The Secret to read. Its values never appear in status or logs.'),
+    track: z
+      .enum(['Latest', 'Revision'])
+      .optional()
+      .describe(
+        'For a Secret. Latest, the default: a new value reaches each cluster with the revision that it has. Revision: it always makes a revision.',
+      ),
   })
   .meta(rules(exactlyOneOf('configMapRef', 'secretRef')));
 
@@ -182,6 +188,13 @@ export const promotion = z.strictObject({
   passes: z.array(shortName).max(32).optional().describe('Stages that count as passed.'),
   clusters: z.array(shortName).max(1000).optional().describe('Clusters that the rollout no longer waits for.'),
   excused: z.array(excusedObject).max(500).optional().describe('Objects that need not be healthy.'),
+  rotation: z
+    .strictObject({
+      at: z.string().max(64).describe('The last rotation that it holds for.'),
+      clusters: z.array(shortName).max(1000).describe('Clusters that the rotation no longer waits for.'),
+    })
+    .optional()
+    .describe('Lets a rotation of secret inputs go on.'),
 });
 
 export const rollback = z.strictObject({

@@ -21,7 +21,7 @@ export const LABEL = {
   cluster: 'kubeferry.dev/cluster',
   /** On a Delivery: lets a watch shard select its own. */
   bucket: 'kubeferry.dev/bucket',
-  /** On a Secret of ours: `source`, or `revision`, `inventory` or `report`, each also with `-part`. */
+  /** On a Secret of ours: `source`, `rotation`, or `revision`, `inventory` or `report`, each also with `-part`. */
   holds: 'kubeferry.dev/holds',
 } as const;
 

@@ -50,6 +50,14 @@ export const targetClusterStatus = z.strictObject({
   conditions: conditionsField().optional().describe('Reachable, as the functions see it.'),
 });
 
+export const deliveryRotation = z.strictObject({
+  at: z.string().describe('When the values were stored, which names the rotation.'),
+  awaits: z
+    .enum(['Proven', 'Applied', 'Pass'])
+    .optional()
+    .describe('What the cluster must report before it stops counting against the budget: as much as it had before.'),
+});
+
 export const deliverySpec = z.strictObject({
   bundle: shortName.describe('The Bundle.'),
   bundleUid: z.string().describe("The Bundle's uid. A Delivery of an earlier Bundle of that name does nothing."),
@@ -60,6 +68,7 @@ export const deliverySpec = z.strictObject({
   digest: z.string().describe("The revision's digest."),
   history: z.string().describe('The history that the revision belongs to.'),
   latest: z.int().describe("The hub's highest revision when this one was handed out."),
+  rotation: deliveryRotation.optional().describe("The values of secret inputs that replace the revision's own."),
   needs: z.array(shortName).optional().describe('The Bundles that the revision depends on.'),
   pruneDeselected: z.boolean().optional().describe('Prune the copies in a namespace that stops matching.'),
   pruneApprovals: z.string().optional().describe("A digest of the Bundle's pruneApprovals."),

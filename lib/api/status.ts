@@ -58,6 +58,28 @@ export const rolloutStatus = z.strictObject({
   soakUntil: z.string().optional().describe("When the stage's soak ends."),
 });
 
+const rotatedRevision = z.strictObject({
+  revision: z.int().describe('The revision.'),
+  at: z.string().optional().describe('When it was last given new values.'),
+  refused: z
+    .enum(['Render', 'Revision', 'RolledBack'])
+    .optional()
+    .describe(
+      'Why it keeps a value: the new one does not render, needs a new revision, or is in one that was rolled back.',
+    ),
+  message: z.string().optional().describe('The same, for people.'),
+});
+
+export const rotationStatus = z.strictObject({
+  revisions: z.array(rotatedRevision).optional().describe('The revisions in use whose Secrets have changed.'),
+  waitsFor: z
+    .enum(['Clusters', 'Halted', 'Suspended'])
+    .optional()
+    .describe('What the rotation waits for; absent when it has landed.'),
+  message: z.string().optional().describe('The same, for people.'),
+  clusters: z.array(z.string()).optional().describe('The first few of the clusters that it waits for.'),
+});
+
 export const bundleStatus = z.strictObject({
   ...common,
   lastAppliedRevision: z.int().optional().describe('The last revision that was applied on every cluster.'),
@@ -74,6 +96,7 @@ export const bundleStatus = z.strictObject({
     .optional()
     .describe('Counts of clusters.'),
   rollout: rolloutStatus.optional().describe("The current revision's way through the fleet."),
+  rotation: rotationStatus.optional().describe('The way of new values of secret inputs through the fleet.'),
   reads: z.array(sourceRead).optional().describe('The sources and inputs that were read, so that a change is seen.'),
   blankKeys: z.array(z.string()).optional().describe('Digests of the keys of sources that hold no manifests.'),
   observed: z.string().optional().describe('A digest of the clusters and Deliveries that this status sums up.'),
@@ -97,6 +120,7 @@ export const deliveryStatus = z.strictObject({
   unreadySince: z.string().optional().describe('When it was first seen not to be Ready.'),
   provenRevision: z.int().optional().describe('The revision that is proven here. A suspension leaves it as it was.'),
   unprovenSince: z.string().optional().describe('When it was first seen not to be proven.'),
+  settledRotation: z.string().optional().describe('The last rotation whose spec.rotation.awaits has been met.'),
   outcome: z.string().optional().describe('A digest of this status. The inventory holds it too.'),
   dependencies: z.array(bundleDependency).optional().describe('The Bundles that this one depends on.'),
   removed: z.boolean().optional().describe('The removal that spec.remove ordered is done.'),

@@ -148,6 +148,8 @@ export interface Provenance {
   readonly digest: string;
   readonly latest: number;
   readonly force?: string;
+  /** The rotation of secret inputs that it was given, and the digest of the revision with those values. */
+  readonly rotation?: { readonly at: string; readonly digest?: string };
 }
 
 /** What one Delivery has on its target, and what the watcher compares the target with. */

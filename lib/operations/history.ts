@@ -25,7 +25,8 @@ export interface RevisionList {
   readonly warnings: readonly string[];
 }
 
-export function describePromotion({ revision, enters, passes, clusters, excused }: Promotion): string {
+export function describePromotion({ revision, enters, passes, clusters, excused, rotation }: Promotion): string {
+  if (rotation) return `let the rotation of secret inputs go on without waiting for ${listSome(rotation.clusters)}`;
   const effects = [
     enters ? `into stage ${enters}` : [],
     passes ? `past stage ${passes.join(', ')}` : [],

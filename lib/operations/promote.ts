@@ -5,6 +5,7 @@ import type { Bundle, Delivery, ExcusedObject, Promotion } from '../api/types.ts
 import type { KubeClient } from '../kube/client.ts';
 import { nameOf } from '../kube/objects.ts';
 import { wasProven } from '../status/readiness.ts';
+import { lastRotatedAt } from '../status/rotation.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
 import { requireStage, stageNamesOf } from './status/wait-condition.ts';
@@ -16,6 +17,8 @@ export interface PromoteRequest extends ChangeRequest {
   /** The stage to pass whole. By default only the gate that holds the rollout now is passed. */
   readonly stage?: string;
   readonly all?: boolean;
+  /** Pass no gate, but stop waiting for the clusters that hold a rotation of secret inputs. */
+  readonly rotation?: boolean;
   /** Refuse unless this is the revision that is being delivered. */
   readonly revision?: number;
 }
@@ -50,6 +53,15 @@ function unproven(revision: number, deliveries: readonly Delivery[]): Pick<Promo
   };
 }
 
+/** The clusters that count against the budget of a rotation. */
+function unsettled({ status }: Bundle, deliveries: readonly Delivery[]): Pick<Promotion, 'rotation'> {
+  const holding = deliveries.filter(
+    ({ spec, status }) => spec.rotation?.awaits && status?.settledRotation !== spec.rotation.at,
+  );
+  const [at, clusters] = [lastRotatedAt(status?.rotation), holding.map(({ spec }) => spec.cluster).sort()];
+  return at && status?.rotation?.waitsFor && clusters.length > 0 ? { rotation: { at, clusters } } : {};
+}
+
 /** The record of a promotion of the Bundle as it is now. Undefined if that would pass and excuse nothing. */
 export function promotionOf(
   bundle: Bundle,
@@ -63,7 +75,9 @@ export function promotionOf(
   if ((request.revision ?? revision) !== revision)
     throw new Error(`${name} is at revision ${revision}, not ${request.revision}`);
   const isUnderWay = rollout?.waitsFor !== undefined && rollout.completedRevision !== revision;
-  const effects = { ...(isUnderWay && gatesToPass(bundle, request)), ...unproven(revision, deliveries) };
+  const effects = request.rotation
+    ? unsettled(bundle, deliveries)
+    : { ...(isUnderWay && gatesToPass(bundle, request)), ...unproven(revision, deliveries) };
   return Object.values(effects).some(Boolean) ? { revision, at: new Date(now).toISOString(), ...effects } : undefined;
 }
 

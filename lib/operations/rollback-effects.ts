@@ -2,8 +2,8 @@ import { toJson } from '../base/json.ts';
 import { droppedStoredVersions, isCrdKind } from '../kube/crd-versions.ts';
 import { groupKind, keyOf, nameOf, refOf } from '../kube/objects.ts';
 import type { Manifest } from '../manifests/manifest.ts';
-import { hasTemplate } from '../render/template.ts';
-import type { Snapshot } from '../revisions/snapshot.ts';
+import { fillTemplates, readsVariable } from '../render/template.ts';
+import type { RevisionSettings, Snapshot } from '../revisions/snapshot.ts';
 
 /** What going back does to a Bundle's manifests. Each is named as written, so no name holds a template's value. */
 export interface RollbackEffects {
@@ -26,6 +26,20 @@ function namesOf(manifests: Iterable<Manifest>): string[] {
   return [...new Set(Array.from(manifests, ({ object }) => nameOf(refOf(object))))].sort();
 }
 
+/** The inputs that both sides have, with different values. */
+function differingInputs({ inputs: a = {} }: RevisionSettings, { inputs: b = {} }: RevisionSettings): string[] {
+  return Object.keys(a).filter((name) => Object.hasOwn(b, name) && toJson(a[name]) !== toJson(b[name]));
+}
+
+/** What decides a Secret's values. Templates that read only inputs are filled in, so that equal results compare equal. */
+function dataOf({ object }: Manifest, { inputs = {} }: RevisionSettings): string {
+  const data = { ...object, metadata: { name: 'any' } };
+  const isGeneral = !readsVariable(data, 'cluster') && !readsVariable(data, 'targetNamespace');
+  if (isGeneral)
+    return toJson(fillTemplates(data, { cluster: { name: '' }, inputs, targetNamespace: '', secretInputs: [] }).object);
+  return toJson([data, Object.entries(inputs).filter(([name]) => readsVariable(data, 'inputs', [name]))]);
+}
+
 /** Compares the snapshot that a rollback goes to with those that the clusters have now. */
 export function rollbackEffects(to: Snapshot, present: readonly Snapshot[]): RollbackEffects {
   const wanted = byKey(to);
@@ -45,7 +59,20 @@ export function rollbackEffects(to: Snapshot, present: readonly Snapshot[]): Rol
     if (!now) return false;
     const overrides = toJson(overridesFor(to, manifest));
     if (now.digest !== manifest.digest || overrides !== toJson(overridesFor(side, manifest))) return true;
-    return hasTemplate(manifest.json + overrides) && toJson([to.settings.inputs]) !== toJson([side.settings.inputs]);
+    return readsVariable(
+      [manifest.object, overridesFor(to, manifest)],
+      'inputs',
+      differingInputs(to.settings, side.settings),
+    );
+  });
+  const reverted = where((manifest, now, side) => {
+    if (groupKind(manifest.object) !== 'Secret') return false;
+    const overrides = overridesFor(to, manifest);
+    if (!now || toJson(overrides) !== toJson(overridesFor(side, manifest))) return true;
+    return (
+      dataOf(manifest, to.settings) !== dataOf(now, side.settings) ||
+      readsVariable(overrides, 'inputs', differingInputs(to.settings, side.settings))
+    );
   });
   const leftCrds = changed
     .filter(({ object }) => isCrdKind(object))
@@ -66,9 +93,9 @@ export function rollbackEffects(to: Snapshot, present: readonly Snapshot[]): Rol
     dropped: namesOf(
       sides.flatMap(({ manifests }) => [...manifests].flatMap(([key, manifest]) => (wanted.has(key) ? [] : manifest))),
     ),
-    secrets: namesOf([...changed, ...restored].filter(({ object }) => groupKind(object) === 'Secret')),
+    secrets: namesOf(reverted),
     secretInputs: (to.settings.secretInputs ?? []).filter((name) =>
-      sides.some(({ settings }) => toJson([settings.inputs?.[name]]) !== toJson([to.settings.inputs?.[name]])),
+      sides.some(({ settings }) => differingInputs(to.settings, settings).includes(name)),
     ),
     leftCrds,
   };

@@ -1,18 +1,21 @@
 import { commandFor } from '../api/commands.ts';
-import { currentCondition } from '../api/conditions.ts';
 import type { BundleKey } from '../api/names.ts';
 import { keyOfBundle } from '../api/resources.ts';
-import type { Bundle, Rollback } from '../api/types.ts';
+import type { Bundle, Delivery, Rollback } from '../api/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
 import { ignoreCodes } from '../kube/errors.ts';
 import { type History, type Revision, readHistory } from '../revisions/history.ts';
 import { hasCompleted, isPinRecorded, recordRollback, rollbackTarget, rolledBackTo } from '../revisions/rollbacks.ts';
+import type { Snapshot } from '../revisions/snapshot.ts';
 import { RevisionStore } from '../revisions/store.ts';
+import { planRotation } from '../rotation/plan.ts';
+import { loadWithSecretInputs, mayHaveSecretInputs, unreadSecrets } from '../rotation/read.ts';
 import { deliveredContent } from '../sources/revision-spec.ts';
 import { SourceReader } from '../sources/source-reader.ts';
+import { hasBrokenSources } from '../status/rotation.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
-import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
+import { editBundle, readBundle, readDeliveries, readFleet, waitUntilObserved } from './bundles.ts';
 import { type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
 import { requireStage } from './status/wait-condition.ts';
 
@@ -44,8 +47,7 @@ export function previousRevision(bundle: Bundle, history: History): Revision {
   const number = spec.revision ?? status?.revision ?? 0;
   const completed = status?.rollout?.completedRevision;
   const present = history.revisions.find((revision) => revision.number === number);
-  const madeNoRevision =
-    !spec.revision && currentCondition(bundle, 'Applied')?.reason === 'SourceError' && !status?.clusters?.failed;
+  const madeNoRevision = !spec.revision && hasBrokenSources(bundle) && !status?.clusters?.failed;
   if (present && madeNoRevision && hasCompleted(present, completed)) return present;
   const previous = rollbackTarget(spec, history, number, completed);
   if (previous) return previous;
@@ -98,6 +100,41 @@ async function recordFor(
   return recordRollback(store, facts);
 }
 
+/**
+ * The revision with the values that place will give its secret inputs. For a user who may not read a Secret, the values
+ * that were last recorded stand in.
+ */
+async function withPresentValues(
+  hub: KubeClient,
+  store: RevisionStore,
+  bundle: Bundle,
+  { revisions }: History,
+  deliveries: readonly Delivery[],
+  to: Revision,
+): Promise<Snapshot | undefined> {
+  if (!mayHaveSecretInputs(to, bundle)) return undefined;
+  const pinned = { ...bundle, spec: { ...bundle.spec, revision: to.number } };
+  const isKnown = ({ number }: Revision, index: number): boolean =>
+    number === to.number || index === revisions.length - 1 || deliveries.some(({ spec }) => spec.revision === number);
+  const known = await loadWithSecretInputs(store, {
+    bundle: pinned,
+    revisions: revisions.filter(isKnown),
+    deliveries,
+    secrets: new Map(),
+  });
+  const loaded = known.find(({ revision }) => revision.number === to.number);
+  if (!loaded) return undefined;
+  const reader = new SourceReader({ client: hub, discovery: new Discovery(hub) });
+  const [secrets = new Map(), fleet = []] = await Promise.all([
+    reader
+      .readSecrets(bundle, unreadSecrets([loaded], new Map()), { reads: [], needsRetry: false })
+      .catch(ignoreCodes(403)),
+    readFleet(hub),
+  ]);
+  const clusters = fleet.filter(({ metadata }) => deliveries.some(({ spec }) => spec.cluster === metadata.name));
+  return planRotation(loaded, { spec: pinned.spec, secrets, known, clusters }).snapshot;
+}
+
 export async function planRollback(hub: KubeClient, key: BundleKey, request: RollbackRequest): Promise<RollbackPlan> {
   const name = key.bundle;
   const read = await readBundle(hub, key);
@@ -109,7 +146,8 @@ export async function planRollback(hub: KubeClient, key: BundleKey, request: Rol
   const [history, deliveries] = await Promise.all([readHistory(hub, key), readDeliveries(hub, key)]);
   const to = request.to ? findRevision(history, request.to) : previousRevision(bundle, history);
   const store = new RevisionStore(hub);
-  const snapshot = await store.loadIfIntact(key, to);
+  const snapshot =
+    (await withPresentValues(hub, store, bundle, history, deliveries, to)) ?? (await store.loadIfIntact(key, to));
   if (!snapshot) throw new Error(`revision ${to.number} is damaged; see ${commandFor('history', key)} for others`);
 
   const moving = deliveries.filter(({ spec }) => !spec.remove && spec.revision !== to.number);

@@ -1,5 +1,5 @@
 // What a rollout step is computed from. All of it is plain data, so a step is a pure function.
-import type { Approval, BundleSpec, Promotion, RolloutStatus, Stage } from '../api/types.ts';
+import type { Approval, BundleSpec, DeliveryRotation, Promotion, RolloutStatus, Stage } from '../api/types.ts';
 
 /** What a cluster's Delivery last reported about the revision that the cluster was given. */
 export type ClusterState =
@@ -34,6 +34,10 @@ export interface RolloutCluster {
   readonly isUntouched?: boolean;
   /** Its Delivery has `spec.awaitsTurn`. */
   readonly awaitsTurn?: boolean;
+  /** The rotation of secret inputs that it has been given with `revision`. */
+  readonly rotation?: DeliveryRotation;
+  /** It has reported what `rotation.awaits` asks for. */
+  readonly hasSettled?: boolean;
 }
 
 /** How far one revision has come. */

@@ -41,14 +41,19 @@ export function hasTemplate(json: string): boolean {
   return json.includes(TEMPLATE_OPEN);
 }
 
-/** Whether a template in `object` reads `variable`. One that does not compile counts if its text names the variable. */
-export function readsVariable(object: KubeObject, variable: string): boolean {
+/**
+ * Whether a template in `object` reads `variable`, or with `fields`, one of those fields of it. One that does not compile
+ * counts if its text names the variable.
+ */
+export function readsVariable(object: unknown, variable: string, fields?: readonly string[]): boolean {
   const reads = (text: string, segment: TemplateSegment): boolean => {
     if ('text' in segment) return false;
     if ('unclosed' in segment) return text.includes(variable, text.lastIndexOf(TEMPLATE_OPEN));
     if (!segment.expression.includes(variable)) return false;
     const compiled = compile('template', segment.expression);
-    return !compiled.ok || compiled.value.reads.has(variable);
+    return (
+      !compiled.ok || (fields ? mayReadField(compiled.value, variable, fields) : compiled.value.reads.has(variable))
+    );
   };
   return scalarsOf(object).some((text) => hasTemplate(text) && splitTemplate(text).some((part) => reads(text, part)));
 }
@@ -60,16 +65,16 @@ function fieldName(path: FieldPath): string {
   return steps.join('').replace(/^\./, '');
 }
 
-function mayReadSecret(expression: Expression, secretInputs: readonly string[]): boolean {
-  const names = expression.reads.get('inputs');
-  return secretInputs.some((name) => names?.has(name) || names?.has(undefined));
+function mayReadField(expression: Expression, variable: string, fields: readonly string[]): boolean {
+  const names = expression.reads.get(variable);
+  return fields.some((name) => names?.has(name) || names?.has(undefined));
 }
 
 /** Whether a template in `text` may read a secret input. */
 export function readsSecret(text: string, secretInputs: readonly string[]): boolean {
   const reads = (segment: TemplateSegment): boolean => {
     const compiled = 'expression' in segment ? compile('template', segment.expression) : undefined;
-    return compiled?.ok === true && mayReadSecret(compiled.value, secretInputs);
+    return compiled?.ok === true && mayReadField(compiled.value, 'inputs', secretInputs);
   };
   return hasTemplate(text) && splitTemplate(text).some(reads);
 }

@@ -4,9 +4,14 @@ import type { KubeClient } from '../kube/client.ts';
 import { hasCode, ignoreCodes } from '../kube/errors.ts';
 import type { HasMetadata, Metadata } from '../kube/objects.ts';
 import { type Location, SECRETS } from '../kube/paths.ts';
+import type { InputOrigins } from './input-origins.ts';
 
 const REVISIONS_KEPT = 10;
+/** Of each revision. An object that failed to apply still holds an earlier value, which `diff` must know to mask it. */
+const ROTATIONS_KEPT = 5;
 export const SUMMARY_ANNOTATION = 'kubeferry.dev/revision';
+export const ROTATION_ANNOTATION = 'kubeferry.dev/rotation';
+export const ORIGINS_ANNOTATION = 'kubeferry.dev/secret-inputs';
 const COMPLETED_ANNOTATION = 'kubeferry.dev/completed-at';
 const PASSED_ANNOTATION = 'kubeferry.dev/passed-stages';
 
@@ -27,7 +32,28 @@ export interface RevisionSummary {
   readonly note?: string;
 }
 
+/** Later values of one revision's secret inputs. Like a revision, it has an immutable Secret with this in an annotation. */
+export interface RotationSummary {
+  readonly v: 1;
+  readonly at: string;
+  /** The revision's number and digest. */
+  readonly number: number;
+  readonly of: string;
+  readonly digest: string;
+  readonly blobs: readonly string[];
+}
+
+export interface Rotation extends RotationSummary {
+  readonly metadata: Metadata;
+}
+
 export interface Revision extends RevisionSummary {
+  /** Undefined if it has no secret input, or if 0.1.0 made it and place has not yet recorded them. */
+  readonly origins?: InputOrigins;
+  /** Oldest first. */
+  readonly rotations?: readonly Rotation[];
+  /** The time of its last rotation. `RevisionStore.load` gives the revision with that rotation's values. */
+  readonly rotatedAt?: string;
   readonly metadata: Metadata;
   /** When its rollout last finished. */
   readonly completedAt?: string;
@@ -45,13 +71,33 @@ export function revisionAt({ namespace, bundle }: BundleKey, number: number): Lo
   return { ...SECRETS, namespace, name: `kubeferry.revision.${bundle}.${number}` };
 }
 
+export function rotationAt({ namespace, bundle }: BundleKey, number: number, at: string): Location {
+  return { ...SECRETS, namespace, name: `kubeferry.rotation.${bundle}.${number}-${Date.parse(at)}` };
+}
+
+export function parseRotation({ metadata }: HasMetadata): Rotation | undefined {
+  const text = metadata.annotations?.[ROTATION_ANNOTATION];
+  try {
+    const summary: RotationSummary | undefined = text && JSON.parse(text);
+    return summary && Date.parse(summary.at) && Array.isArray(summary.blobs) ? { ...summary, metadata } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function withRotations(revision: Revision, all: readonly Rotation[]): Revision {
+  const rotations = all.filter(({ number, of }) => number === revision.number && of === revision.digest);
+  return rotations.length > 0 ? { ...revision, rotations, rotatedAt: rotations.at(-1)?.at } : revision;
+}
+
 export function parseRevision({ metadata }: HasMetadata): Revision | undefined {
   try {
     const summary: RevisionSummary = JSON.parse(metadata.annotations?.[SUMMARY_ANNOTATION] ?? '');
     if (!Number.isInteger(summary.number) || !Array.isArray(summary.blobs) || !Array.isArray(summary.needs))
       return undefined;
     const { [COMPLETED_ANNOTATION]: completedAt, [PASSED_ANNOTATION]: passed } = metadata.annotations ?? {};
-    return { ...summary, metadata, completedAt, passed: passed?.split(',') };
+    const origins = metadata.annotations?.[ORIGINS_ANNOTATION];
+    return { ...summary, metadata, completedAt, passed: passed?.split(','), origins: origins && JSON.parse(origins) };
   } catch {
     return undefined;
   }
@@ -59,12 +105,14 @@ export function parseRevision({ metadata }: HasMetadata): Revision | undefined {
 
 /** With `cached`, from the API server's cache, which may lag. */
 export async function readHistory(hub: KubeClient, key: BundleKey, { cached = false } = {}): Promise<History> {
-  const labelSelector = `${LABEL.bundle}=${key.bundle},${LABEL.holds} in (revision,revision-part)`;
+  const labelSelector = `${LABEL.bundle}=${key.bundle},${LABEL.holds} in (revision,revision-part,rotation)`;
   const options = { labelSelector, metadataOnly: true, cached };
   const secrets = await hub.list<HasMetadata>({ ...SECRETS, namespace: key.namespace }, options);
   const blobs = secrets.filter(({ metadata }) => metadata.labels?.[LABEL.holds] === 'revision-part');
+  const rotations = secrets.flatMap((secret) => parseRotation(secret) ?? []).sort((a, b) => (a.at < b.at ? -1 : 1));
+  const revisions = secrets.flatMap((secret) => parseRevision(secret) ?? []).sort((a, b) => a.number - b.number);
   return {
-    revisions: secrets.flatMap((secret) => parseRevision(secret) ?? []).sort((a, b) => a.number - b.number),
+    revisions: revisions.map((revision) => withRotations(revision, rotations)),
     blobs: new Map(blobs.map(({ metadata }) => [metadata.name, metadata])),
   };
 }
@@ -103,25 +151,29 @@ export function markPassed(
   return annotate(hub, key, revision, { [PASSED_ANNOTATION]: stages.join() });
 }
 
-function findUnused(
-  { revisions, blobs }: History,
-  inUse: ReadonlySet<number | undefined>,
-): Record<keyof History, Metadata[]> {
+export function markOrigins(hub: KubeClient, key: BundleKey, revision: Revision, origins: InputOrigins): Promise<void> {
+  return annotate(hub, key, revision, { [ORIGINS_ANNOTATION]: JSON.stringify(origins) });
+}
+
+/** The numbers of revisions and the times of rotations. */
+type InUse = ReadonlySet<number | string | undefined>;
+
+function findUnused({ revisions, blobs }: History, inUse: InUse): Record<keyof History, Metadata[]> {
   const kept = revisions.filter(({ number }, index) => index >= revisions.length - REVISIONS_KEPT || inUse.has(number));
-  const needed = new Set(kept.flatMap((revision) => revision.blobs));
+  const keptRotations = kept.flatMap(({ rotations = [] }) =>
+    rotations.filter(({ at }, index) => index >= rotations.length - ROTATIONS_KEPT || inUse.has(at)),
+  );
+  const staying = new Set([...kept, ...keptRotations]);
+  const needed = new Set(staying.values().flatMap((one) => one.blobs));
+  const all = [...revisions.flatMap(({ rotations = [] }) => rotations), ...revisions];
   return {
-    revisions: revisions.filter((revision) => !kept.includes(revision)).map(({ metadata }) => metadata),
+    revisions: all.filter((one) => !staying.has(one)).map(({ metadata }) => metadata),
     blobs: [...blobs.values()].filter(({ name }) => !needed.has(name)),
   };
 }
 
-/** Deletes all but the last ten revisions and those in use, and then the blobs that no remaining revision names. */
-export async function trimHistory(
-  hub: KubeClient,
-  key: BundleKey,
-  cached: History,
-  inUse: ReadonlySet<number | undefined>,
-): Promise<void> {
+/** Deletes all but the last revisions and rotations and those in use, and then the blobs that none of the rest names. */
+export async function trimHistory(hub: KubeClient, key: BundleKey, cached: History, inUse: InUse): Promise<void> {
   const guess = findUnused(cached, inUse);
   // A cached list may show a blob and not yet the revision that holds it.
   const { revisions, blobs } = guess.blobs.length > 0 ? findUnused(await readHistory(hub, key), inUse) : guess;

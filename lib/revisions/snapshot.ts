@@ -17,9 +17,12 @@ export interface Original {
   readonly error?: string;
 }
 
+/** The keys and values of inputs, by the input's name. */
+export type InputValues = Record<string, Record<string, string>>;
+
 /** All that rendering reads besides the manifests and the cluster. */
 export interface RevisionSettings {
-  readonly inputs?: Record<string, Record<string, string>>;
+  readonly inputs?: InputValues;
   readonly secretInputs?: string[];
   readonly overrides?: readonly Override[];
   readonly policy?: BundlePolicy;
@@ -87,4 +90,14 @@ export function namesDigest({ settings, manifests }: Snapshot): string {
 /** The values of the inputs that came from Secrets. */
 export function secretInputValues({ inputs = {}, secretInputs = [] }: RevisionSettings): string[] {
   return secretInputs.flatMap((name) => Object.values(inputs[name] ?? {}));
+}
+
+/** The inputs that came from Secrets. */
+export function secretInputsOf({ inputs = {}, secretInputs = [] }: RevisionSettings): InputValues {
+  return Object.fromEntries(Object.entries(inputs).filter(([name]) => secretInputs.includes(name)));
+}
+
+/** The snapshot with other values for some of its inputs. */
+export function withInputs({ settings, parts }: Snapshot, values: InputValues | undefined): Snapshot {
+  return newSnapshot({ ...settings, inputs: { ...settings.inputs, ...values } }, parts);
 }

@@ -12,15 +12,22 @@ import {
   writeBlobs,
 } from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import type { KubeObject, Metadata } from '../kube/objects.ts';
+import type { Location } from '../kube/paths.ts';
 import { decodeData, newSecret } from '../kube/secrets.ts';
 import { dependenciesOf } from './dependencies.ts';
 import {
   type History,
+  ORIGINS_ANNOTATION,
   parseRevision,
+  parseRotation,
   type Revision,
   type RevisionSummary,
+  ROTATION_ANNOTATION,
+  type Rotation,
+  type RotationSummary,
   revisionAt,
+  rotationAt,
   SUMMARY_ANNOTATION,
 } from './history.ts';
 import {
@@ -31,6 +38,8 @@ import {
   partText,
   type RevisionSettings,
   type Snapshot,
+  secretInputsOf,
+  withInputs,
 } from './snapshot.ts';
 
 /** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
@@ -48,10 +57,14 @@ interface RevisionIndex {
   readonly parts: readonly StoredText[];
 }
 
-type RevisionId = Pick<RevisionSummary, 'number' | 'digest'>;
+type RevisionId = Pick<Revision, 'number' | 'digest' | 'rotatedAt'>;
 
-function cacheKey({ namespace, bundle }: BundleKey, wanted: RevisionId): string {
-  return `${namespace}/${bundle}/${wanted.number}/${wanted.digest}`;
+function cacheKey({ namespace, name }: Location, wanted: RevisionId): string {
+  return `${namespace}/${name}/${wanted.digest}`;
+}
+
+function labelsFor({ bundle }: BundleKey, holds: string): Record<string, string> {
+  return { [LABEL.bundle]: bundle, [LABEL.holds]: holds };
 }
 
 /** Saves and loads revisions. What it has loaded is cached by namespace, so that no tenant is served another's data. */
@@ -70,13 +83,69 @@ export class RevisionStore {
     this.#hub = hub;
   }
 
-  /** Writes the blobs first, so that a revision's Secret never exists without them. */
   async save(
     key: BundleKey,
     snapshot: Snapshot,
-    header: Pick<RevisionSummary, 'number' | 'history' | 'createdAt' | 'note'>,
+    { origins, ...header }: Pick<Revision, 'number' | 'history' | 'createdAt' | 'note' | 'origins'>,
     existing: History['blobs'],
   ): Promise<Revision> {
+    const { data, blobs } = await this.#writeBlobs(key, snapshot, existing);
+    const summary: RevisionSummary = {
+      v: 1,
+      ...header,
+      digest: snapshot.digest,
+      objects: snapshot.manifests.length,
+      names: namesDigest(snapshot),
+      needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
+      blobs,
+    };
+    const annotations = {
+      [SUMMARY_ANNOTATION]: JSON.stringify(summary),
+      ...(origins && { [ORIGINS_ANNOTATION]: JSON.stringify(origins) }),
+    };
+    const metadata = await this.#create(key, revisionAt(key, header.number), 'revision', annotations, data);
+    return { ...summary, origins, metadata };
+  }
+
+  /** Stores the secret inputs of `rotated` as later values for the revision. */
+  async saveRotation(
+    key: BundleKey,
+    { number, digest: of }: Revision,
+    rotated: Snapshot,
+    at: string,
+    existing: History['blobs'],
+  ): Promise<Rotation> {
+    const values = newSnapshot({ inputs: secretInputsOf(rotated.settings) }, []);
+    const { data, blobs } = await this.#writeBlobs(key, values, existing);
+    const summary: RotationSummary = { v: 1, at, number, of, digest: values.digest, blobs };
+    const annotations = { [ROTATION_ANNOTATION]: JSON.stringify(summary) };
+    return {
+      ...summary,
+      metadata: await this.#create(key, rotationAt(key, number, at), 'rotation', annotations, data),
+    };
+  }
+
+  async #create(
+    key: BundleKey,
+    at: Location,
+    holds: 'revision' | 'rotation',
+    annotations: Record<string, string>,
+    data: Record<string, Buffer>,
+  ): Promise<Metadata> {
+    const secret = newSecret(
+      { name: at.name, labels: labelsFor(key, holds), annotations },
+      `kubeferry.dev/${holds}`,
+      data,
+    );
+    return (await this.#hub.create(at, { ...secret, immutable: true }, { metadataOnly: true })).metadata;
+  }
+
+  /** The blobs are written first, so that no Secret names one that does not exist. Returns the rest of the content. */
+  async #writeBlobs(
+    key: BundleKey,
+    snapshot: Snapshot,
+    existing: History['blobs'],
+  ): Promise<{ readonly data: Record<string, Buffer>; readonly blobs: string[] }> {
     const contents = new Map([
       ['settings', compress(toJson(snapshot.settings))],
       ...snapshot.parts.map((part): [string, Buffer] => [part.digest, this.#compress(part)]),
@@ -94,55 +163,49 @@ export class RevisionStore {
       return { key: name, blobs: slices.map((blob) => blob.name) };
     });
     data.index = Buffer.from(JSON.stringify({ settings, parts } satisfies RevisionIndex));
-    const labelled = (holds: string): Record<string, string> => ({ [LABEL.bundle]: key.bundle, [LABEL.holds]: holds });
     const missing = blobs.filter(({ name }) => !existing.has(name));
-    await writeBlobs(this.#hub, { namespace: key.namespace, labels: labelled('revision-part') }, missing);
-
-    const summary: RevisionSummary = {
-      v: 1,
-      ...header,
-      digest: snapshot.digest,
-      objects: snapshot.manifests.length,
-      names: namesDigest(snapshot),
-      needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
-      blobs: blobs.map(({ name }) => name),
-    };
-    const at = revisionAt(key, header.number);
-    const annotations = { [SUMMARY_ANNOTATION]: JSON.stringify(summary) };
-    const secret = newSecret(
-      { name: at.name, labels: labelled('revision'), annotations },
-      'kubeferry.dev/revision',
-      data,
-    );
-    const { metadata } = await this.#hub.create(at, { ...secret, immutable: true }, { metadataOnly: true });
-    return { ...summary, metadata };
+    await writeBlobs(this.#hub, { namespace: key.namespace, labels: labelsFor(key, 'revision-part') }, missing);
+    return { data, blobs: blobs.map(({ name }) => name) };
   }
 
   /** Starts to fetch the revision's own Secret, so that a later `load` need not wait for it. */
   prefetch(key: BundleKey, wanted: RevisionId): void {
-    this.#fetch(key, wanted).catch(() => undefined);
+    this.#fetch(revisionAt(key, wanted.number), wanted).catch(() => undefined);
   }
 
-  #fetch(key: BundleKey, wanted: RevisionId): Promise<KubeObject | undefined> {
-    const id = cacheKey(key, wanted);
-    const fetching = this.#secrets.get(id) ?? this.#hub.get(revisionAt(key, wanted.number));
+  #fetch(at: Location, wanted: RevisionId): Promise<KubeObject | undefined> {
+    const id = cacheKey(at, wanted);
+    const fetching = this.#secrets.get(id) ?? this.#hub.get(at);
     this.#secrets.set(id, fetching);
     return fetching;
   }
 
-  /** A part of the revision that is among the `known` ones is neither downloaded nor parsed. */
+  /**
+   * Gives the revision, with the values of the rotation `wanted.rotatedAt` if that is set. A part of the revision that
+   * is among the `known` ones is neither downloaded nor parsed.
+   */
   async load(key: BundleKey, wanted: RevisionId, known: readonly Part[] = []): Promise<Snapshot> {
-    const at = revisionAt(key, wanted.number);
+    const { number, rotatedAt } = wanted;
+    const [made, values] = await Promise.all([
+      this.#read(key, revisionAt(key, number), wanted, known),
+      rotatedAt === undefined ? undefined : this.#read(key, rotationAt(key, number, rotatedAt), wanted, []),
+    ]);
+    return values ? withInputs(made, values.settings.inputs) : made;
+  }
+
+  /** Reads the Secret of a revision, or of one of its rotations. */
+  async #read({ namespace }: BundleKey, at: Location, wanted: RevisionId, known: readonly Part[]): Promise<Snapshot> {
     try {
-      const secret = await this.#fetch(key, wanted);
-      const revision = secret && parseRevision(secret);
-      if (!secret || !revision) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
-      if (revision.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
-      const snapshot = await this.#open(key.namespace, decodeData(secret), known);
-      if (snapshot.digest !== wanted.digest) throw new CorruptDataError('its content does not match its digest');
+      const secret = await this.#fetch(at, wanted);
+      const summary = secret && (parseRotation(secret) ?? parseRevision(secret));
+      if (!secret || !summary) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
+      if (summary.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
+      const snapshot = await this.#open(namespace, decodeData(secret), known);
+      if (snapshot.digest !== summary.digest || ('of' in summary ? summary.of : summary.digest) !== wanted.digest)
+        throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {
-      this.#secrets.delete(cacheKey(key, wanted));
+      this.#secrets.delete(cacheKey(at, wanted));
       throw error instanceof SyntaxError ? new CorruptDataError('it does not parse') : error;
     }
   }

@@ -14,6 +14,11 @@ export interface SourceReads {
   needsRetry: boolean;
 }
 
+/** In an order that does not depend on timing. */
+export function sortReads(reads: readonly SourceRead[]): SourceRead[] {
+  return reads.toSorted((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b), 'en'));
+}
+
 /** One digest of the versions of all the objects that `target` selects. */
 export function readVersion(target: ReadTarget, objects: readonly ObjectVersion[]): string {
   const read = objects.filter(

@@ -9,7 +9,7 @@ import { newSnapshot, partsOf, type RevisionSettings, type Snapshot } from '../r
 import { newParseBudget } from '../yaml/budget.ts';
 import { DataObjectReader, manifestBytes } from './data-objects.ts';
 import { HubObjectReader } from './hub-objects.ts';
-import type { SourceReads } from './reads.ts';
+import { type SourceReads, sortReads } from './reads.ts';
 import { type RevisionSpec, revisionSpec } from './revision-spec.ts';
 import { readSource, type SourceContent } from './source-kinds.ts';
 
@@ -21,7 +21,14 @@ export interface SourceSnapshot {
   readonly blankKeys: readonly string[];
 }
 
-export type SourceResult = SourceReads & (SourceSnapshot | { readonly error: string });
+/** The values in each Secret that was read, by its name. Undefined for one that does not exist. */
+export type SecretValues = ReadonlyMap<string, Record<string, string> | undefined>;
+
+/** `secrets` has those of the secret inputs, even if a source could not be read. */
+export type SourceResult = SourceReads & { readonly secrets: SecretValues } & (
+    | SourceSnapshot
+    | { readonly error: string }
+  );
 
 export interface SourceOptions {
   /** Manifests that are not on the hub yet, to go before the Bundle's own sources. */
@@ -53,11 +60,12 @@ export class SourceReader {
   async read(bundle: Bundle, { extra = [] }: SourceOptions = {}): Promise<SourceResult> {
     const spec = revisionSpec(bundle.spec);
     const log: SourceReads = { reads: [], needsRetry: false };
+    const secrets = new Map<string, Record<string, string> | undefined>();
     const [sources, inputs] = await Promise.allSettled([
       this.#readSources(bundle, spec, log),
-      this.#readInputs(bundle, spec, log),
+      this.#readInputs(bundle, spec, log, secrets),
     ]);
-    log.reads.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b), 'en'));
+    const read = { ...log, reads: sortReads(log.reads), secrets };
     try {
       const { manifests, originals, blankKeys = [] } = valueOrThrow(sources);
       const settings: RevisionSettings = {
@@ -71,11 +79,27 @@ export class SourceReader {
         originals: nonEmpty(originals),
       };
       const snapshot = newSnapshot(settings, partsOf(collectManifests([...extra, ...manifests])));
-      return { ...log, snapshot, blankKeys };
+      return { ...read, snapshot, blankKeys };
     } catch (error) {
-      if (error instanceof SourceError) return { ...log, error: error.message };
+      if (error instanceof SourceError) return { ...read, error: error.message };
       throw error;
     }
+  }
+
+  /** Reads Secrets that only an earlier revision has as inputs. */
+  async readSecrets(
+    { metadata: { namespace } }: Bundle,
+    names: readonly string[],
+    log: SourceReads,
+  ): Promise<SecretValues> {
+    const read = (name: string): Promise<Record<string, string> | undefined> =>
+      this.#dataObjects.readValues({ kind: 'Secret', namespace, name }, log).catch((error: unknown) => {
+        if (error instanceof SourceError) return undefined;
+        throw error;
+      });
+    return new Map(
+      await pMap(names, async (name) => [name, await read(name)] as const, { concurrency: SOURCES_AT_ONCE }),
+    );
   }
 
   async #readSources(bundle: Bundle, { sources = [] }: RevisionSpec, log: SourceReads): Promise<SourceContent> {
@@ -111,12 +135,16 @@ export class SourceReader {
     { metadata: { namespace } }: Bundle,
     { inputs = [] }: RevisionSpec,
     log: SourceReads,
+    secrets: Map<string, Record<string, string> | undefined>,
   ): Promise<Pick<RevisionSettings, 'inputs' | 'secretInputs'>> {
     const results = await Promise.allSettled(
       inputs.map(async ({ name, secretRef, configMapRef }) => {
         const kind = secretRef ? 'Secret' : 'ConfigMap';
         const ref = { kind, namespace, name: (secretRef ?? configMapRef)?.name ?? '' } as const;
-        return [name, await this.#dataObjects.readValues(ref, log)] as const;
+        if (secretRef) secrets.set(secretRef.name, undefined);
+        const values = await this.#dataObjects.readValues(ref, log);
+        if (secretRef) secrets.set(secretRef.name, values);
+        return [name, values] as const;
       }),
     );
     const secretInputs = inputs.filter(({ secretRef }) => secretRef).map(({ name }) => name);

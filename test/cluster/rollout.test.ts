@@ -503,11 +503,7 @@ describe('a rollback', () => {
     await edit('2');
     await completes(ns, 2);
     await rotate('second-password');
-    await completes(ns, 3);
-    expect((await planRollback(fleet.hub.client, keyOf(ns), { to: 1 })).effects).toMatchObject({
-      secrets: [`Secret ${ns}/db`],
-      secretInputs: ['db'],
-    });
+    await fleet.when(ns, ({ status }) => status.rotation && !status.rotation.waitsFor);
 
     // A pin with no record, as kubectl and 0.1.0 make it.
     await steer(ns, { revision: 1 });
@@ -516,12 +512,12 @@ describe('a rollback', () => {
     await loseStatus(ns);
     expect((await completes(ns, 1)).spec.revision).toBe(1);
     await edit('4');
-    expect((await completes(ns, 4)).spec.revision).toBeUndefined();
+    expect((await completes(ns, 3)).spec.revision).toBeUndefined();
     await edit('2');
     expect(conditionOf(await fleet.reaches(ns, 'SourceError')).message).toContain(`kubeferry push ${ns} --force`);
     expect(await settledValues(ns)).toEqual(['4', '4', '4']);
     await push(fleet.hub.client, keyOf(ns), { force: true }, async () => ({}));
-    await completes(ns, 5);
+    await completes(ns, 4);
   });
 
   it('leaves a CRD whose older manifest would drop a stored version, and finishes on every cluster', async () => {

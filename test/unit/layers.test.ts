@@ -13,7 +13,7 @@ const LAYERS = [
   ['lib/inventory', 'lib/render', 'lib/sources', 'lib/runtime'],
   ['lib/aws'],
   ['lib/engine/plan'],
-  ['lib/drops'],
+  ['lib/drops', 'lib/rotation'],
   ['lib/engine/pass'],
   ['lib/engine/steps'],
   ['lib/engine'],

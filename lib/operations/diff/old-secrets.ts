@@ -34,7 +34,12 @@ export async function readOldSecrets(
 ): Promise<OldSecrets> {
   const isOnCluster = ({ digest }: Revision): boolean => digest === inventory?.provenance.digest;
   const candidates = revisions.filter((revision) => isOnCluster(revision) || revision.number >= lastApplied);
-  const snapshots = await Promise.all(candidates.map((revision) => loadIfReadable(hub, target, revision)));
+  const withEachValue = candidates.flatMap((revision) => {
+    const given = isOnCluster(revision) ? onCluster?.rotation?.at : undefined;
+    const times = new Set([undefined, given, ...(revision.rotations ?? []).map(({ at }) => at)]);
+    return Array.from(times, (rotatedAt) => ({ ...revision, rotatedAt }));
+  });
+  const snapshots = await Promise.all(withEachValue.map((revision) => loadIfReadable(hub, target, revision)));
   const isComplete = !snapshots.includes(undefined) && (!inventory || revisions.some(isOnCluster));
   // An applied entry is of the cluster's revision, unless a pass has died halfway through that revision.
   const isSettled = isComplete && inventory?.outcome !== undefined;

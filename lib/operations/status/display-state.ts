@@ -5,6 +5,7 @@ import { clusterDigestOf } from '../../placement/select.ts';
 import { isObserved } from '../../status/delivery.ts';
 import { unreachableCause } from '../../status/observed.ts';
 import { removalProgress } from '../../status/removal.ts';
+import { awaitsRotation } from '../../status/rotation.ts';
 
 const FAILURE_STATES = ['Failed', 'Halted', 'Degraded', 'Stalled', 'Unreachable'] as const;
 
@@ -75,6 +76,8 @@ export function bundleState(bundle: Bundle): DisplayState {
     return displayState('Deleting', reported ?? { message: 'kubeferry has not seen its deletion yet' });
   if (!reported) return displayState('Unseen', { message: 'kubeferry has not seen its latest change yet' });
   const { waitsFor, message = '' } = bundle.status?.rollout ?? {};
+  if (bundle.status?.rotation?.waitsFor === 'Halted')
+    return { state: 'Halted', message: bundle.status.rotation.message ?? '' };
   if (waitsFor === 'Halted') return { state: 'Halted', message: `the rollout is ${message}` };
   if (FAILURE_STATES.some((state) => state === reported.state) || bundle.spec.suspend) return reported;
   if (waitsFor === 'Approval' || waitsFor === 'Soak')
@@ -97,6 +100,8 @@ function deliveryState(bundle: Bundle, delivery: Delivery, cluster: TargetCluste
     return { state: 'Unseen', message: 'kubeferry has not seen the latest change yet' };
   }
   if (!reported) return { state: 'Updating', message: `revision ${spec.revision} is on its way` };
+  if (reported.state === 'Ready' && awaitsRotation(delivery, bundle.status?.rotation))
+    return { state: 'Updating', message: 'ready, and waits for its turn to take the new values of the secret inputs' };
   const isBehind = reported.state === 'Ready' && spec.revision !== bundle.status?.revision;
   return isBehind ? { state: 'Behind', message: 'ready, and waits for its turn' } : reported;
 }

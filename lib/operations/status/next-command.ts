@@ -2,6 +2,7 @@ import { commandFor } from '../../api/commands.ts';
 import { currentCondition } from '../../api/conditions.ts';
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle } from '../../api/types.ts';
+import { needsRevision } from '../../status/rotation.ts';
 
 /** The one command that moves a rollout on. */
 export interface NextCommand {
@@ -17,7 +18,25 @@ function afterFailure(bundle: Bundle, promote: string): NextCommand {
   return { command: canGoBack ? commandFor('rollback', keyOfBundle(bundle)) : promote, alternative: 'push a fix' };
 }
 
+/** A rotation is never rolled back, and its `promote` passes no gate of the rollout. */
+export function rotationCommand(bundle: Bundle): NextCommand | undefined {
+  const key = keyOfBundle(bundle);
+  const { revision, rotation } = bundle.status ?? {};
+  if (bundle.spec.revision && needsRevision(rotation, revision))
+    return { command: commandFor('push', key, '--force'), alternative: 'push a fix' };
+  if (rotation?.waitsFor === 'Suspended')
+    return { command: commandFor('resume', key, `--cluster ${rotation.clusters?.join()}`) };
+  const alternative = rotation?.waitsFor === 'Halted' ? 'mend the Secret' : 'wait';
+  return rotation?.waitsFor && { command: commandFor('promote', key, '--rotation'), alternative };
+}
+
+/** The command for a rotation goes first if that is halted, and otherwise after the rollout's. */
 export function nextCommand(bundle: Bundle): NextCommand | undefined {
+  const isHalted = bundle.status?.rotation?.waitsFor === 'Halted' && !bundle.spec.suspend;
+  return (isHalted ? undefined : rolloutCommand(bundle)) ?? rotationCommand(bundle);
+}
+
+function rolloutCommand(bundle: Bundle): NextCommand | undefined {
   const key = keyOfBundle(bundle);
   const { rollout, revision, pruneRequest } = bundle.status ?? {};
   const { waitsFor, stage, clusters = [] } = rollout ?? {};

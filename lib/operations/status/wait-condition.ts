@@ -1,6 +1,7 @@
 import { currentCondition, isConditionTrue } from '../../api/conditions.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import { pluralize } from '../../base/words.ts';
+import { hasBrokenSources } from '../../status/rotation.ts';
 import { UsageError } from '../errors.ts';
 import { nextCommand } from './next-command.ts';
 
@@ -26,9 +27,7 @@ export function requireStage(spec: BundleSpec, stage: string | undefined): void 
 
 /** Whether the sources have changed and made no revision, so that `status.rollout` is about an earlier change. */
 function hasMadeNoRevision(bundle: Bundle): boolean {
-  return (
-    currentCondition(bundle, 'Applied')?.reason === 'SourceError' || bundle.status?.pruneRequest?.objects !== undefined
-  );
+  return hasBrokenSources(bundle) || bundle.status?.pruneRequest?.objects !== undefined;
 }
 
 /** How the rollout went past a stage. Undefined if it has not yet. */
@@ -70,6 +69,7 @@ function failureMessage(bundle: Bundle, condition: WaitCondition): string | unde
   const stalled = currentCondition(bundle, 'Stalled');
   const rollout = bundle.status?.rollout;
   if (rollout?.waitsFor === 'Halted') return `the rollout is ${rollout.message}`;
+  if (bundle.status?.rotation?.waitsFor === 'Halted') return bundle.status.rotation.message;
   if (applied?.status === 'False') return applied.message;
   const counts = condition.until !== 'applied' || stalled?.reason !== 'Degraded';
   return stalled?.status === 'True' && counts ? stalled.message : undefined;

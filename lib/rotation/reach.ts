@@ -1,0 +1,99 @@
+// How far new values of secret inputs reach into a revision's objects.
+import type { TargetCluster } from '../api/types.ts';
+import { isRecord, toJson } from '../base/json.ts';
+import { valueAt, withValueAt } from '../base/pointers.ts';
+import { RESTMapper } from '../kube/discovery.ts';
+import { groupKind, type KubeObject, nameOf, refOf, shownRef } from '../kube/objects.ts';
+import { matchesSelector } from '../kube/selector.ts';
+import { redact } from '../redact/redact.ts';
+import { type Rendered, render } from '../render/render.ts';
+import { hasTemplate, readsVariable } from '../render/template.ts';
+import { type Snapshot, secretInputValues } from '../revisions/snapshot.ts';
+
+const DATA_FIELDS: Readonly<Record<string, readonly string[] | undefined>> = {
+  Secret: ['/data', '/stringData'],
+  ConfigMap: ['/data', '/binaryData'],
+};
+
+/** Where the built-in workloads, a CronJob, a PodTemplate and most custom workloads keep their pod template. */
+const POD_TEMPLATES = ['/spec/template', '/spec/jobTemplate/spec/template', '/template'];
+
+/** Why new values cannot be delivered as a rotation. `message` holds no secret value. */
+export interface Refusal {
+  /** `Render`: a template fails with them. `Revision`: they change more than a rotation may. */
+  readonly cause: 'Render' | 'Revision';
+  readonly message: string;
+}
+
+/** The object without the fields that a rotation may change. */
+function withoutRotatable(object: KubeObject): KubeObject {
+  const annotations = POD_TEMPLATES.filter(
+    (pointer) =>
+      Array.isArray(valueAt(object, `${pointer}/spec/containers`)) && isRecord(valueAt(object, `${pointer}/metadata`)),
+  ).map((pointer) => `${pointer}/metadata/annotations`);
+  const pointers = DATA_FIELDS[groupKind(object)] ?? annotations;
+  return pointers.reduce((rest, pointer) => withValueAt(rest, pointer, undefined), object);
+}
+
+/** Only the manifests that a template can change, so that a large Bundle is not rendered whole for each cluster. */
+function templatedPart(snapshot: Snapshot): Snapshot {
+  const patched = snapshot.settings.overrides?.filter((override) => hasTemplate(toJson(override))) ?? [];
+  const manifests = snapshot.manifests.filter(
+    ({ json, object: { kind, metadata } }) =>
+      hasTemplate(json) ||
+      patched.some(({ target }) => (target.kind ?? kind) === kind && (target.name ?? metadata.name) === metadata.name),
+  );
+  return { ...snapshot, manifests };
+}
+
+/** One cluster for each way in which the snapshot can render. With no cluster, one that has no labels. */
+function distinctClusters({ settings, manifests }: Snapshot, clusters: readonly TargetCluster[]): TargetCluster[] {
+  if (clusters.length === 0) return [{ apiVersion: '', kind: 'TargetCluster', metadata: { name: 'any' }, spec: {} }];
+  const { overrides = [] } = settings;
+  if ([...manifests.map(({ object }) => object), overrides].some((value) => readsVariable(value, 'cluster')))
+    return [...clusters];
+  const overridesOf = ({ metadata }: TargetCluster): string =>
+    overrides.map(({ clusterSelector = {} }) => matchesSelector(clusterSelector, metadata.labels)).join();
+  return [...new Map(clusters.map((cluster) => [overridesOf(cluster), cluster])).values()];
+}
+
+function compare(
+  before: Rendered | undefined,
+  after: Rendered,
+  changed: readonly string[],
+): Refusal['cause'] | undefined {
+  const [was, is] = [before && withoutRotatable(before.object), withoutRotatable(after.object)];
+  if (after.error && !before?.error) return 'Render';
+  // A field that fails with either value keeps its template. It may still render for some namespace of the cluster.
+  return toJson(was) !== toJson(is) || (after.error && readsVariable(is, 'inputs', changed)) ? 'Revision' : undefined;
+}
+
+/**
+ * Renders one revision with its last values and with new ones. Undefined if, on every cluster, the new values change
+ * only the data of Secrets and ConfigMaps and the annotations of pod templates. It reads nothing from the clusters.
+ */
+export function refusalOf(last: Snapshot, next: Snapshot, clusters: readonly TargetCluster[]): Refusal | undefined {
+  const [from, to] = [templatedPart(last), templatedPart(next)];
+  const changed = (to.settings.secretInputs ?? []).filter(
+    (name) => toJson(from.settings.inputs?.[name]) !== toJson(to.settings.inputs?.[name]),
+  );
+  const values = [from, to].flatMap(({ settings }) => secretInputValues(settings));
+  const mapper = new RESTMapper([]);
+  let refusal: Refusal | undefined;
+  for (const cluster of distinctClusters(from, clusters)) {
+    const [before = [], after = []] = [from, to].map((snapshot) => render(snapshot, { cluster, mapper }).manifests);
+    const byKey = new Map(before.map((manifest) => [manifest.key, manifest]));
+    const dropped = new Set(byKey.keys()).difference(new Set(after.map(({ key }) => key)));
+    for (const manifest of after) {
+      const cause = compare(byKey.get(manifest.key), manifest, changed);
+      if (!cause) continue;
+      const name = nameOf(shownRef({ ...manifest.ref, namespace: refOf(manifest.object).namespace }));
+      const text = cause === 'Render' ? `${name}: ${manifest.error?.message}` : `it would change ${name}`;
+      const message = redact(text, [...values, ...(manifest.derived ?? [])]);
+      if (cause === 'Render') return { cause, message };
+      refusal ??= { cause, message };
+    }
+    if (dropped.size > 0) refusal ??= { cause: 'Revision', message: 'it would drop an object' };
+  }
+  return refusal;
+}
