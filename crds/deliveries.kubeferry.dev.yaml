@@ -97,7 +97,7 @@ spec:
                   description: The revision to deliver.
                 digest:
                   type: string
-                  description: The revision's digest.
+                  description: The revision's digest, or if it has secret inputs, random text that stands for it.
                 history:
                   type: string
                   description: The history that the revision belongs to.

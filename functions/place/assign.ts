@@ -4,6 +4,7 @@ import { consentDigest } from '../../lib/drops/approvals.ts';
 import { nextStep } from '../../lib/placement/rollout.ts';
 import { nextRotation, type RotationStep } from '../../lib/placement/rotation.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
+import { shownDigest } from '../../lib/revisions/history.ts';
 import { type AssignInput, enforcedRevision, isSuspended, rolloutInput } from './rollout-input.ts';
 
 export interface Assignment {
@@ -42,12 +43,12 @@ function revisionFields(
 ): RevisionFields {
   const isTarget = number === target.number;
   const revision = history.revisions.find((known) => known.number === number);
-  if (before && before.revision === number && (!revision || (!isTarget && before.digest === revision.digest)))
+  if (before && before.revision === number && (!revision || (!isTarget && before.digest === shownDigest(revision))))
     return before;
   const given = revision ?? target;
   return {
     revision: given.number,
-    digest: given.digest,
+    digest: shownDigest(given),
     history: given.history,
     // apply refuses a target whose inventory is ahead of `latest`. An earlier revision does not raise the number,
     // so that it cannot overwrite a cluster that has a later one than its Delivery says.
@@ -72,7 +73,8 @@ export function assign(input: AssignInput): Assignment {
   const state = bundle.spec.mode === 'Report' ? undefined : rolloutInput(input);
   const step = state && nextStep(state);
   const rotatedAt = new Map(input.history.revisions.map((revision) => [revision.number, revision.rotatedAt]));
-  const rotation = step && nextRotation({ ...state, grants: step.grants, rotatedAt });
+  const isRotated = rotatedAt.values().some(Boolean) || deliveries.values().some(({ spec }) => spec.rotation);
+  const rotation = !step || !isRotated ? undefined : nextRotation({ ...state, grants: step.grants, rotatedAt });
   const specs = clusters.flatMap((cluster): DeliverySpec[] => {
     const before = deliveries.get(cluster.metadata.name);
     const grant = step?.grants.get(cluster.metadata.name);
@@ -88,7 +90,8 @@ export function assign(input: AssignInput): Assignment {
         pruneDeselected: bundle.spec.targets?.onDeselect === 'Prune' || undefined,
         excused: excusedAt(bundle, revision),
         awaitsTurn: grant?.awaitsTurn,
-        rotation: grant && revision === number ? rotation?.rotations.get(cluster.metadata.name) : lastRotation,
+        rotation:
+          rotation && grant && revision === number ? rotation.rotations.get(cluster.metadata.name) : lastRotation,
         report: grant ? undefined : { enforced: enforcedRevision(before) },
       },
     ];

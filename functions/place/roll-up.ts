@@ -166,7 +166,7 @@ function stalledRemoval(input: RollUpInput): Cause | undefined {
 }
 
 function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]): Conditions {
-  const { bundle, rollout } = input;
+  const { bundle, rollout, rotation } = input;
   const stalled = stallByDependents(beingRemoved(input)) ?? stalledRemoval(input);
   if (bundle.metadata.deletionTimestamp) {
     const remaining = beingRemoved(input);

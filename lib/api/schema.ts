@@ -65,7 +65,7 @@ export const deliverySpec = z.strictObject({
   clusterUid: z.string().describe("The TargetCluster's uid."),
   clusterDigest: z.string().describe("A digest of the cluster's labels, annotations and spec."),
   revision: z.int().describe('The revision to deliver.'),
-  digest: z.string().describe("The revision's digest."),
+  digest: z.string().describe("The revision's digest, or if it has secret inputs, random text that stands for it."),
   history: z.string().describe('The history that the revision belongs to.'),
   latest: z.int().describe("The hub's highest revision when this one was handed out."),
   rotation: deliveryRotation.optional().describe("The values of secret inputs that replace the revision's own."),

@@ -148,8 +148,10 @@ export interface Provenance {
   readonly digest: string;
   readonly latest: number;
   readonly force?: string;
-  /** The rotation of secret inputs that it was given, and the digest of the revision with those values. */
-  readonly rotation?: { readonly at: string; readonly digest?: string };
+  /** The rotation of secret inputs that it was given. */
+  readonly rotatedAt?: string;
+  /** A digest of the revision with the values that it was given, if that is not `digest`. */
+  readonly content?: string;
 }
 
 /** What one Delivery has on its target, and what the watcher compares the target with. */

@@ -2,38 +2,26 @@ import type { DeliverySpec } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import type { Provenance } from './inventory.ts';
 
-export function provenanceOf(
-  { history, revision, digest, latest, force, rotation }: DeliverySpec,
-  loaded?: Pick<Provenance, 'digest'>,
-): Provenance {
-  return {
-    history,
-    revision,
-    digest,
-    latest,
-    force,
-    rotation: rotation && { at: rotation.at, digest: loaded?.digest },
-  };
+/** `loaded` is the revision with the values that the Delivery names. */
+export function provenanceOf(spec: DeliverySpec, loaded?: Pick<Provenance, 'digest'>): Provenance {
+  const { history, revision, digest, latest, force, rotation } = spec;
+  const content = loaded?.digest === digest ? undefined : loaded?.digest;
+  return { history, revision, digest, latest, force, rotatedAt: rotation?.at, content };
 }
 
-/** The target has had a revision or a rotation that this hub does not know of, as after a restore of the hub from an old backup. */
+/** The target has had a revision or a rotation that this hub does not know of, as after a restore from an old backup. */
 export function isAhead(target: Provenance, hub: Provenance): boolean {
-  const contentOf = ({ digest, rotation }: Provenance): string => rotation?.digest ?? digest;
-  if (contentOf(target) === contentOf(hub) || (hub.force ?? '') > (target.force ?? '')) return false;
-  if (target.digest === hub.digest) {
-    const isOtherRevision = target.history === hub.history && target.revision !== hub.revision;
-    return !isOtherRevision && (target.rotation?.at ?? '') > (hub.rotation?.at ?? '');
-  }
+  const isSameContent = (target.content ?? target.digest) === (hub.content ?? hub.digest);
+  if (isSameContent || (hub.force ?? '') > (target.force ?? '')) return false;
+  if (target.digest === hub.digest && (hub.rotatedAt ?? '') > (target.rotatedAt ?? '')) return false;
   return target.history !== hub.history || target.latest > hub.latest || target.revision === hub.revision;
+}
+
+export function isSameRevision(a: Provenance, b: Provenance): boolean {
+  return a.history === b.history && a.revision === b.revision && a.digest === b.digest && a.rotatedAt === b.rotatedAt;
 }
 
 /** Changes with the revision's content and with each `sync`. */
 export function requestIdOf({ digest }: Provenance, sync: string | undefined): string {
   return digestOf([digest, sync]).slice(0, 12);
-}
-
-export function isSameRevision(a: Provenance, b: Provenance): boolean {
-  return (
-    a.history === b.history && a.revision === b.revision && a.digest === b.digest && a.rotation?.at === b.rotation?.at
-  );
 }

@@ -57,48 +57,48 @@ function describeWait(rotating: readonly RolloutCluster[], behind: readonly Roll
   );
 }
 
+/** What a cluster gets whatever the budget says, and the later rotation that it then still lacks. */
+interface Standing {
+  readonly member: RolloutCluster;
+  readonly rotation?: DeliveryRotation;
+  readonly lacks?: string;
+  readonly isCounted?: boolean;
+}
+
 /**
- * One step of a rotation. A cluster that gets another revision, or has nothing yet, gets the last values with it. The
- * others take them `maxUnavailable` at a time, in the order of the stages, with those that are not proven first. One that
- * the previous rotation still holds takes the next at once, so that a fix is never blocked.
+ * A cluster that gets another revision, or has nothing yet, gets the last values with it. One that the previous rotation
+ * still holds takes the next at once, so that a fix is never blocked.
+ */
+function standingOf(member: RolloutCluster, input: RotationInput): Standing {
+  const { rotation } = member;
+  const revision = input.grants.get(member.name)?.revision;
+  const at = revision === undefined ? undefined : input.rotatedAt.get(revision);
+  const lacks = at !== undefined && at > (rotation?.at ?? '') ? at : undefined;
+  if (revision !== member.revision || (member.isUntouched && lacks))
+    return { member, rotation: at ? { at } : undefined };
+  if (!isRotating(member, input)) return { member, rotation, lacks };
+  if (!lacks || isAway(member)) return { member, rotation, isCounted: true };
+  return { member: { ...member, state: 'silent' }, rotation: { ...rotation, at: lacks }, isCounted: true };
+}
+
+/**
+ * One step of a rotation. Clusters take it `maxUnavailable` at a time, in the order of the stages, and those that are
+ * not proven first. One that has yet to report on its revision waits, since `awaits` depends on that report.
  */
 export function nextRotation(input: RotationInput): RotationStep {
-  const { members, rollout, grants, rotatedAt } = input;
-  const rotations = new Map<string, DeliveryRotation | undefined>();
-  const rotating: RolloutCluster[] = [];
-  const behind: [member: RolloutCluster, at: string][] = [];
-  for (const member of groupByStage(input).flatMap((group) => group.members)) {
-    const { name, rotation } = member;
-    const revision = grants.get(name)?.revision;
-    if (revision === undefined) continue;
-    const at = rotatedAt.get(revision);
-    const isNewer = at !== undefined && at > (rotation?.at ?? '');
-    if (revision !== member.revision || (member.isUntouched && isNewer)) {
-      rotations.set(name, at === undefined ? undefined : { at });
-      continue;
-    }
-    const isCounted = isRotating(member, input);
-    const takesFix = isNewer && isCounted && !isAway(member);
-    rotations.set(name, takesFix ? { ...rotation, at } : rotation);
-    if (isCounted) rotating.push(takesFix ? { ...member, state: 'silent' } : member);
-    else if (isNewer) behind.push([member, at]);
+  const all = groupByStage(input).flatMap(({ members }) => members.map((member) => standingOf(member, input)));
+  const rotations = new Map(all.map(({ member, rotation }) => [member.name, rotation]));
+  const rotating = all.filter(({ isCounted }) => isCounted).map(({ member }) => member);
+  const budget = maxUnavailableCount(all.length, input.rollout?.maxUnavailable);
+  const behind: RolloutCluster[] = [];
+  for (const { member, lacks } of all.toSorted(
+    (a, b) => Number(isAvailable(a.member)) - Number(isAvailable(b.member)),
+  )) {
+    if (!lacks) continue;
+    if (rotating.length < budget && !isAway(member) && member.state !== 'silent') {
+      rotations.set(member.name, { at: lacks, awaits: awaitedOf(member) });
+      rotating.push({ ...member, state: 'silent' });
+    } else behind.push(member);
   }
-
-  const room = maxUnavailableCount(members.length, rollout?.maxUnavailable) - rotating.length;
-  const takers = behind
-    .filter(([member]) => !isAway(member) && member.state !== 'silent')
-    .sort(([a], [b]) => Number(isAvailable(a)) - Number(isAvailable(b)))
-    .slice(0, Math.max(0, room));
-  for (const [member, at] of takers) {
-    rotations.set(member.name, { at, awaits: awaitedOf(member) });
-    rotating.push({ ...member, state: 'silent' });
-  }
-  const left = new Set(behind).difference(new Set(takers));
-  return {
-    rotations,
-    wait: describeWait(
-      rotating,
-      Array.from(left, ([member]) => member),
-    ),
-  };
+  return { rotations, wait: describeWait(rotating, behind) };
 }

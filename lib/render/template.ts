@@ -115,7 +115,7 @@ function evaluateSource(source: string, state: FillState): unknown {
   }
   const result = evaluate(compiled.value, state.variables, state.budget);
   if (!result.ok) throw new CelError(result.message);
-  if (mayReadSecret(compiled.value, state.secretInputs)) {
+  if (mayReadField(compiled.value, 'inputs', state.secretInputs)) {
     for (const text of scalarsOf(result.value)) state.derived.add(text);
   }
   return result.value;

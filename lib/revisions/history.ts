@@ -20,6 +20,8 @@ export interface RevisionSummary {
   readonly v: 1;
   readonly number: number;
   readonly digest: string;
+  /** Set if it has secret inputs. Random text that stands for `digest`, against which a password could be guessed. */
+  readonly alias?: string;
   /** Shared by all revisions of one life of a Bundle, also across a restore from YAML. */
   readonly history: string;
   readonly createdAt: string;
@@ -36,7 +38,7 @@ export interface RevisionSummary {
 export interface RotationSummary {
   readonly v: 1;
   readonly at: string;
-  /** The revision's number and digest. */
+  /** The revision's number and `shownDigest`. */
   readonly number: number;
   readonly of: string;
   readonly digest: string;
@@ -67,6 +69,11 @@ export interface History {
   readonly blobs: ReadonlyMap<string, Metadata>;
 }
 
+/** What a Delivery has as `spec.digest`. */
+export function shownDigest({ alias, digest }: Pick<RevisionSummary, 'alias' | 'digest'>): string {
+  return alias ?? digest;
+}
+
 export function revisionAt({ namespace, bundle }: BundleKey, number: number): Location {
   return { ...SECRETS, namespace, name: `kubeferry.revision.${bundle}.${number}` };
 }
@@ -86,7 +93,7 @@ export function parseRotation({ metadata }: HasMetadata): Rotation | undefined {
 }
 
 function withRotations(revision: Revision, all: readonly Rotation[]): Revision {
-  const rotations = all.filter(({ number, of }) => number === revision.number && of === revision.digest);
+  const rotations = all.filter(({ number, of }) => number === revision.number && of === shownDigest(revision));
   return rotations.length > 0 ? { ...revision, rotations, rotatedAt: rotations.at(-1)?.at } : revision;
 }
 

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { type BundleKey, LABEL, LIMITS } from '../api/names.ts';
 import { newCache } from '../base/cache.ts';
@@ -29,6 +30,7 @@ import {
   revisionAt,
   rotationAt,
   SUMMARY_ANNOTATION,
+  shownDigest,
 } from './history.ts';
 import {
   namesDigest,
@@ -57,10 +59,10 @@ interface RevisionIndex {
   readonly parts: readonly StoredText[];
 }
 
-type RevisionId = Pick<Revision, 'number' | 'digest' | 'rotatedAt'>;
+type RevisionId = Pick<Revision, 'number' | 'digest' | 'alias' | 'rotatedAt'>;
 
 function cacheKey({ namespace, name }: Location, wanted: RevisionId): string {
-  return `${namespace}/${name}/${wanted.digest}`;
+  return `${namespace}/${name}/${shownDigest(wanted)}`;
 }
 
 function labelsFor({ bundle }: BundleKey, holds: string): Record<string, string> {
@@ -94,6 +96,7 @@ export class RevisionStore {
       v: 1,
       ...header,
       digest: snapshot.digest,
+      alias: snapshot.settings.secretInputs && randomBytes(16).toString('hex'),
       objects: snapshot.manifests.length,
       names: namesDigest(snapshot),
       needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
@@ -110,11 +113,12 @@ export class RevisionStore {
   /** Stores the secret inputs of `rotated` as later values for the revision. */
   async saveRotation(
     key: BundleKey,
-    { number, digest: of }: Revision,
+    revision: Revision,
     rotated: Snapshot,
     at: string,
     existing: History['blobs'],
   ): Promise<Rotation> {
+    const [{ number }, of] = [revision, shownDigest(revision)];
     const values = newSnapshot({ inputs: secretInputsOf(rotated.settings) }, []);
     const { data, blobs } = await this.#writeBlobs(key, values, existing);
     const summary: RotationSummary = { v: 1, at, number, of, digest: values.digest, blobs };
@@ -201,7 +205,10 @@ export class RevisionStore {
       if (!secret || !summary) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
       if (summary.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
       const snapshot = await this.#open(namespace, decodeData(secret), known);
-      if (snapshot.digest !== summary.digest || ('of' in summary ? summary.of : summary.digest) !== wanted.digest)
+      if (
+        snapshot.digest !== summary.digest ||
+        ('of' in summary ? summary.of : shownDigest(summary)) !== shownDigest(wanted)
+      )
         throw new CorruptDataError('its content does not match its digest');
       return snapshot;
     } catch (error) {

@@ -68,6 +68,15 @@ function compare(
   return toJson(was) !== toJson(is) || (after.error && readsVariable(is, 'inputs', changed)) ? 'Revision' : undefined;
 }
 
+function describe(
+  cause: Refusal['cause'],
+  { ref, object, error, derived = [] }: Rendered,
+  values: readonly string[],
+): string {
+  const name = nameOf(shownRef({ ...ref, namespace: refOf(object).namespace }));
+  return redact(cause === 'Render' ? `${name}: ${error?.message}` : `it would change ${name}`, [...values, ...derived]);
+}
+
 /**
  * Renders one revision with its last values and with new ones. Undefined if, on every cluster, the new values change
  * only the data of Secrets and ConfigMaps and the annotations of pod templates. It reads nothing from the clusters.
@@ -79,21 +88,14 @@ export function refusalOf(last: Snapshot, next: Snapshot, clusters: readonly Tar
   );
   const values = [from, to].flatMap(({ settings }) => secretInputValues(settings));
   const mapper = new RESTMapper([]);
-  let refusal: Refusal | undefined;
-  for (const cluster of distinctClusters(from, clusters)) {
+  const refusals = distinctClusters(from, clusters).flatMap((cluster): Refusal[] => {
     const [before = [], after = []] = [from, to].map((snapshot) => render(snapshot, { cluster, mapper }).manifests);
     const byKey = new Map(before.map((manifest) => [manifest.key, manifest]));
-    const dropped = new Set(byKey.keys()).difference(new Set(after.map(({ key }) => key)));
-    for (const manifest of after) {
+    const found = after.flatMap((manifest): Refusal | [] => {
       const cause = compare(byKey.get(manifest.key), manifest, changed);
-      if (!cause) continue;
-      const name = nameOf(shownRef({ ...manifest.ref, namespace: refOf(manifest.object).namespace }));
-      const text = cause === 'Render' ? `${name}: ${manifest.error?.message}` : `it would change ${name}`;
-      const message = redact(text, [...values, ...(manifest.derived ?? [])]);
-      if (cause === 'Render') return { cause, message };
-      refusal ??= { cause, message };
-    }
-    if (dropped.size > 0) refusal ??= { cause: 'Revision', message: 'it would drop an object' };
-  }
-  return refusal;
+      return cause ? { cause, message: describe(cause, manifest, values) } : [];
+    });
+    return after.length < before.length ? [...found, { cause: 'Revision', message: 'it would drop an object' }] : found;
+  });
+  return refusals.find(({ cause }) => cause === 'Render') ?? refusals[0];
 }

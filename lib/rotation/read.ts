@@ -24,7 +24,7 @@ export function mayHaveSecretInputs({ origins }: Revision, { spec }: Bundle): bo
   return (origins ?? originsIn(spec)) !== undefined;
 }
 
-/** The values that 0.1.0 knew of: those of the latest revision, or under a pin, which it read no Secret for, the present ones. */
+/** The values that 0.1.0 knew of: those of the last revision that it made, or under a pin, which it read no Secret for, the present ones. */
 function valuesAtUpgrade({ bundle, secrets }: LoadRequest, latest: InputValues | undefined): InputValues | undefined {
   if (!bundle.spec.revision) return latest;
   const present = Object.entries(originsIn(bundle.spec) ?? {}).flatMap(([name, { secret }]) => {
@@ -43,7 +43,7 @@ export async function loadWithSecretInputs(store: RevisionStore, request: LoadRe
   for (const revision of revisions.filter((one) => mayHaveSecretInputs(one, bundle)).reverse()) {
     const made = await store.loadIfIntact(key, { ...revision, rotatedAt: undefined }, parts);
     if (!made?.settings.secretInputs) continue;
-    latest ??= made.settings.inputs;
+    if (!revision.origins) latest ??= made.settings.inputs;
     const rotated = revision.rotatedAt ? await store.loadIfIntact(key, revision, made.parts) : made;
     const isInUse = deliveries.some(({ spec }) => spec.revision === revision.number) || deliveries.length === 0;
     const undelivered = isInUse ? valuesAtUpgrade(request, latest) : undefined;

@@ -20,12 +20,23 @@ const stages = [
 ];
 const gated = { rollout: { stages } };
 const keyOf = (ns: string) => ({ namespace: 'kubeferry', bundle: ns });
-const specOf = (ns: string, more: Any = {}) => ({ targets: { clusterNames: NAMES }, inputs: [{ name: 'db', secretRef: { name: ns } }], ...more });
-const login = (ns: string, expression = 'inputs.db.password') => secret(ns, 'login', { password: `{{ferry ${expression} }}` });
+const specOf = (ns: string, more: Any = {}) => ({
+  targets: { clusterNames: NAMES },
+  inputs: [{ name: 'db', secretRef: { name: ns } }],
+  ...more,
+});
+const login = (ns: string, expression = 'inputs.db.password') =>
+  secret(ns, 'login', { password: `{{ferry ${expression} }}` });
 const version = (ns: string, value: string) => configMap(ns, 'app', { value });
 const release = (ns: string, value: string) => [login(ns), version(ns, value)];
 const vault = (name: string, data: Record<string, string> = {}) =>
-  object('v1', 'Secret', name, { data: Object.fromEntries(Object.entries(data).map(([key, text]) => [key, btoa(text)])) }, 'kubeferry');
+  object(
+    'v1',
+    'Secret',
+    name,
+    { data: Object.fromEntries(Object.entries(data).map(([key, text]) => [key, btoa(text)])) },
+    'kubeferry',
+  );
 const rotate = (name: string, password: string, more = {}) => fleet.hub.apply(vault(name, { password, ...more }));
 
 /** `VERSION PASSWORD` on each cluster. */
@@ -63,15 +74,24 @@ async function rolledBack(ns: string, to?: number) {
 
 async function shown(ns: string): Promise<string> {
   const read = await readStatus(fleet.hub.client, { namespace: 'kubeferry', name: ns });
-  return detailLines(summarizeBundles(read.bundles, read.deliveries, read.fleet)[0]!).map(plain).join(' ').replace(/\s+/g, ' ');
+  return detailLines(summarizeBundles(read.bundles, read.deliveries, read.fleet)[0]!)
+    .map(plain)
+    .join(' ')
+    .replace(/\s+/g, ' ');
 }
 
-const stored = (ns: string, holds: string) => fleet.hub.list(vault(''), `kubeferry.dev/bundle=${ns},kubeferry.dev/holds in (${holds})`);
+const stored = (ns: string, holds: string) =>
+  fleet.hub.list(vault(''), `kubeferry.dev/bundle=${ns},kubeferry.dev/holds in (${holds})`);
 
 /** As a restore from YAML leaves the hub: no Deliveries, no status, and none of the Secrets that the backup lacks. */
-async function restore(ns: string, lost: Any[] = [], meanwhile = async (): Promise<unknown> => undefined): Promise<void> {
+async function restore(
+  ns: string,
+  lost: Any[] = [],
+  meanwhile = async (): Promise<unknown> => undefined,
+): Promise<void> {
   await fleet.pause();
-  for (const one of [...(await Promise.all(NAMES.map((name) => fleet.delivery(ns, name)))), ...lost]) await fleet.hub.delete(one);
+  for (const one of [...(await Promise.all(NAMES.map((name) => fleet.delivery(ns, name)))), ...lost])
+    await fleet.hub.delete(one);
   await fleet.hub.patch(bundle(ns), { status: null }, 'restore', 'status');
   await meanwhile();
   await fleet.resume();
@@ -86,7 +106,11 @@ describe('a rotated secret input', () => {
     await awaitsApproval(ns);
     await rotate(ns, 'second-pw');
     const { status } = await expectState(ns, '2 second-pw', '1 second-pw');
-    expect([status.latestRevision, status.rollout.waitsFor, status.rotation.waitsFor]).toEqual([2, 'Approval', undefined]);
+    expect([status.latestRevision, status.rollout.waitsFor, status.rotation.waitsFor]).toEqual([
+      2,
+      'Approval',
+      undefined,
+    ]);
 
     await approve(fleet.hub.client, keyOf(ns), { stage: 'prod', revision: 2 });
     await completes(ns, 2);
@@ -102,6 +126,9 @@ describe('a rotated secret input', () => {
     const pinned = await expectState(ns, '1 fourth-pw', '1 fourth-pw');
     expect([pinned.spec.revision, conditionOf(pinned, 'Ready').status]).toEqual([1, 'True']);
     expect(JSON.stringify([pinned, await fleet.delivery(ns), fleet.events])).not.toMatch(/-pw/);
+    const [revision] = await stored(ns, 'revision');
+    const { digest } = JSON.parse(revision.metadata.annotations['kubeferry.dev/revision']);
+    expect(JSON.stringify([pinned, await fleet.delivery(ns)])).not.toContain(digest);
     expect(await fleet.activity(() => fleet.restart())).toEqual([]);
     await fleet.remove(ns);
     expect(await stored(ns, 'revision,rotation')).toEqual([]);
@@ -109,7 +136,10 @@ describe('a rotated secret input', () => {
 
   it('is what drift repair, a joining cluster and a restored hub deliver, and what diff masks', async () => {
     const plainCopy = (ns: string) => configMap(ns, 'copy', { url: 'db://{{ferry inputs.db.password }}' });
-    const ns = await first((ns) => [plainCopy(ns)], () => ({ targets: { clusterNames: ['canary'] } }));
+    const ns = await first(
+      (ns) => [plainCopy(ns)],
+      () => ({ targets: { clusterNames: ['canary'] } }),
+    );
     await rotate(ns, 'second-pw');
     await expectState(ns, '1 second-pw', 'undefined ');
     await fleet.target.delete(login(ns));
@@ -131,7 +161,12 @@ describe('a rotated secret input', () => {
     await rotate(ns, 'fifth-pw');
     const noEks = () => () => Promise.reject(new Error('there is no EKS here'));
     const { clusters } = await diffBundle(fleet.hub.client, noEks, keyOf(ns), {}, async () => ({}));
-    expect(clusters[0]!.changes.filter(({ diff }) => diff).map(({ name }) => name).sort()).toEqual(['copy', 'login']);
+    expect(
+      clusters[0]!.changes
+        .filter(({ diff }) => diff)
+        .map(({ name }) => name)
+        .sort(),
+    ).toEqual(['copy', 'login']);
     expect(JSON.stringify(clusters)).not.toMatch(/-pw/);
   });
 
@@ -142,7 +177,8 @@ describe('a rotated secret input', () => {
       made.spec.template.metadata.annotations = annotations;
       return made;
     };
-    const binary = (ns: string) => object('v1', 'Secret', 'key', { data: { key: "{{ferry default(inputs.db.key, '') }}" } }, ns);
+    const binary = (ns: string) =>
+      object('v1', 'Secret', 'key', { data: { key: "{{ferry default(inputs.db.key, '') }}" } }, ns);
     const ns = await first((ns) => [web(ns), binary(ns)]);
     for (const target of Object.values(fleet.targets)) await target.makeAvailable(web(ns));
     await completes(ns, 1);
@@ -152,7 +188,9 @@ describe('a rotated secret input', () => {
     expect(await shown(ns)).toContain('the rotation of secret inputs waits for canary');
     await rotate(ns, 'third-pw', { key: 'not base64!' });
     await expectState(ns, '1 third-pw', '1 first-pw');
-    expect(await shown(ns)).toMatch(new RegExp(`Halted.*is halted: canary.*Next: mend the Secret, or kubeferry promote ${ns} --rotation`));
+    expect(await shown(ns)).toMatch(
+      new RegExp(`Halted.*is halted: canary.*Next: mend the Secret, or kubeferry promote ${ns} --rotation`),
+    );
     await rotate(ns, 'fourth-pw');
     await expectState(ns, '1 fourth-pw', '1 first-pw');
     await fleet.target.makeAvailable(web(ns));
@@ -174,7 +212,9 @@ describe('a rotated secret input', () => {
     await expectState(ns, '2 second-pw', '2 second-pw');
     await fleet.hub.apply(vault(ns, { pass: 'misspelt-pw' }));
     const { message } = conditionOf(await fleet.reaches(ns, 'SourceError'));
-    expect(message).toMatch(/revision 2 keeps the last value of the secret input db.*inputs.db.password does not exist/);
+    expect(message).toMatch(
+      /revision 2 keeps the last value of the secret input db.*inputs.db.password does not exist/,
+    );
     expect((await rolledBack(ns)).secrets).toEqual([]);
     expect((await expectState(ns, '1 second-pw', '1 second-pw')).status.latestRevision).toBe(2);
     await fleet.hub.delete(vault(ns));
@@ -204,8 +244,24 @@ describe('a rotated secret input', () => {
   });
 
   it.each<[string, (ns: string) => Any[], (ns: string) => Any]>([
-    ['it changes more than data', (ns) => [object('v1', 'ServiceAccount', 'app', { metadata: { labels: { size: '{{ferry size(inputs.db.password) }}' } } }, ns)], () => ({})],
-    ['it has track: Revision', () => [], (ns) => ({ inputs: [{ name: 'db', secretRef: { name: ns }, track: 'Revision' }] })],
+    [
+      'it changes more than data',
+      (ns) => [
+        object(
+          'v1',
+          'ServiceAccount',
+          'app',
+          { metadata: { labels: { size: '{{ferry size(inputs.db.password) }}' } } },
+          ns,
+        ),
+      ],
+      () => ({}),
+    ],
+    [
+      'it has track: Revision',
+      () => [],
+      (ns) => ({ inputs: [{ name: 'db', secretRef: { name: ns }, track: 'Revision' }] }),
+    ],
   ])('makes a revision, which passes the gates and can be rolled back, if %s', async (_, more, spec) => {
     const ns = await first(more, spec);
     await fleet.hub.patch(bundle(ns), { spec: gated });

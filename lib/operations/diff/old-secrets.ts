@@ -4,7 +4,7 @@ import { renderFor } from '../../engine/pass/render-for.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
 import type { Inventory } from '../../inventory/inventory.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { Revision } from '../../revisions/history.ts';
+import { type Revision, shownDigest } from '../../revisions/history.ts';
 import { type Snapshot, secretInputValues } from '../../revisions/snapshot.ts';
 
 export interface OldSecrets extends EarlierSecrets {
@@ -32,10 +32,10 @@ export async function readOldSecrets(
   inventory: Inventory | undefined,
   lastApplied = 0,
 ): Promise<OldSecrets> {
-  const isOnCluster = ({ digest }: Revision): boolean => digest === inventory?.provenance.digest;
+  const isOnCluster = (revision: Revision): boolean => shownDigest(revision) === inventory?.provenance.digest;
   const candidates = revisions.filter((revision) => isOnCluster(revision) || revision.number >= lastApplied);
   const withEachValue = candidates.flatMap((revision) => {
-    const given = isOnCluster(revision) ? onCluster?.rotation?.at : undefined;
+    const given = isOnCluster(revision) ? inventory?.provenance.rotatedAt : undefined;
     const times = new Set([undefined, given, ...(revision.rotations ?? []).map(({ at }) => at)]);
     return Array.from(times, (rotatedAt) => ({ ...revision, rotatedAt }));
   });
