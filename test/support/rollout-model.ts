@@ -1,12 +1,14 @@
 // A fleet in miniature, driven by seeded events, with the rollout's state machine as its only decision maker.
 import { nextStep } from '../../lib/placement/rollout.ts';
 import type { RolloutCluster, RolloutInput } from '../../lib/placement/rollout-state.ts';
+import { nextRotation } from '../../lib/placement/rotation.ts';
 import { type ModelCluster, type ModelRevision, RolloutOracle, type World } from './rollout-oracle.ts';
 
 const RINGS = ['r0', 'r1', 'r2', 'none'];
 const MINUTE = 60_000;
 
 export type Step = typeof nextStep;
+export type RotationStep = typeof nextRotation;
 
 /** A function that gives whole numbers below its argument, by a linear congruential generator. */
 export function seededChoice(seed: number): (below: number) => number {
@@ -23,6 +25,7 @@ export class RolloutModel {
   status: ReturnType<Step>['status'] = {};
   readonly #choose: (below: number) => number;
   readonly #step: Step;
+  readonly #rotationStep: RotationStep;
   readonly #oracle: RolloutOracle;
   readonly #rollout: RolloutInput['rollout'];
   /** What the hub records of each revision, by its number. */
@@ -30,10 +33,11 @@ export class RolloutModel {
   #statusIsAbout = 0;
   #joined = 0;
 
-  constructor(seed: number, step: Step = nextStep) {
+  constructor(seed: number, step: Step = nextStep, rotationStep: RotationStep = nextRotation) {
     const choose = seededChoice(seed);
     this.#choose = choose;
     this.#step = step;
+    this.#rotationStep = rotationStep;
     const stages = RINGS.slice(0, choose(4)).map((name) => ({
       name,
       soakMs: choose(3) === 0 ? 10 * MINUTE : 0,
@@ -49,6 +53,7 @@ export class RolloutModel {
       target: 0,
       approvals: [],
       promotions: [],
+      values: [{ at: '' }],
       now: 0,
     };
     this.#rollout = {
@@ -74,6 +79,7 @@ export class RolloutModel {
       act(cluster);
       if (this.#choose(5) > 0) this.#place();
     }
+    if (this.world.values.length > 1) this.#rotateEverywhere();
     this.#release('good');
   }
 
@@ -84,6 +90,8 @@ export class RolloutModel {
     'push bad': () => this.#push(this.#pick(['bad', 'unhealthy'])),
     approve: () => this.#approve(this.status.stage ?? 'r1', this.world.target - Number(this.#choose(4) === 0)),
     promote: () => this.#choose(2) === 0 && this.#promote(),
+    rotate: () => this.#rotate(this.#choose(3) === 0),
+    'promote the rotation': () => this.#choose(2) === 0 && this.#promoteRotation(),
     'roll back': () => this.#rollBack(),
     'suspend or resume all': () => {
       this.world.isSuspended = !this.world.isSuspended && this.#choose(2) === 0;
@@ -126,8 +134,19 @@ export class RolloutModel {
 
   #push(quality: ModelRevision['quality']): void {
     const { world } = this;
-    world.target = world.revisions.push({ number: world.revisions.length + 1, quality, madeAt: ++world.now });
+    world.target = world.revisions.push({ number: world.revisions.length + 1, quality, madeAt: ++world.now, value: world.values.length - 1 });
     this.#records.set(world.target, {});
+  }
+
+  #rotate(isBad: boolean): void {
+    const { values } = this.world;
+    values.push({ at: String(values.length).padStart(3, '0'), isBad });
+  }
+
+  #promoteRotation(): void {
+    const { target: revision, clusters, promotions, values } = this.world;
+    const holding = clusters.filter(({ rotation, settledRotation }) => rotation?.awaits && settledRotation !== rotation.at);
+    promotions.push({ revision, at: '', rotation: { at: values.at(-1)!.at, clusters: holding.map(({ name }) => name) } });
   }
 
   #approve(stage: string, revision: number): void {
@@ -172,8 +191,11 @@ export class RolloutModel {
     if (cluster.lastPassWasSuspended) return;
     const { quality } = world.revisions[cluster.given - 1]!;
     if (cluster.awaitsTurn && cluster.hasObjects && !cluster.isTouched) cluster.report = 'queued';
-    else if (quality === 'bad') cluster.report = 'failed';
+    else if (quality === 'bad' || world.values[cluster.value!]!.isBad) cluster.report = 'failed';
     else cluster.report = quality === 'unhealthy' || cluster.isBroken ? 'progressing' : 'proven';
+    const isMet = { Proven: cluster.report === 'proven', Applied: cluster.report !== 'failed', Pass: true };
+    if (cluster.rotation?.awaits && isMet[cluster.rotation.awaits]) cluster.settledRotation = cluster.rotation.at;
+    if (cluster.report === 'proven') cluster.isRotating = false;
     cluster.isTouched ||= cluster.report !== 'queued';
     cluster.unprovenSince = cluster.report === 'proven' ? undefined : (cluster.unprovenSince ?? ++world.now);
   }
@@ -192,6 +214,8 @@ export class RolloutModel {
       wasProven: report === 'proven',
       hasLapsed: (cluster.unprovenSince ?? 0) > world.revisions[world.target - 1]!.madeAt,
       isUntouched: !cluster.isTouched,
+      rotation: cluster.rotation,
+      hasSettled: cluster.settledRotation === cluster.rotation?.at,
     };
   }
 
@@ -203,8 +227,9 @@ export class RolloutModel {
       return { number, rolledBackTo, passed, hasCompleted };
     });
     const { completedRevision } = this.status;
+    const members = world.clusters.map((cluster) => this.#member(cluster));
     const { grants, status } = this.#step({
-      members: world.clusters.map((cluster) => this.#member(cluster)),
+      members,
       target: history[world.target - 1]!,
       history,
       rollout: this.#rollout,
@@ -214,6 +239,7 @@ export class RolloutModel {
       now: world.now,
     });
     this.#oracle.judge(grants, status);
+    this.#placeValues(members, grants);
     for (const cluster of world.clusters) {
       const { revision, awaitsTurn } = grants.get(cluster.name) ?? {};
       if (revision !== cluster.given || (cluster.awaitsTurn && !awaitsTurn)) cluster.report = undefined;
@@ -227,11 +253,46 @@ export class RolloutModel {
     this.#statusIsAbout = world.target;
   }
 
+  #placeValues(members: RolloutCluster[], grants: ReturnType<Step>['grants']): void {
+    const { clusters, revisions, values, promotions } = this.world;
+    const latest = values.length - 1;
+    if (latest === 0) {
+      for (const cluster of clusters) cluster.value = 0;
+      return;
+    }
+    const rotatedAt = new Map(revisions.map(({ number, value }) => [number, value < latest ? values[latest]!.at : undefined]));
+    const { rotations, wait } = this.#rotationStep({ members, rollout: this.#rollout, promotions, grants, rotatedAt });
+    const valueOn = (name: string, revision: number) => Number(rotations.get(name)?.at ?? revisions[revision - 1]!.value);
+    const given = new Map(Array.from(grants, ([name, { revision }]) => [name, valueOn(name, revision)]));
+    this.#oracle.judgeValues(grants, given, wait);
+    for (const cluster of clusters) {
+      cluster.rotation = rotations.get(cluster.name);
+      cluster.value = given.get(cluster.name);
+    }
+  }
+
+  #mendAll(): void {
+    this.world.isSuspended = false;
+    for (const cluster of this.world.clusters) cluster.isSuspended = cluster.isDown = cluster.isBroken = false;
+  }
+
+  /** A good value must reach every cluster with no approval, whatever has become of the rollout. */
+  #rotateEverywhere(): void {
+    const { clusters, values } = this.world;
+    this.log.push('last rotation');
+    this.#mendAll();
+    this.#rotate(false);
+    for (let rounds = 0; clusters.some(({ given, value }) => given && value !== values.length - 1); rounds++) {
+      if (rounds > clusters.length + 2) throw new Error('a good value did not reach every cluster');
+      this.#place();
+      this.#reportAll();
+    }
+  }
+
   #release(quality: ModelRevision['quality']): void {
     const { world } = this;
     this.log.push('release');
-    world.isSuspended = false;
-    for (const cluster of world.clusters) cluster.isSuspended = cluster.isDown = cluster.isBroken = false;
+    this.#mendAll();
     for (const { name, optional } of world.stages)
       if (!optional && !world.clusters.some(({ ring }) => ring === name)) this.#join(name);
     this.#push(quality);

@@ -15,6 +15,12 @@ export interface ModelCluster {
   lastPassWasSuspended?: boolean;
   isTouched?: boolean;
   unprovenSince?: number;
+  rotation?: { at: string; awaits?: 'Proven' | 'Applied' | 'Pass' };
+  settledRotation?: string;
+  /** The index in `world.values` of the secret value that it was given. */
+  value?: number;
+  /** It was proven when it was given a new value, and has not been since. */
+  isRotating?: boolean;
 }
 
 export interface ModelRevision {
@@ -22,6 +28,8 @@ export interface ModelRevision {
   /** `bad` fails to apply, and `unhealthy` applies and never gets healthy. */
   quality: 'good' | 'bad' | 'unhealthy';
   madeAt: number;
+  /** The secret value that it was made with. */
+  value: number;
   rolledBackTo?: number;
 }
 
@@ -32,7 +40,9 @@ export interface World {
   revisions: ModelRevision[];
   target: number;
   approvals: { stage: string; revision: number }[];
-  promotions: { revision: number; at: string; enters?: string; passes?: string[]; clusters?: string[] }[];
+  promotions: { revision: number; at: string; enters?: string; passes?: string[]; clusters?: string[]; rotation?: { at: string; clusters: string[] } }[];
+  /** What the input's Secret has held, oldest first. A bad value fails to apply. */
+  values: { at: string; isBad?: boolean }[];
   isSuspended?: boolean;
   now: number;
 }
@@ -67,6 +77,27 @@ export class RolloutOracle {
     this.#judgeFirstDeliveries(grants);
     const isLeftBehind = clusters.some((one) => this.#isActive(one) && grants.get(one.name)?.revision !== target);
     if (isLeftBehind || !this.#completed.has(target)) check(status.waitsFor && status.message, 'status names no cause');
+  }
+
+  /** The same for the secret value that each cluster is to have, by the cluster's name. */
+  judgeValues(grants: Grants, values: ReadonlyMap<string, number>, status: Status | undefined): void {
+    const { clusters } = this.#world;
+    const latest = this.#world.values.length - 1;
+    let hasGrown = false;
+    for (const cluster of clusters.filter(({ name }) => grants.has(name))) {
+      const { name, given, report } = cluster;
+      const [value, moves] = [values.get(name), grants.get(name)!.revision !== given];
+      if (moves || value !== cluster.value) check(value === latest, `${name} was sent a revoked value`);
+      else if (value !== latest) check(status?.waitsFor && status.message, 'status names no cause for the rotation');
+      if (moves || this.#isExcusedFrom(name, value!)) cluster.isRotating = false;
+      else if (value !== cluster.value && report === 'proven' && !cluster.isRotating) hasGrown = cluster.isRotating = true;
+    }
+    const rotating = clusters.filter(({ isRotating }) => isRotating);
+    check(!hasGrown || rotating.length <= this.#budget(), 'a rotation went beyond the budget');
+  }
+
+  #isExcusedFrom(name: string, value: number): boolean {
+    return this.#world.promotions.some(({ rotation }) => rotation?.clusters.includes(name) && Number(rotation.at) >= value);
   }
 
   #isActive({ isSuspended, isDown }: ModelCluster): boolean {
