@@ -41,6 +41,10 @@ const stages = [
 ];
 const staged = { targets: { clusterSelector: {} }, rollout: { stages } };
 
+const withLogin = (name: string) => ({ inputs: [{ name: 'db', secretRef: { name } }] });
+const rotate = ({ name, fleet }: Stage, password: string) => fleet.hub.apply(secret('kubeferry', name, { password }));
+const passwordOn = async (cluster: Any, name: string) => atob((await cluster.get(login(name))).data.password);
+
 async function expectPresent({ fleet }: Stage, ...objects: Any[]): Promise<void> {
   await fleet.settled();
   for (const one of objects) expect(await fleet.target.get(one), one.metadata.name).toBeDefined();
@@ -180,6 +184,40 @@ export const SCENARIOS: Record<string, Scenario> = {
     async after({ name, fleet }) {
       await fleet.hub.apply(secret('kubeferry', name, { password: 'second-password' }));
       await expect.poll(async () => atob((await fleet.target.get(login(name))).data.password)).toBe('second-password');
+    },
+  },
+  'pinned-secret': {
+    async before(stage) {
+      const { name, push, kubeferry } = stage;
+      for (const version of ['1', '2']) {
+        await rotate(stage, `password-${version}`);
+        await push([login(name), settings(name, version)], withLogin(name), 'ready');
+      }
+      await kubeferry(`rollback ${name} --to 1 --wait ready`);
+    },
+    async after(stage) {
+      const { name, fleet } = stage;
+      expect(await passwordOn(fleet.target, name)).toBe('password-1');
+      await rotate(stage, 'password-3');
+      await expect.poll(() => passwordOn(fleet.target, name)).toBe('password-3');
+      expect([await versionOn(fleet.target, name), (await fleet.bundle(name)).spec.revision]).toEqual(['1', 1]);
+    },
+  },
+  'waiting-secret': {
+    async before(stage) {
+      const { name, push } = stage;
+      await rotate(stage, 'password-1');
+      await push([login(name), settings(name, '1')], { ...withLogin(name), targets: staged.targets }, 'ready');
+      await push([login(name), settings(name, '2')], { ...withLogin(name), ...staged }, 'stage=canary');
+      await rotate(stage, 'password-2');
+      await stage.fleet.when(name, ({ status }) => status.revision === 3 && status.rollout.waitsFor === 'Approval');
+    },
+    async after(stage) {
+      const { name, fleet } = stage;
+      expect(await passwordOn(fleet.targets.prod, name)).toBe('password-1');
+      await rotate(stage, 'password-3');
+      await expect.poll(() => passwordOn(fleet.targets.prod, name)).toBe('password-3');
+      expect([await versionOn(fleet.targets.prod, name), (await fleet.bundle(name)).status.revision]).toEqual(['1', 3]);
     },
   },
   // The release dropped a custom resource's nulls as it read a source.

@@ -49,7 +49,11 @@ it.each<[string, (input: RolloutInput) => Partial<RolloutInput>, RegExp]>([
 });
 
 it.each<[string, (input: RotationInput) => Partial<RotationInput>, RegExp]>([
-  ['has no budget', ({ rollout }) => ({ rollout: { ...rollout, maxUnavailable: 99 } }), /rotation went beyond the budget/],
+  [
+    'has no budget',
+    ({ rollout }) => ({ rollout: { ...rollout, maxUnavailable: 99 } }),
+    /rotation went beyond the budget/,
+  ],
   ['waits for no cluster', (input) => withMembers(input, { hasSettled: true }), /rotation went beyond the budget/],
   ['waits for ever', (input) => withMembers(input, { hasSettled: false }), /did not reach every cluster/],
   [

@@ -134,7 +134,12 @@ export class RolloutModel {
 
   #push(quality: ModelRevision['quality']): void {
     const { world } = this;
-    world.target = world.revisions.push({ number: world.revisions.length + 1, quality, madeAt: ++world.now, value: world.values.length - 1 });
+    world.target = world.revisions.push({
+      number: world.revisions.length + 1,
+      quality,
+      madeAt: ++world.now,
+      value: world.values.length - 1,
+    });
     this.#records.set(world.target, {});
   }
 
@@ -145,8 +150,14 @@ export class RolloutModel {
 
   #promoteRotation(): void {
     const { target: revision, clusters, promotions, values } = this.world;
-    const holding = clusters.filter(({ rotation, settledRotation }) => rotation?.awaits && settledRotation !== rotation.at);
-    promotions.push({ revision, at: '', rotation: { at: values.at(-1)!.at, clusters: holding.map(({ name }) => name) } });
+    const holding = clusters.filter(
+      ({ rotation, settledRotation }) => rotation?.awaits && settledRotation !== rotation.at,
+    );
+    promotions.push({
+      revision,
+      at: '',
+      rotation: { at: values.at(-1)!.at, clusters: holding.map(({ name }) => name) },
+    });
   }
 
   #approve(stage: string, revision: number): void {
@@ -193,11 +204,15 @@ export class RolloutModel {
     if (cluster.awaitsTurn && cluster.hasObjects && !cluster.isTouched) cluster.report = 'queued';
     else if (quality === 'bad' || world.values[cluster.value!]!.isBad) cluster.report = 'failed';
     else cluster.report = quality === 'unhealthy' || cluster.isBroken ? 'progressing' : 'proven';
+    this.#settleRotation(cluster);
+    cluster.isTouched ||= cluster.report !== 'queued';
+    cluster.unprovenSince = cluster.report === 'proven' ? undefined : (cluster.unprovenSince ?? ++world.now);
+  }
+
+  #settleRotation(cluster: ModelCluster): void {
     const isMet = { Proven: cluster.report === 'proven', Applied: cluster.report !== 'failed', Pass: true };
     if (cluster.rotation?.awaits && isMet[cluster.rotation.awaits]) cluster.settledRotation = cluster.rotation.at;
     if (cluster.report === 'proven') cluster.isRotating = false;
-    cluster.isTouched ||= cluster.report !== 'queued';
-    cluster.unprovenSince = cluster.report === 'proven' ? undefined : (cluster.unprovenSince ?? ++world.now);
   }
 
   #member(cluster: ModelCluster): RolloutCluster {
@@ -260,9 +275,12 @@ export class RolloutModel {
       for (const cluster of clusters) cluster.value = 0;
       return;
     }
-    const rotatedAt = new Map(revisions.map(({ number, value }) => [number, value < latest ? values[latest]!.at : undefined]));
+    const rotatedAt = new Map(
+      revisions.map(({ number, value }) => [number, value < latest ? values[latest]!.at : undefined]),
+    );
     const { rotations, wait } = this.#rotationStep({ members, rollout: this.#rollout, promotions, grants, rotatedAt });
-    const valueOn = (name: string, revision: number) => Number(rotations.get(name)?.at ?? revisions[revision - 1]!.value);
+    const valueOn = (name: string, revision: number) =>
+      Number(rotations.get(name)?.at ?? revisions[revision - 1]!.value);
     const given = new Map(Array.from(grants, ([name, { revision }]) => [name, valueOn(name, revision)]));
     this.#oracle.judgeValues(grants, given, wait);
     for (const cluster of clusters) {

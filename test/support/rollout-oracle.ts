@@ -40,7 +40,14 @@ export interface World {
   revisions: ModelRevision[];
   target: number;
   approvals: { stage: string; revision: number }[];
-  promotions: { revision: number; at: string; enters?: string; passes?: string[]; clusters?: string[]; rotation?: { at: string; clusters: string[] } }[];
+  promotions: {
+    revision: number;
+    at: string;
+    enters?: string;
+    passes?: string[];
+    clusters?: string[];
+    rotation?: { at: string; clusters: string[] };
+  }[];
   /** What the input's Secret has held, oldest first. A bad value fails to apply. */
   values: { at: string; isBad?: boolean }[];
   isSuspended?: boolean;
@@ -90,14 +97,17 @@ export class RolloutOracle {
       if (moves || value !== cluster.value) check(value === latest, `${name} was sent a revoked value`);
       else if (value !== latest) check(status?.waitsFor && status.message, 'status names no cause for the rotation');
       if (moves || this.#isExcusedFrom(name, value!)) cluster.isRotating = false;
-      else if (value !== cluster.value && report === 'proven' && !cluster.isRotating) hasGrown = cluster.isRotating = true;
+      else if (value !== cluster.value && report === 'proven' && !cluster.isRotating)
+        hasGrown = cluster.isRotating = true;
     }
     const rotating = clusters.filter(({ isRotating }) => isRotating);
     check(!hasGrown || rotating.length <= this.#budget(), 'a rotation went beyond the budget');
   }
 
   #isExcusedFrom(name: string, value: number): boolean {
-    return this.#world.promotions.some(({ rotation }) => rotation?.clusters.includes(name) && Number(rotation.at) >= value);
+    return this.#world.promotions.some(
+      ({ rotation }) => rotation?.clusters.includes(name) && Number(rotation.at) >= value,
+    );
   }
 
   #isActive({ isSuspended, isDown }: ModelCluster): boolean {

@@ -21,27 +21,55 @@ function snapshotOf(objects: Any[], inputs: Any, settings: Any = {}) {
 
 describe('a new password', () => {
   const override = (env: string) => ({
-    overrides: [{ clusterSelector: { matchLabels: { env } }, target: { kind: 'Deployment' }, patch: { metadata: { labels: { a: PASSWORD } } } }],
+    overrides: [
+      {
+        clusterSelector: { matchLabels: { env } },
+        target: { kind: 'Deployment' },
+        patch: { metadata: { labels: { a: PASSWORD } } },
+      },
+    ],
   });
 
   it.each<[string, Any, string | undefined, Any?]>([
     ["a Secret's data", login, undefined],
     ["a ConfigMap's data", configMap('app', 'url', { url: `db://${PASSWORD}` }), undefined],
     ["a pod template's annotations", object('apps/v1', 'StatefulSet', 'db', { spec: pods(checksum) }), undefined],
-    ["those of a CronJob's", object('batch/v1', 'CronJob', 'db', { spec: { jobTemplate: { spec: pods(checksum) } } }), undefined],
-    ["a pod template's labels", object('apps/v1', 'StatefulSet', 'db', { spec: pods({ labels: { a: PASSWORD } }) }), 'Revision'],
+    [
+      "those of a CronJob's",
+      object('batch/v1', 'CronJob', 'db', { spec: { jobTemplate: { spec: pods(checksum) } } }),
+      undefined,
+    ],
+    [
+      "a pod template's labels",
+      object('apps/v1', 'StatefulSet', 'db', { spec: pods({ labels: { a: PASSWORD } }) }),
+      'Revision',
+    ],
     ["a Secret's annotations", object('v1', 'Secret', 'db', { metadata: checksum }), 'Revision'],
     ["a Secret's name", secret('app', `db-${PASSWORD}`, {}), 'Revision'],
-    ['the data of another kind named Secret', object('example.com/v1', 'Secret', 'db', { data: { a: PASSWORD } }), 'Revision'],
+    [
+      'the data of another kind named Secret',
+      object('example.com/v1', 'Secret', 'db', { data: { a: PASSWORD } }),
+      'Revision',
+    ],
     ['a container', withEnv(PASSWORD), 'Revision'],
     ['a container that reads only an unchanged key', withEnv('{{ferry inputs.db.user }}'), undefined],
     ['a container on one cluster', withEnv("{{ferry cluster.name == 'lab' ? inputs.db.password : '' }}"), 'Revision'],
-    ['a container, by a key that only the cluster can supply', withEnv('{{ferry inputs.db[targetNamespace] }}'), 'Revision'],
+    [
+      'a container, by a key that only the cluster can supply',
+      withEnv('{{ferry inputs.db[targetNamespace] }}'),
+      'Revision',
+    ],
     ["one cluster's override", withEnv('plain'), 'Revision', override('prod')],
     ['an override of no cluster', withEnv('plain'), undefined, override('none')],
-    ['a template that fails with it', secret('app', 'pin', { pin: '{{ferry string(int(inputs.db.password)) }}' }), 'Render'],
+    [
+      'a template that fails with it',
+      secret('app', 'pin', { pin: '{{ferry string(int(inputs.db.password)) }}' }),
+      'Render',
+    ],
   ])('in %s', (_, manifest, cause, settings) => {
-    const [last, next] = ['31415926', 'new-password'].map((password) => snapshotOf([manifest], { db: { user: 'app', password } }, settings));
+    const [last, next] = ['31415926', 'new-password'].map((password) =>
+      snapshotOf([manifest], { db: { user: 'app', password } }, settings),
+    );
     const refusal = refusalOf(last!, next!, clusters);
     expect(refusal?.cause).toBe(cause);
     expect(refusal?.message ?? '').not.toMatch(/31415926|new-password/);
@@ -49,9 +77,15 @@ describe('a new password', () => {
 });
 
 it('an input that needs a revision holds up no other input', () => {
-  const snapshot = snapshotOf([login, withEnv('{{ferry inputs.api.host }}')], { db: { password: 'old' }, api: { host: 'old' } });
+  const snapshot = snapshotOf([login, withEnv('{{ferry inputs.api.host }}')], {
+    db: { password: 'old' },
+    api: { host: 'old' },
+  });
   const loaded: Any = { revision: { number: 1 }, snapshot, origins: { db: { secret: 'db' }, api: { secret: 'api' } } };
-  const secrets = new Map<string, Any>([['db', { password: 'new' }], ['api', { host: 'new' }]]);
+  const secrets = new Map<string, Any>([
+    ['db', { password: 'new' }],
+    ['api', { host: 'new' }],
+  ]);
   const plan = planRotation(loaded, { spec: {}, secrets, known: [loaded], clusters });
   expect(plan.snapshot.settings.inputs).toEqual({ db: { password: 'new' }, api: { host: 'old' } });
   expect(plan.refused).toMatchObject([{ input: 'api', cause: 'Revision' }]);
