@@ -14,7 +14,7 @@ import { differences, type Edit, editOf, type Pick, pointersIn, read, seededPick
 
 const BOOKKEEPING =
   /^\/status\b|^\/metadata\/(uid|resourceVersion|generation|creationTimestamp|managedFields)\b|kubeferry\.dev~1(owner|cluster)$|template\.generation$/;
-const ALLOCATED = /\/(clusterIP|clusterIPs\/\d|nodePort|healthCheckNodePort)$|controller-uid$/;
+const ALLOCATED = /\/(clusterIP|clusterIPs\/\d|nodePort|healthCheckNodePort)$|(controller-uid|job-name)$/;
 /** What stays when a person adds it. */
 const STAYS = /\/metadata\/|\/(replicas|suspend|paused|caBundle)$|^\/data\//;
 const HOLDS_DATA = /^PersistentVolume/;
@@ -247,10 +247,15 @@ class History {
     const [said, done] = isNew
       ? [change?.action, before ? 'recreate' : 'create']
       : [changedLines(change?.diff), changedLines(before && hunksOf(withoutNoise(before), withoutNoise(after)))];
-    // A Secret's values are masked.
-    const isRight = subject.manifest.kind === 'Secret' && !isNew ? !said === !done : said === done;
+    const isMasked = subject.manifest.kind === 'Secret' || /\*\*\*|\[redacted]/.test(said);
+    const isRight = isMasked && !isNew ? !said === !done : said === done;
     if (!isRight || (!isNew && change?.action === 'recreate'))
-      this.violations.push(this.#report(subject, `diff said ${change?.action}\n${said}\nand the push did\n${done}`));
+      this.violations.push(
+        this.#report(
+          subject,
+          `diff said ${change?.action}\n${said?.slice(0, 600)}\nand the push did\n${done.slice(0, 600)}`,
+        ),
+      );
   }
 
   /** Status follows a hand edit after a moment, so a difference counts only if it lasts. */

@@ -20,6 +20,7 @@ export async function freshCreate(firstSeed: number, minutes: number): Promise<s
       const violations = await playHistory(fleet, { seed, steps: STEPS, manifests }, totals);
       const replay = `replay: npm run soak -- --part fresh-create --seed ${seed} --minutes 1`;
       if (violations.length > 0) failures.push(`${violations.join('\n')}\n  ${replay}`);
+      for (const violation of violations) console.log(violation);
       console.log(`fresh-create: seed ${seed}, ${JSON.stringify(totals)}, ${failures.length} failed`);
       await fleet.hub.patch(bundle(`h${seed}`), { metadata: { annotations: { 'kubeferry.dev/orphan': 'true' } } });
       await fleet.remove(`h${seed}`);

@@ -38,6 +38,8 @@ const ROLLING_UPDATE = pathOf('spec.updateStrategy.rollingUpdate');
 const CLUSTER_IP = pathOf('spec.clusterIP');
 /** A Service keeps what was allocated to it, whoever chose the value. */
 const ALLOCATED = new Set(['f:clusterIP', 'f:clusterIPs', 'f:nodePort', 'f:healthCheckNodePort']);
+/** The server counts a DaemonSet's templates in this annotation, whatever a manifest says. */
+const TEMPLATE_COUNTER = 'f:deprecated.daemonset.template.generation';
 /** The server rewrites a quantity or a duration in its shortest form. */
 const QUANTITY = /^[+-]?[\d.]+[\w.+-]{0,8}$/;
 
@@ -114,7 +116,11 @@ export function retainedFields(
   const dropped = droppedFields(before, body).flatMap((path) => leavesOf(setAt(ourFields(before), path), path));
   const isAllocated = (path: FieldPath): boolean => groupKind(object) === 'Service' && ALLOCATED.has(path.at(-1) ?? '');
   return [...dropped, ...earlier].filter(
-    (path) => path[0] !== 'f:status' && !isAllocated(path) && isLeftOver(object, body, path),
+    (path) =>
+      path[0] !== 'f:status' &&
+      !path.includes(TEMPLATE_COUNTER) &&
+      !isAllocated(path) &&
+      isLeftOver(object, body, path),
   );
 }
 
@@ -158,7 +164,7 @@ export function overriddenFields(object: KubeObject, { status, ...body }: KubeOb
       search(selectElement(stored, element), selectElement(wanted, element), set?.[element], [...path, element]),
     );
   };
-  return search(object, body, ourFields(object.metadata), []);
+  return search(object, body, ourFields(object.metadata), []).filter((path) => !path.includes(TEMPLATE_COUNTER));
 }
 
 /** The names of the fields that admission changed when it created `object` from `body`. */
