@@ -17,7 +17,7 @@ const EVENTS_AT_ONCE = 16;
 /** An Event that starts this long after `stopAt`, and then hangs, still ends before the function's timeout. */
 const EVENTS_GRACE_MS = 4000;
 
-/** Posts an Event about a recreate or a removal of hand-added fields on the object, and another on its Bundle. */
+/** Posts an Event about a recreate or a removal of other writers' fields on the object, and another on its Bundle. */
 function changeEvents(
   clients: { readonly hub: KubeClient; readonly target: KubeClient },
   { metadata, spec }: Delivery,

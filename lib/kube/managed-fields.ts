@@ -27,9 +27,11 @@ export function selectElement(parent: unknown, element: string): unknown {
   if (element.startsWith('i:')) return parent[Number(name)];
   if (element.startsWith('v:')) return parent.find((item) => toJson(item) === toJson(JSON.parse(name)));
   const keys = Object.entries(JSON.parse(name));
-  return parent.find(
-    (item) => isRecord(item) && keys.every(([key, value]) => item[key] === value || item[key] === undefined),
-  );
+  const hasKey = (item: unknown): boolean => isRecord(item) && keys.every(([key, value]) => item[key] === value);
+  // A manifest may leave out a part of the key that the server defaults. A port's protocol is then TCP.
+  const mayHaveKey = (item: unknown): boolean =>
+    isRecord(item) && keys.every(([key, value]) => (item[key] ?? (key === 'protocol' ? 'TCP' : value)) === value);
+  return parent.find(hasKey) ?? parent.find(mayHaveKey);
 }
 
 /**

@@ -90,7 +90,7 @@ describe('a field that is added with kubectl', () => {
     await expect.poll(async () => (await fleet.target.get(web)).spec).toEqual(spec);
     await expect
       .poll(async () => (await fleet.target.list(object('v1', 'Event', '', {}, ns))).map(({ message }) => message))
-      .toEqual([expect.stringContaining('hand-added spec.template.spec.containers[name=main].env')]);
+      .toEqual([expect.stringContaining('without spec.template.spec.containers[name=main].env')]);
     await expect
       .poll(() => additions(ns).then((all) => all?.sort()))
       .toEqual(['it keeps data.extra, added with kubectl', 'it keeps spec.replicas, added with kubectl']);
@@ -142,6 +142,21 @@ describe('a field that is added with kubectl', () => {
     expect(await fleet.target.get(edited)).toEqual(edited);
     await fleet.hub.patch(bundle(ns), { metadata: { annotations: { 'kubeferry.dev/sync': 'now' } } });
     await expect.poll(async () => [(await podSpec(ns)).hostPID, await additions(ns)]).toEqual([undefined, undefined]);
+  });
+});
+
+describe('a take-over', () => {
+  it('names in Report mode the fields that it then removes, whatever the tool is called', async () => {
+    const ns = await fleet.scratch();
+    await fleet.target.apply(configMap(ns, 'c', { a: '1', b: '2' }), 'work-agent');
+    const [manifests, policy] = [[configMap(ns, 'c', { a: '1' })], { takeOver: 'Always' }];
+    await fleet.put(ns, manifests, { policy, mode: 'Report' });
+    const { status } = await fleet.when(ns, (found) => found.status.differences);
+    expect(status.differences).toMatchObject([
+      { reason: 'Adopt', message: expect.stringContaining('without data.b,') },
+    ]);
+    await fleet.deliver(ns, manifests, { policy });
+    expect((await fleet.target.get(configMap(ns, 'c'))).data).toEqual({ a: '1' });
   });
 });
 

@@ -58,6 +58,9 @@ function isException({ origin, manifest, named, byHand, fresh }: Subject, live: 
   if (BOOKKEEPING.test(pointer)) return true;
   if (ALLOCATED.test(pointer)) return ![live, fresh].some((side) => read(side, pointer) === 'None');
   if (read(manifest, pointer) !== undefined) return false;
+  // The server chooses a headless Service's IP families when it creates it, by whether it has a selector.
+  if (pointer.startsWith('/spec/ipFamil') && fresh.spec.clusterIP === 'None')
+    return live.spec.ipFamilyPolicy !== 'PreferDualStack';
   if (origin === 'adopted') return !named.has(withoutIndexes(pointer));
   return byHand.has(pointer) && (STAYS.test(pointer) || HOLDS_DATA.test(manifest.kind));
 }

@@ -4,6 +4,7 @@ import {
   fieldValues,
   fingerprintOf,
   ourFields,
+  selectElement,
   subtractFields,
   unionFields,
 } from '../../lib/kube/managed-fields.ts';
@@ -90,4 +91,10 @@ describe('a difference', () => {
   ])('%s', (_name, set, removed, hasDefaults, expected) => {
     expect(subtractFields(set, removed, hasDefaults)).toEqual(expected);
   });
+});
+
+test('a port with no protocol is the TCP one, and never the UDP one of the same number', () => {
+  const [tcp, udp] = [{ port: 53 }, { port: 53, protocol: 'UDP' }];
+  const select = (ports: object[], protocol: string) => selectElement(ports, `k:{"port":53,"protocol":"${protocol}"}`);
+  expect([select([tcp, udp], 'UDP'), select([udp, tcp], 'TCP'), select([tcp], 'UDP')]).toEqual([udp, tcp, undefined]);
 });

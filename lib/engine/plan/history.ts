@@ -106,6 +106,14 @@ export function droppedFields(metadata: Metadata, body: KubeObject): FieldPath[]
   return search(ourFields(metadata), body, []);
 }
 
+/** The names of the fields outside metadata that an apply of `body` has taken from `before`, and that no default restored. */
+export function removedFields(before: KubeObject, body: KubeObject, after: KubeObject): string[] {
+  const hasGone = (path: FieldPath): boolean => !isBlank(fieldAt(before, path)) && fieldAt(after, path) === undefined;
+  return droppedFields(before.metadata, body)
+    .filter((path) => !path.includes('f:metadata') && hasGone(path))
+    .map(nameOfPath);
+}
+
 /** The fields that the apply dropped, by the managedFields `before` it, or that `earlier` ones did, and that `object` has. */
 export function retainedFields(
   object: KubeObject,

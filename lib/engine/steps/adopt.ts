@@ -8,6 +8,7 @@ import { findConflicts, mergeManagersPatch, replacesTool, withMetadataPatch } fr
 import { applyBody } from '../plan/body.ts';
 import { failure, isValidationError, removedVersionIn, serverCause } from '../plan/errors.ts';
 import { removableAmong } from '../plan/hand-edits.ts';
+import { removedFields } from '../plan/history.ts';
 import { claimFields } from './claim.ts';
 import { previewApply } from './mend.ts';
 import { preflightRecreate } from './preflight.ts';
@@ -38,13 +39,9 @@ export async function adopt(pass: Pass, request: WriteRequest, live: Present): P
   }
   const absorbing = mergeManagersPatch(object, body, true);
   const added = addedFields(withMetadataPatch(object, absorbing), ignoredIn(manifest, object), body);
-  const { patch, removed } = await claimFields(
-    pass,
-    { at, body, live: object },
-    absorbing,
-    removableAmong(added, object),
-  );
+  const { patch } = await claimFields(pass, { at, body, live: object }, absorbing, removableAmong(added, object));
   const compared = await applyAsFresh(pass, request, body, present(object), patch);
+  const removed = removedFields(withMetadataPatch(object, patch), body, compared.object);
   return { ...compared, created, leftToControllers, removed, records: { spared: undefined, isWhole: true } };
 }
 

@@ -31,7 +31,7 @@ const NEW_KIND_DELAYS_MS = [25, 50, 100, 200, 400, 800, 1600];
 
 function describeRemoval({ object, removed = [] }: Written): Partial<Change> {
   if (removed.length === 0) return {};
-  const note = `without the hand-added ${listSome(removed, FIELDS_NAMED)}`;
+  const note = `without ${listSome(removed, FIELDS_NAMED)}, which the manifest does not name`;
   return { uid: object.metadata.uid, removedFields: true, note };
 }
 

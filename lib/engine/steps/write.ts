@@ -47,7 +47,7 @@ export interface Written {
   readonly created: boolean;
   /** JSON pointers of the fields that were sent back with the values that their controller had set. */
   readonly leftToControllers: readonly string[];
-  /** The names of the hand-added fields that the write removed. */
+  /** The names of other writers' fields that the write removed. */
   readonly removed?: readonly string[];
   /** The fields in which the object still differs from a fresh create of its manifest. */
   readonly unreached?: readonly FieldPath[];
