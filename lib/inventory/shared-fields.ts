@@ -72,12 +72,6 @@ function scaledKey(autoscaler: KubeObject, namespace: string | undefined): strin
   });
 }
 
-/** A scale to 0 leaves `replicas` with no field manager at all. */
-function wasScaledByOthers({ metadata }: KubeObject): boolean {
-  const owners = (metadata.managedFields ?? []).filter(({ fieldsV1 }) => fieldsV1?.['f:spec']?.['f:replicas']);
-  return owners.length === 0 || !owners.every(isOurApply);
-}
-
 interface PlannedManifest {
   readonly ref: ObjectRef;
   readonly object: KubeObject;
@@ -122,7 +116,7 @@ export class FieldControllers {
     if (this.#planned.has(keyOf(refOf(live)))) return true;
     if ((await this.#autoscalersOf(live, 'HorizontalPodAutoscaler')).length > 0) return true;
     // A ScaledObject that is paused has no HorizontalPodAutoscaler, and KEDA sets the replicas itself.
-    return wasScaledByOthers(live) && (await this.#autoscalersOf(live, 'ScaledObject')).length > 0;
+    return (await this.#autoscalersOf(live, 'ScaledObject')).length > 0;
   }
 
   async #autoscalersOf(live: KubeObject, kind: AutoscalerKind): Promise<KubeObject[]> {

@@ -216,6 +216,7 @@ describe('replicas', () => {
     await fleet.deliver(ns, [web(ns, 2)]);
     await expectQuiet(() => scale(ns, 0, 'keda'));
     expect((await fleet.deliver(ns, [web(ns, 2, 'app:2')])).status.warnings).toBeUndefined();
+    await expectQuiet();
     expect(await replicasIn(ns)).toBe(0);
     await fleet.target.delete(scaled);
     await expect.poll(() => replicasIn(ns)).toBe(2);

@@ -30,7 +30,7 @@ export const GUARDS: Readonly<Record<string, Guard>> = {
   },
   'prune-after-success': {
     file: 'lib/engine/steps/proof.ts',
-    text: 'unapplied.size > 0',
+    text: "unapplied.values().some(({ reason }) => reason !== 'Paused')",
     replacement: 'false',
     theme: 'lost state',
     symptom: /^loss: .* nothing that the user did allows it/,
