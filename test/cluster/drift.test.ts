@@ -55,6 +55,13 @@ async function useWebhook(ns: string, mutate: (object: Any, old: Any) => Any[]):
 }
 
 describe('a field that the manifest leaves blank', () => {
+  it('is still there after it has been emptied', async () => {
+    const ns = await fleet.scratch();
+    for (const securityContext of [{ runAsUser: 7 }, {}])
+      await fleet.deliver(ns, [withPod(ns, {}, { securityContext })]);
+    expect((await podSpec(ns)).containers[0].securityContext).toEqual({});
+  });
+
   it('is repaired, whoever fills it in', async () => {
     const ns = await fleet.scratch();
     const policy = object(

@@ -114,6 +114,13 @@ export function removedFields(before: KubeObject, body: KubeObject, after: KubeO
     .map(nameOfPath);
 }
 
+/** The maps that `body` sets to `{}` and that `object` lacks: an apply that drops a map's last field drops the map too. */
+export function emptiedFields(object: KubeObject, body: KubeObject, before: Metadata): FieldPath[] {
+  return droppedFields(before, body)
+    .map((path) => path.slice(0, -1))
+    .filter((path) => toJson(fieldAt(body, path)) === '{}' && fieldAt(object, path) === undefined);
+}
+
 /** The fields that the apply dropped, by the managedFields `before` it, or that `earlier` ones did, and that `object` has. */
 export function retainedFields(
   object: KubeObject,

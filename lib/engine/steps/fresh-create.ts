@@ -8,7 +8,14 @@ import type { Location } from '../../kube/paths.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictStored } from '../pass/predictions.ts';
 import { classifyError } from '../plan/errors.ts';
-import { fixedAtCreation, isStoredAs, overriddenFields, retainedFields, staleDefaults } from '../plan/history.ts';
+import {
+  emptiedFields,
+  fixedAtCreation,
+  isStoredAs,
+  overriddenFields,
+  retainedFields,
+  staleDefaults,
+} from '../plan/history.ts';
 import { mergePatchBetween } from '../plan/merge.ts';
 import { previewCreate } from './preflight.ts';
 
@@ -50,7 +57,7 @@ export async function matchFreshCreate(pass: Pass, updated: Updated): Promise<Co
   const { key, at, body, before, applied } = updated;
   const { unreached: earlier = [], rewritten = [] } = pass.inventory.entries.get(key) ?? {};
   const stale = staleDefaults(applied, body);
-  const retained = retainedFields(applied, body, before, earlier);
+  const retained = [...retainedFields(applied, body, before, earlier), ...emptiedFields(applied, body, before)];
   const overridden = overriddenFields(applied, body).filter((path) => !rewritten.includes(nameOfPath(path)));
   const hasSuspects = stale.length + retained.length + overridden.length > 0;
   const fresh = hasSuspects ? await previewCreate(pass.tenantClient, at, body, applied) : undefined;
