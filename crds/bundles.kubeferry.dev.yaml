@@ -1163,6 +1163,9 @@ spec:
                           at:
                             description: When it was last given new values.
                             type: string
+                          secret:
+                            description: The Secret whose value it has refused.
+                            type: string
                           refused:
                             description: "Why it keeps a value: the new one does not render, needs a new revision, or is in one that was rolled back."
                             type: string

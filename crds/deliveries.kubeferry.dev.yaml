@@ -164,6 +164,9 @@ spec:
                     enforced:
                       description: The revision that was enforced before, if any.
                       type: integer
+                    rotatedAt:
+                      description: The rotation that it had.
+                      type: string
                 suspend:
                   description: Leave the target alone.
                   type: boolean

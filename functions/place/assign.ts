@@ -5,7 +5,7 @@ import { nextStep } from '../../lib/placement/rollout.ts';
 import { nextRotation, type RotationStep } from '../../lib/placement/rotation.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { shownDigest } from '../../lib/revisions/history.ts';
-import { type AssignInput, enforcedRevision, isSuspended, rolloutInput } from './rollout-input.ts';
+import { type AssignInput, enforcedRevision, enforcedRotation, isSuspended, rolloutInput } from './rollout-input.ts';
 
 export interface Assignment {
   readonly specs: readonly DeliverySpec[];
@@ -92,7 +92,7 @@ export function assign(input: AssignInput): Assignment {
         awaitsTurn: grant?.awaitsTurn,
         rotation:
           rotation && grant && revision === number ? rotation.rotations.get(cluster.metadata.name) : lastRotation,
-        report: grant ? undefined : { enforced: enforcedRevision(before) },
+        report: grant ? undefined : { enforced: enforcedRevision(before), rotatedAt: enforcedRotation(before)?.at },
       },
     ];
   });

@@ -232,6 +232,6 @@ export async function updateHistory(
   const previous = target && rollbackTarget(bundle.spec, history, target.number, completed);
   const delivered = deliveries
     .values()
-    .flatMap(({ spec }) => [spec.revision, spec.report?.enforced, spec.rotation?.at]);
+    .flatMap(({ spec }) => [spec.revision, spec.report?.enforced, spec.rotation?.at, spec.report?.rotatedAt]);
   await trimHistory(hub, key, history, new Set([target?.number, completed, previous?.number, ...delivered]));
 }

@@ -1,6 +1,6 @@
 // Turns the hub's objects into the input of the rollout's state machine.
 import { lastCondition } from '../../lib/api/conditions.ts';
-import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, DeliveryRotation, TargetCluster } from '../../lib/api/types.ts';
 import { stageOf } from '../../lib/placement/gates.ts';
 import { inRolloutOrder } from '../../lib/placement/order.ts';
 import type { ClusterState, RolloutCluster, RolloutInput, RolloutRevision } from '../../lib/placement/rollout-state.ts';
@@ -25,6 +25,13 @@ export function isSuspended({ spec }: Bundle, cluster: string): boolean {
 /** The revision that was last applied for real. In Report mode `spec.revision` is only compared with the cluster. */
 export function enforcedRevision(delivery: Delivery | undefined): number | undefined {
   return delivery?.spec.report ? delivery.spec.report.enforced : delivery?.spec.revision;
+}
+
+/** The rotation that goes with `enforcedRevision`. */
+export function enforcedRotation(delivery: Delivery | undefined): DeliveryRotation | undefined {
+  const { report, rotation } = delivery?.spec ?? {};
+  if (!report) return rotation;
+  return report.rotatedAt === undefined ? undefined : { at: report.rotatedAt };
 }
 
 function stateAfterPass(delivery: Delivery): ClusterState {
@@ -70,7 +77,7 @@ function memberOf({ bundle, deliveries, target }: AssignInput, cluster: TargetCl
     wasProven: delivery && wasProven(delivery),
     hasLapsed: Date.parse(status?.unprovenSince ?? status?.unreadySince ?? '') > Date.parse(target.createdAt),
     isUntouched: !status?.hasInventory,
-    rotation: spec?.rotation,
+    rotation: enforcedRotation(delivery),
     hasSettled: status?.settledRotation === spec?.rotation?.at,
   };
 }

@@ -40,13 +40,13 @@ async function readFacts(
 ): Promise<RotationFacts> {
   const { fleet, deliveries } = await hubState;
   const { secrets } = sources;
-  const parts = 'snapshot' in sources ? sources.snapshot.parts : undefined;
+  const snapshot = 'snapshot' in sources ? sources.snapshot : undefined;
   const known = await loadWithSecretInputs(store, {
     bundle,
     revisions,
     deliveries: [...deliveries.values()],
     secrets,
-    parts,
+    snapshot,
   });
   const clusters = fleet.filter((cluster) => isCandidate(keyOfBundle(bundle).namespace, bundle.spec.targets, cluster));
   return { spec: bundle.spec, secrets, known, clusters };
@@ -114,11 +114,15 @@ function reportOn(
   { spec, secrets }: RotationFacts,
   loaded: LoadedRevision,
   { refused }: RotationPlan,
-): Pick<NonNullable<Rotated['rotated']>[number], 'refused' | 'message'> {
+): Pick<NonNullable<Rotated['rotated']>[number], 'refused' | 'secret' | 'message'> {
   const first =
     refused.find(({ cause }) => cause === 'Render') ?? refused.find(({ isRolledBack }) => !isRolledBack) ?? refused[0];
   if (first)
-    return { refused: first.isRolledBack ? 'RolledBack' : first.cause, message: describeRefusal(loaded, first) };
+    return {
+      refused: first.isRolledBack ? 'RolledBack' : first.cause,
+      secret: loaded.origins[first.input]?.secret,
+      message: describeRefusal(loaded, first),
+    };
   // Without a pin, a missing Secret is already an error of the sources.
   const missing = Object.values(loaded.origins).find(
     ({ secret }) =>

@@ -75,7 +75,10 @@ export const deliverySpec = z.strictObject({
   excused: z.array(excusedObject).optional().describe('Objects that need not be healthy, by a promotion.'),
   awaitsTurn: z.boolean().optional().describe('Start a first delivery only if it changes no existing object.'),
   report: z
-    .strictObject({ enforced: z.int().optional().describe('The revision that was enforced before, if any.') })
+    .strictObject({
+      enforced: z.int().optional().describe('The revision that was enforced before, if any.'),
+      rotatedAt: z.string().optional().describe('The rotation that it had.'),
+    })
     .optional()
     .describe('Write nothing to the target; list the differences.'),
   suspend: z.boolean().optional().describe('Leave the target alone.'),

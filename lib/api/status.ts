@@ -61,6 +61,7 @@ export const rolloutStatus = z.strictObject({
 const rotatedRevision = z.strictObject({
   revision: z.int().describe('The revision.'),
   at: z.string().optional().describe('When it was last given new values.'),
+  secret: z.string().optional().describe('The Secret whose value it has refused.'),
   refused: z
     .enum(['Render', 'Revision', 'RolledBack'])
     .optional()

@@ -3,7 +3,7 @@ import { keyOfBundle } from '../api/resources.ts';
 import type { Bundle, Delivery } from '../api/types.ts';
 import type { Revision } from '../revisions/history.ts';
 import { inferOrigins, originsIn } from '../revisions/input-origins.ts';
-import type { InputValues, Part } from '../revisions/snapshot.ts';
+import type { InputValues, Snapshot } from '../revisions/snapshot.ts';
 import type { RevisionStore } from '../revisions/store.ts';
 import type { SecretValues } from '../sources/source-reader.ts';
 import type { LoadedRevision } from './plan.ts';
@@ -15,8 +15,8 @@ export interface LoadRequest {
   readonly deliveries: readonly Delivery[];
   /** The Secrets of the spec's inputs. */
   readonly secrets: SecretValues;
-  /** Parts that need not be downloaded. */
-  readonly parts?: readonly Part[];
+  /** That of the sources. What a revision shares with it is not downloaded. */
+  readonly snapshot?: Snapshot;
 }
 
 /** Whether the revision may have secret inputs. One that 0.1.0 made does not say. */
@@ -36,12 +36,16 @@ function valuesAtUpgrade({ bundle, secrets }: LoadRequest, latest: InputValues |
 
 /** The intact revisions that have secret inputs. One whose last rotation is damaged is given as it was made. */
 export async function loadWithSecretInputs(store: RevisionStore, request: LoadRequest): Promise<LoadedRevision[]> {
-  const { bundle, revisions, deliveries, parts } = request;
+  const { bundle, revisions, deliveries, snapshot } = request;
   const key = keyOfBundle(bundle);
+  const loadAsMade = async (revision: Revision): Promise<Snapshot | undefined> =>
+    snapshot?.digest === revision.digest
+      ? snapshot
+      : store.loadIfIntact(key, { ...revision, rotatedAt: undefined }, snapshot?.parts);
   const loaded: LoadedRevision[] = [];
   let latest: InputValues | undefined;
   for (const revision of revisions.filter((one) => mayHaveSecretInputs(one, bundle)).reverse()) {
-    const made = await store.loadIfIntact(key, { ...revision, rotatedAt: undefined }, parts);
+    const made = await loadAsMade(revision);
     if (!made?.settings.secretInputs) continue;
     if (!revision.origins) latest ??= made.settings.inputs;
     const rotated = revision.rotatedAt ? await store.loadIfIntact(key, revision, made.parts) : made;

@@ -215,6 +215,7 @@ describe('a rotated secret input', () => {
     expect(message).toMatch(
       /revision 2 keeps the last value of the secret input db.*inputs.db.password does not exist/,
     );
+    expect(await shown(ns)).toContain(`kubectl edit secret ${ns} -n kubeferry`);
     expect((await rolledBack(ns)).secrets).toEqual([]);
     expect((await expectState(ns, '1 second-pw', '1 second-pw')).status.latestRevision).toBe(2);
     await fleet.hub.delete(vault(ns));
@@ -241,6 +242,30 @@ describe('a rotated secret input', () => {
     await fleet.reaches(ns, 'SourceError');
     await rotate(ns, 'third-pw');
     await expectState(ns, '3 other-pw', '1 third-pw');
+  });
+
+  it('keeps to the revision that a cluster is given when Report mode ends', async () => {
+    const ns = await first();
+    await fleet.put(ns, release(ns, '2'), specOf(ns, { ...gated, mode: 'Report' }));
+    await fleet.when(ns, ({ status }) => status.revision === 2);
+    await rotate(ns, 'second-pw');
+    await fleet.when(ns, ({ status }) => status.rotation);
+    await expectState(ns, '1 first-pw', '1 first-pw');
+    await fleet.put(ns, release(ns, '2'), specOf(ns, gated));
+    await expectState(ns, '2 second-pw', '1 second-pw');
+  });
+
+  it('is not Applied while it needs a revision that a rollback forbids', async () => {
+    const tracked = (ns: string) => ({ inputs: [{ name: 'db', secretRef: { name: ns }, track: 'Revision' }] });
+    const ns = await first(undefined, tracked);
+    await fleet.put(ns, release(ns, '2'), specOf(ns, tracked(ns)));
+    await completes(ns, 2);
+    await rolledBack(ns);
+    await completes(ns, 1);
+    await rotate(ns, 'second-pw');
+    await fleet.reaches(ns, 'Pending');
+    await expectState(ns, '1 first-pw', '1 first-pw');
+    expect(await shown(ns)).toContain(`Next: push a fix, or kubeferry push ${ns} --force`);
   });
 
   it.each<[string, (ns: string) => Any[], (ns: string) => Any]>([

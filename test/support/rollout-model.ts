@@ -158,6 +158,7 @@ export class RolloutModel {
       at: '',
       rotation: { at: values.at(-1)!.at, clusters: holding.map(({ name }) => name) },
     });
+    for (const cluster of holding) cluster.isRotating = false;
   }
 
   #approve(stage: string, revision: number): void {

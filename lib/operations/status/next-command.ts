@@ -26,6 +26,12 @@ export function rotationCommand(bundle: Bundle): NextCommand | undefined {
     return { command: commandFor('push', key, '--force'), alternative: 'push a fix' };
   if (rotation?.waitsFor === 'Suspended')
     return { command: commandFor('resume', key, `--cluster ${rotation.clusters?.join()}`) };
+  const { secret } = rotation?.revisions?.findLast(({ refused }) => refused === 'Render') ?? {};
+  if (secret && rotation?.waitsFor !== 'Halted')
+    return {
+      command: `kubectl edit secret ${secret} -n ${key.namespace}`,
+      alternative: 'push templates that fit the new value',
+    };
   const alternative = rotation?.waitsFor === 'Halted' ? 'mend the Secret' : 'wait';
   return rotation?.waitsFor && { command: commandFor('promote', key, '--rotation'), alternative };
 }
