@@ -19,6 +19,7 @@ import { prune } from './steps/prune.ts';
 import { readLive } from './steps/read-live.ts';
 import { rebuildIfLost } from './steps/rebuild.ts';
 import { renameMarks } from './steps/rename-marks.ts';
+import { spareFieldsOfHooks } from './steps/running-hooks.ts';
 
 /**
  * Brings one cluster to one revision: render, read, apply, prove, prune. The apply function, Report mode and `diff` all call it.
@@ -38,8 +39,9 @@ export async function converge(
   const pass = startPass({ hub, target }, desired, options, rendered, dependencies.objectKeys);
 
   const hasNewRules = before?.rules !== RULES_VERSION || toJson(before?.healthChecks) !== toJson(settings.healthChecks);
+  const allWhole = spareFieldsOfHooks(pass, rendered.manifests) || hasNewRules;
   await Promise.all([
-    readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole: hasNewRules }),
+    readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole }),
     dependencies.readBundles(pass),
   ]);
   awaitTurn(pass, desired, rendered.manifests);

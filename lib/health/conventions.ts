@@ -68,6 +68,8 @@ function byField({ path, name, value }: Field): Health | undefined {
 function byCounts(status: Unstructured, spec: Unstructured): Health | undefined {
   return worstOf(
     Object.entries(status).map(([key, count]) => {
+      if (key === 'unavailableReplicas' && typeof count === 'number' && count > 0)
+        return progressing(`${count} of its replicas are unavailable`);
       const [, what, noun] = /^(ready|available|updated)([A-Z][a-z]{1,20}s)$/.exec(key) ?? [];
       if (typeof count !== 'number' || !noun) return undefined;
       const things = noun.toLowerCase();

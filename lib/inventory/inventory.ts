@@ -121,6 +121,8 @@ export interface Entry extends ObjectRef {
   readonly hold?: HeldDrop;
   /** In the state `leaving`: its drop needed no approval only because another Bundle wants the object. */
   readonly awaitsHandOver?: boolean;
+  /** Its defaults may be left from earlier manifests. Mending them could restart pods, so a mere repair does not. */
+  readonly hasOldDefaults?: boolean;
   /** Until then a create that got no answer may still land. */
   readonly unansweredUntil?: number;
   readonly repairs?: Repairs;

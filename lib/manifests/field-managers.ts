@@ -17,11 +17,14 @@ const INVITATIONS = [
 
 /** Controllers set these in any object, so owning them says nothing about who deployed it. */
 const SET_BY_CONTROLLERS = /^\.status\b|\.(replicas|suspend|paused|caBundle)$| \(order\)$/;
+/** A plugin such as `kubectl-argo-rollouts` writes what its controller asks for, and is not among these. */
+const KUBECTL =
+  /^kubectl(-(annotate|apply|autoscale|client-side-apply|create|edit|expose|label|last-applied|patch|replace|rollout|run|scale|set|taint))?$/;
 const DATA = /^\.(data|binaryData)\b/;
 
 /** Whether the entry records a kubectl command, such as `edit`, `patch`, `scale` or `apply`. */
 export function isKubectl({ manager }: ManagedFields): boolean {
-  return manager === 'kubectl' || manager.startsWith('kubectl-');
+  return KUBECTL.test(manager);
 }
 
 export function invitesController({ metadata }: KubeObject): boolean {

@@ -46,6 +46,10 @@ const IMPLIED_POLICIES: readonly (readonly [key: string, value: RegExp, policy: 
 /** Ordinary waves and hook weights fit 32 bits, so hooks moved by this much never mix with them. */
 const HOOK_WAVE_OFFSET = 10_000_000_000;
 
+export function isHookWave(wave = 0): boolean {
+  return Math.abs(wave) > HOOK_WAVE_OFFSET / 2;
+}
+
 /** The hooks that are applied, earliest first. As in Argo CD, an upgrade hook counts as an install hook. */
 const APPLIED_HOOKS: readonly (readonly [names: readonly string[], firstWave: number])[] = [
   [['PreSync', 'pre-install', 'pre-upgrade', 'crd-install'], -HOOK_WAVE_OFFSET],

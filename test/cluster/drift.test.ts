@@ -7,7 +7,16 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { FILES } from '../../infra/local/control-plane-flags.ts';
 import { InventoryStore } from '../../lib/inventory/store.ts';
 import { type Any, until } from '../support/cluster.ts';
-import { annotated, bundle, configMap, deployment, object } from '../support/objects.ts';
+import {
+  annotated,
+  bundle,
+  completedJobStatus,
+  configMap,
+  deployment,
+  job,
+  object,
+  secret,
+} from '../support/objects.ts';
 import { kubectl } from '../support/planes.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
@@ -243,5 +252,58 @@ describe('a mutating webhook', () => {
     for (const key of ['a', 'b']) await fleet.deliver(ns, [configMap(ns, 'c', { key, stamp: key })]);
     await fleet.settled();
     expect(await fleet.activity()).toEqual([]);
+  });
+});
+
+describe('what is left alone', () => {
+  it('a field that was added while a hook ran, but not one that was added afterwards', async () => {
+    const ns = await fleet.scratch();
+    const hook = annotated(job(ns, 'patch', 'app:1'), { 'helm.sh/hook': 'post-install' });
+    await fleet.deliver(ns, [withPod(ns, {})]);
+    await fleet.target.makeAvailable(deployment(ns, 'web'));
+    await fleet.deliver(ns, [withPod(ns, {}), hook]);
+    await addToPod(ns, { hostname: 'by-hook' });
+    await fleet.target.makeAvailable(deployment(ns, 'web'));
+    await fleet.target.setStatus(hook, completedJobStatus());
+    await fleet.reaches(ns, 'Ready', 'Ready');
+    await addToPod(ns, { subdomain: 'by-hand' });
+    await expect.poll(async () => (await podSpec(ns)).subdomain).toBeUndefined();
+    await fleet.deliver(ns, [withPod(ns, {}, { image: 'app:2' }), hook]);
+    expect((await podSpec(ns)).hostname).toBe('by-hook');
+  });
+
+  it('the pull policy of an image that is ignored', async () => {
+    const ns = await fleet.scratch();
+    const web = (round: string) =>
+      annotated(withPod(ns, {}, { image: 'app:latest' }), {
+        'ignore-fields': '/spec/template/spec/containers/0/image',
+        'example.com/round': round,
+      });
+    await fleet.deliver(ns, [web('1')]);
+    await run(ns, 'set image deploy/web main=app:stable');
+    const before = await podSpec(ns);
+    await fleet.deliver(ns, [web('2')]);
+    expect(await podSpec(ns)).toEqual(before);
+  });
+
+  it('in a take-over, the replicas under an autoscaler and the keys that an application put in its Secret', async () => {
+    const ns = await fleet.scratch();
+    const scaleTargetRef = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' };
+    await fleet.target.apply(deployment(ns, 'web', { replicas: 10 }), 'helm');
+    await fleet.target.apply(
+      object(
+        'autoscaling/v2',
+        'HorizontalPodAutoscaler',
+        'web',
+        { spec: { minReplicas: 10, maxReplicas: 20, scaleTargetRef } },
+        ns,
+      ),
+    );
+    const login = secret(ns, 'login', { password: 'set' });
+    await fleet.target.apply(secret(ns, 'login', {}), 'helm');
+    await fleet.target.patch(login, { data: { password: btoa('set'), generated: btoa('key') } }, 'application');
+    await fleet.deliver(ns, [withPod(ns, {}), login], { policy: { takeOver: 'Always' } });
+    expect((await fleet.target.get(deployment(ns, 'web'))).spec.replicas).toBe(10);
+    expect(Object.keys((await fleet.target.get(login)).data)).toEqual(['generated', 'password']);
   });
 });

@@ -191,7 +191,7 @@ describe('rule 9', () => {
     await expectQuiet(() => fleet.target.delete(once('')));
     expect(conditionOf(await fleet.deliver(ns, [once('app:1'), clusterRole(ns)]), 'Ready').status).toBe('True');
     expect(await fleet.target.get(once(''))).toBeUndefined();
-    await fleet.deliver(ns, [once('app:2')]);
+    await fleet.deliver(ns, [once('app:2'), clusterRole(ns)]);
     expect(await fleet.target.get(once(''))).toBeDefined();
   });
 });

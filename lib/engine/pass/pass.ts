@@ -104,7 +104,10 @@ export function startPass(
   if (desired.isNew) inventory.resetBackoff();
   // An inventory with no `rules` is from a release that left hand-added fields alone, and an upgrade changes no field.
   const before = desired.stored?.inventory;
-  if (before && before.rules === undefined) inventory.spareAddedFields(requestIdOf(before.provenance, desired.sync));
+  if (before && before.rules === undefined) {
+    inventory.spareAddedFields(requestIdOf(desired.provenance, desired.sync));
+    inventory.markOldDefaults();
+  }
   return {
     ...target,
     ...options,

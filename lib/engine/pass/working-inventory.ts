@@ -112,9 +112,14 @@ export class WorkingInventory {
 
   /** What people have added to the objects so far stays for as long as `until` is the request. No state changes. */
   spareAddedFields(until: string): void {
-    for (const [key, { state, spared }] of this.#entries) {
-      if (!spared && (state === 'applied' || state === 'held')) this.#update(key, { spared: { until } });
+    for (const [key, { state }] of this.#entries) {
+      if (state === 'applied' || state === 'held') this.#update(key, { spared: { until } });
     }
+  }
+
+  /** The objects were delivered by a release that left stale defaults in place. No state changes. */
+  markOldDefaults(): void {
+    for (const key of this.#entries.keys()) this.#update(key, { hasOldDefaults: true });
   }
 
   /** Ends every pause in repairs and recreates. No state changes. */

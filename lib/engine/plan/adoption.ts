@@ -10,9 +10,16 @@ import {
   subtractFields,
   unionFields,
 } from '../../kube/managed-fields.ts';
-import { type FieldSet, groupOf, type KubeObject, type ManagedFields, type Metadata } from '../../kube/objects.ts';
+import {
+  type FieldSet,
+  groupKind,
+  groupOf,
+  type KubeObject,
+  type ManagedFields,
+  type Metadata,
+} from '../../kube/objects.ts';
 import { isDeploymentTool, isKubectl } from '../../manifests/field-managers.ts';
-import { trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
+import { isKnownTool, trackingKeys, wasDeployedByTool } from '../../manifests/other-tools.ts';
 
 /** The field manager that gets the fields of an earlier Bundle, so that those which the new owner does not name stay. */
 export const FORMER_OWNER = `${FIELD_MANAGER}-former`;
@@ -94,6 +101,12 @@ export function replacesTool(live: KubeObject, body: KubeObject): boolean {
   return wasDeployedByTool(live) && entries.length > 0 && !entries.some((entry) => omitsFieldOf(body, live, entry));
 }
 
+/** An application that fills in its own Secret can own enough of it to pass for a tool, and its keys cannot be made again. */
+function mayHaveGeneratedKeys(entry: ManagedFields, live: KubeObject): boolean {
+  const isUnknown = !isKnownTool(entry.manager) && !entry.manager.startsWith(FIELD_MANAGER);
+  return groupKind(live) === 'Secret' && entry.operation === 'Update' && isUnknown;
+}
+
 /**
  * The managedFields patch to send before an adoption's apply. With `absorbs`, the other tools' fields become ours, so the
  * apply removes those that it does not name. Without it, an earlier Bundle's fields are set aside, so that they stay.
@@ -102,7 +115,11 @@ export function mergeManagersPatch(live: KubeObject, body: KubeObject, absorbs: 
   const { metadata, apiVersion } = live;
   const entries = metadata.managedFields ?? [];
   const merged = entries.filter(
-    (entry) => isOurApply(entry) || (absorbs ? isToolManager(entry, live, body) : entry.manager === FORMER_OWNER),
+    (entry) =>
+      isOurApply(entry) ||
+      (absorbs
+        ? isToolManager(entry, live, body) && !mayHaveGeneratedKeys(entry, live)
+        : entry.manager === FORMER_OWNER),
   );
   if (!merged.some((entry) => isOurApply(entry) !== absorbs)) return undefined;
   const fieldsV1 = merged.reduce((all: FieldSet, entry) => unionFields(all, entry.fieldsV1 ?? {}), {});

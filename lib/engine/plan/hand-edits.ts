@@ -9,6 +9,9 @@ import { holdsData } from './data-kinds.ts';
 
 const FIELDS_LISTED = 10;
 
+/** As `Spared.until`: no request ends the sparing. */
+export const FOR_GOOD = 'never';
+
 export interface HandEditFacts {
   readonly manifest: Rendered;
   /** The entry from before this pass. */
@@ -21,7 +24,7 @@ export interface HandEditFacts {
 export function endsSparing({ manifest, entry, requestId }: HandEditFacts): boolean {
   if (!entry?.spared) return false;
   const { until } = entry.spared;
-  return until === undefined ? manifest.policy.takeOver === 'Always' : until !== requestId;
+  return until === undefined ? manifest.policy.takeOver === 'Always' : until !== requestId && until !== FOR_GOOD;
 }
 
 /** Nothing says when the fields of an object were added if it was restored or handed over, or its inventory was lost. */
@@ -54,6 +57,7 @@ export function describeAdded({ state, added: recorded = [], notices, spared }: 
   const added = notices?.isScaledByHand ? [...recorded, 'spec.replicas'] : recorded;
   if (state !== 'applied' || added.length === 0) return undefined;
   const end = spared?.until === undefined ? 'a push with --take-over' : 'the next revision or kubeferry sync';
-  const going = spared?.fields ? `; ${end} removes ${listSome(spared.fields, FIELDS_LISTED)}` : '';
+  const going =
+    spared?.fields && spared.until !== FOR_GOOD ? `; ${end} removes ${listSome(spared.fields, FIELDS_LISTED)}` : '';
   return { reason: 'AddedByHand', message: `it keeps ${listSome(added, FIELDS_LISTED)}, added with kubectl${going}` };
 }

@@ -13,7 +13,13 @@ const BACKOFF = { score: 60, sameValue: 6, withinMs: 30_000, pauseMs: 5 * 60_000
 
 /** A digest of all in an object that an apply can change. */
 export function contentDigest({ metadata, status, ...content }: KubeObject): string {
-  return digestOf([content, metadata.labels, metadata.annotations]).slice(0, 12);
+  return digestOf([
+    content,
+    metadata.labels,
+    metadata.annotations,
+    metadata.finalizers,
+    metadata.ownerReferences,
+  ]).slice(0, 12);
 }
 
 /** Counts one more repair. `from` is a digest of what the object had been changed to, or empty if it had been deleted. */

@@ -23,13 +23,15 @@ const CONFLICTS_SHOWN = 3;
 export async function adopt(pass: Pass, request: WriteRequest, live: Present): Promise<Written> {
   const { manifest, at } = request;
   const object = await readObserved(pass, at, live);
-  const leftToControllers = await findControlledFields(pass, manifest, present(object));
+  const isForced = manifest.policy.takeOver === 'Always';
+  // A take-over makes the old tool's `replicas` ours, and an apply without them would scale an autoscaled workload to one.
+  const absorbed = withMetadataPatch(object, isForced ? mergeManagersPatch(object, manifest.object, true) : undefined);
+  const leftToControllers = await findControlledFields(pass, manifest, present(absorbed));
   const bodyFor = (created: boolean): Promise<KubeObject> =>
     resolveBody(pass, at, applyBody(manifest, { ...pass.key, created }, object, leftToControllers));
   const asAdopted = await bodyFor(false);
   const created = await countsAsCreated(pass, at, asAdopted, object);
   const body = created ? await bodyFor(true) : asAdopted;
-  const isForced = manifest.policy.takeOver === 'Always';
   const result = await dryRunApply(pass, at, body, object);
   if (!isForced) refuseConflicts(object, result);
   // To absorb the other fields for a manifest that only patches the object would strip the object.

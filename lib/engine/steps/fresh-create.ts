@@ -1,10 +1,13 @@
 // After an update, makes the object what a create of the same manifest would give, or finds the fields where it cannot be.
+
 import { toJson } from '../../base/json.ts';
+import type { Entry } from '../../inventory/inventory.ts';
 import { ApiError } from '../../kube/errors.ts';
 import { type FieldPath, fieldAt, nameOfPath, withFieldAt, withoutPath } from '../../kube/field-paths.ts';
 import { FIELD_MANAGER, isOurApply } from '../../kube/managed-fields.ts';
 import type { KubeObject, Metadata } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
+import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictStored } from '../pass/predictions.ts';
 import { classifyError } from '../plan/errors.ts';
@@ -20,7 +23,7 @@ import { mergePatchBetween } from '../plan/merge.ts';
 import { previewCreate } from './preflight.ts';
 
 export interface Updated {
-  readonly key: string;
+  readonly manifest: Rendered;
   readonly at: Location;
   readonly body: KubeObject;
   /** The metadata that the apply met. */
@@ -35,9 +38,9 @@ export interface Compared {
 }
 
 /** Writes `wanted` over `applied`, and leaves the fields that change without a manager, as a create leaves defaults. */
-async function overwrite(pass: Pass, { key, at, applied }: Updated, wanted: KubeObject): Promise<KubeObject> {
+async function overwrite(pass: Pass, { manifest, at, applied }: Updated, wanted: KubeObject): Promise<KubeObject> {
   const { metadata } = applied;
-  const stored = { ...(predictStored(pass, key) ?? applied) };
+  const stored = { ...(predictStored(pass, manifest.key) ?? applied) };
   stored.metadata = { ...stored.metadata, managedFields: metadata.managedFields };
   try {
     const written = await pass.tenantClient.mergePatch(at, mergePatchBetween(stored, wanted), metadata);
@@ -52,11 +55,25 @@ async function overwrite(pass: Pass, { key, at, applied }: Updated, wanted: Kube
   }
 }
 
+/** Whether this write only repairs an object whose stale defaults an upgrade has found. */
+export function keepsOldDefaults({ digest }: Rendered, entry: Entry | undefined): boolean {
+  return entry?.hasOldDefaults === true && (entry.digest ?? digest) === digest;
+}
+
+/** The body has the live image if `ignore-fields` names it. The pull policy is still the one that the manifest's image gives. */
+function followsIgnoredImage(path: FieldPath, manifest: KubeObject, body: KubeObject): boolean {
+  const image = [...path.slice(0, -1), 'f:image'];
+  return path.at(-1) === 'f:imagePullPolicy' && fieldAt(manifest, image) !== fieldAt(body, image);
+}
+
 /** Rule 5. Costs no request unless the answer to the apply has a value that the manifest does not account for. */
 export async function matchFreshCreate(pass: Pass, updated: Updated): Promise<Compared> {
-  const { key, at, body, before, applied } = updated;
-  const { unreached: earlier = [], rewritten = [] } = pass.inventory.entries.get(key) ?? {};
-  const stale = staleDefaults(applied, body);
+  const { manifest, at, body, before, applied } = updated;
+  const entry = pass.inventory.entries.get(manifest.key);
+  const { unreached: earlier = [], rewritten = [] } = entry ?? {};
+  const stale = keepsOldDefaults(manifest, entry)
+    ? []
+    : staleDefaults(applied, body).filter((path) => !followsIgnoredImage(path, manifest.object, body));
   const retained = [...retainedFields(applied, body, before, earlier), ...emptiedFields(applied, body, before)];
   const overridden = overriddenFields(applied, body).filter((path) => !rewritten.includes(nameOfPath(path)));
   const hasSuspects = stale.length + retained.length + overridden.length > 0;

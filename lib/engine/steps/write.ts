@@ -19,7 +19,7 @@ import { sparedIn, unwantedAmong } from '../plan/hand-edits.ts';
 import { dropsClusterIp, fixedAtCreation, rewrittenFields } from '../plan/history.ts';
 import { claimFields, previewAfterClaim } from './claim.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
-import { type Compared, matchFreshCreate } from './fresh-create.ts';
+import { type Compared, keepsOldDefaults, matchFreshCreate } from './fresh-create.ts';
 import { mendClashes, mendRemovedVersion, type PlannedApply, previewApply, type RefusedApply } from './mend.ts';
 import { preflightRecreate } from './preflight.ts';
 import { readObserved } from './read-live.ts';
@@ -52,7 +52,7 @@ export interface Written {
   /** The fields in which the object still differs from a fresh create of its manifest. */
   readonly unreached?: readonly FieldPath[];
   /** What the write changes in the entry, beside what follows from `object`. */
-  readonly records?: Pick<Entry, 'spared' | 'isWhole' | 'rewritten'>;
+  readonly records?: Pick<Entry, 'spared' | 'isWhole' | 'rewritten' | 'hasOldDefaults'>;
 }
 
 /** Rule 9: of the fields in which the manifest and the object differ, those that an autoscaler or an injector sets. */
@@ -164,7 +164,12 @@ export async function create(pass: Pass, { manifest, at }: WriteRequest): Promis
   const body = await resolveBody(pass, at, applyBody(manifest, { ...pass.key, created: true }));
   const object = await pass.tenantClient.apply(at, body, undefined);
   const rewritten = rewrittenFields(object, body);
-  return { object, created: true, leftToControllers: [], records: { rewritten, spared: undefined } };
+  return {
+    object,
+    created: true,
+    leftToControllers: [],
+    records: { rewritten, spared: undefined, hasOldDefaults: undefined },
+  };
 }
 
 /** Applies `body` after `patch`, so that the object is what a fresh create would give. */
@@ -188,7 +193,7 @@ export async function applyAsFresh(
         )
       : await applyOver(pass, request, body, live, patch);
   if (applied.metadata.uid !== live.metadata.uid) return { object: applied, unreached: [] };
-  return matchFreshCreate(pass, { key: manifest.key, at, body, before: prepared.metadata, applied });
+  return matchFreshCreate(pass, { manifest, at, body, before: prepared.metadata, applied });
 }
 
 export async function update(pass: Pass, request: WriteRequest, found: Present, created: boolean): Promise<Written> {
@@ -216,7 +221,7 @@ export async function update(pass: Pass, request: WriteRequest, found: Present, 
     leftToControllers,
     removed,
     unreached: [...unreached, ...stuck.map(({ path }) => path)],
-    records: { spared: sparedIn(facts, live.metadata) },
+    records: { spared: sparedIn(facts, live.metadata), hasOldDefaults: keepsOldDefaults(manifest, entry) || undefined },
   };
 }
 
