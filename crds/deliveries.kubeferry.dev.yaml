@@ -155,7 +155,7 @@ spec:
                         maxLength: 1024
                         description: The object's name.
                 awaitsTurn:
-                  description: Start a first delivery only if it changes no existing object.
+                  description: Start only if that changes no existing object and replaces no other revision.
                   type: boolean
                 report:
                   description: Write nothing to the target; list the differences.

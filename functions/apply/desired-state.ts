@@ -6,11 +6,12 @@ import { consentOf } from '../../lib/drops/approvals.ts';
 import type { DesiredState, LastApplied } from '../../lib/engine/pass/pass.ts';
 import type { Hub } from '../../lib/engine/pass/target.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
+import { rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 
 type HubLookups = Pick<
   DesiredState,
-  'currentPolicy' | 'pruneConsent' | 'lastCompleted' | 'lastApplied' | 'prunesFirst'
+  'currentPolicy' | 'pruneConsent' | 'lastCompleted' | 'lastApplied' | 'prunesFirst' | 'isRolledBack'
 >;
 
 /** What the engine may ask of the hub during a pass. Most passes ask nothing, so nothing is read beforehand. */
@@ -38,6 +39,7 @@ export function hubLookups(
   return {
     currentPolicy: async () => (await readBundle())?.spec.policy,
     pruneConsent: async () => consentOf(await readBundle(), delivery, cluster),
+    isRolledBack: async (number) => rolledBackTo((await readBundle())?.spec ?? {}, number) !== undefined,
     async prunesFirst() {
       const metadata = (await readBundle())?.metadata;
       return (

@@ -129,7 +129,7 @@ export class DeliveryReconciler {
       isNew: !isObserved(delivery),
       sync: spec.sync,
       pruneDeselected: spec.pruneDeselected,
-      awaitsTurn: spec.awaitsTurn,
+      awaitsTurn: spec.awaitsTurn && !spec.remove,
       excused: excusedKeys(spec.excused, snapshot),
       ...hubLookups(this.#hub, delivery, target.cluster, readBundle),
     };

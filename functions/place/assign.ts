@@ -103,3 +103,9 @@ export function assign(input: AssignInput): Assignment {
     rollout: step?.status ?? (completedRevision ? { completedRevision } : undefined),
   };
 }
+
+/** Whether the specs give a waiting cluster its turn, which must be decided from current Deliveries. */
+export function admitsCluster(specs: readonly DeliverySpec[], deliveries: AssignInput['deliveries']): boolean {
+  const waits = (spec: DeliverySpec | undefined): boolean => Boolean(spec?.awaitsTurn || spec?.report);
+  return specs.some((spec) => !waits(spec) && waits(deliveries.get(spec.cluster)?.spec));
+}

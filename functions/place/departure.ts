@@ -2,7 +2,7 @@ import { DELIVERIES, hasCanonicalName } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, DeliverySpec, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { CLUSTERS_PER_SELECTOR, dependentsOf, onClusters } from '../../lib/placement/dependents.ts';
-import { removalFor } from '../../lib/placement/removal.ts';
+import { onlyReports, removalFor } from '../../lib/placement/removal.ts';
 import { isLeaving } from '../../lib/placement/select.ts';
 import { isOpenTo } from '../../lib/placement/tenants.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
@@ -19,13 +19,14 @@ export function removalSpec(
 ): DeliverySpec | undefined {
   const { metadata, spec } = bundle;
   const isDone = delivery.spec.remove && delivery.status?.removed && isObserved(delivery);
-  const isReport = spec.mode === 'Report' || delivery.spec.report;
+  const isReport = onlyReports(spec, delivery.spec);
   if (isDone || isReport || !cluster || !isOpenTo(metadata.namespace ?? '', cluster)) return undefined;
   const remove = removalFor(bundle, delivery.spec, cluster);
   // A cluster that has left and joined again, or a Bundle restored from YAML, has not "stopped matching".
   const isSame = delivery.spec.clusterUid === cluster.metadata.uid && delivery.spec.bundleUid === metadata.uid;
   const isOrdered = metadata.deletionTimestamp !== undefined || (remove === 'Prune' && (isSame || isLeaving(cluster)));
-  return isOrdered ? { ...delivery.spec, ...commonSpec(bundle, cluster), remove, dependents: undefined } : undefined;
+  if (!isOrdered) return undefined;
+  return { ...delivery.spec, ...commonSpec(bundle, cluster), remove, report: undefined, dependents: undefined };
 }
 
 /**

@@ -45,7 +45,8 @@ export async function distribute({ hub, services }: PlaceContext, plan: Distribu
   const newPrunes = [...removals].flatMap(([name, order]) =>
     !isTornDown && order?.remove === 'Prune' && before.get(name)?.spec.remove !== 'Prune' ? order : [],
   );
-  for (const [name, spec] of await postponeForDependents(hub, namespace, newPrunes, clusters)) removals.set(name, spec);
+  for (const [name, spec] of await postponeForDependents(hub, namespace, newPrunes, clusters))
+    removals.set(name, { ...spec, report: before.get(name)?.spec.report });
   const fits = specs.filter(({ cluster }) => !before.has(cluster)).length <= Math.max(0, plan.room);
 
   const deliveries = new Map(before);

@@ -8,7 +8,7 @@ import { areSuperseded, continueNow, isLastTry, retryAfterConflict } from '../..
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
-import { assign } from './assign.ts';
+import { admitsCluster, assign } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import { roomForDeliveries } from './deliveries.ts';
 import { distribute } from './distribute.ts';
@@ -30,7 +30,7 @@ function select({ metadata, spec }: Bundle, fleet: readonly TargetCluster[], del
   const current = new Set(
     deliveries.values().flatMap((delivery) => (isDeparting(delivery) ? [] : [delivery.spec.cluster])),
   );
-  return selectClusters({ namespace, name, targets: spec.targets }, fleet, current);
+  return selectClusters({ namespace, name, targets: spec.targets, rollout: spec.rollout }, fleet, current);
 }
 
 /**
@@ -51,10 +51,15 @@ function opensGate(before: RolloutStatus | undefined, after: RolloutStatus | und
 }
 
 /** Turns the sources into a revision, and the revision into Deliveries. */
-async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHistory: History): Promise<Placement> {
+async function place(
+  context: PlaceContext,
+  work: Work,
+  asRead: Bundle,
+  cachedHistory: History,
+  mayLag = mayDeliveriesLag(asRead, work),
+): Promise<Placement> {
   const { hub, services } = context;
   const stopAt = stopTimeOf(work, services.now());
-  const mayLag = mayDeliveriesLag(asRead, work);
   const remembered = context.rollouts.take(asRead, work.messages);
   const reading = remembered ?? readHubState(hub, asRead, mayLag);
   const [bundle, { fleet, deliveries: existing, room }, resolved] = await Promise.all([
@@ -77,6 +82,7 @@ async function place(context: PlaceContext, work: Work, asRead: Bundle, cachedHi
   } = target && !isTooLarge ? assign({ ...input, target }) : {};
   // A message that names a change may have been lost, so a gate opens only on a fresh list.
   if (remembered && opensGate(bundle.status?.rollout, rollout)) return place(context, work, bundle, cachedHistory);
+  if (mayLag && admitsCluster(specs, existing)) return place(context, work, bundle, history, false);
   const grows = specs.some(({ cluster }) => !existing.has(cluster));
   const roomLeft = room ?? (grows ? await roomForDeliveries(hub).catch(ignoreCodes(404)) : undefined);
   const plan = { bundle, fleet, selected, before: existing, specs, room: roomLeft ?? specs.length, stopAt };

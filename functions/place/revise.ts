@@ -16,6 +16,7 @@ import {
   trimHistory,
 } from '../../lib/revisions/history.ts';
 import { hasOrigins, originsIn } from '../../lib/revisions/input-origins.ts';
+import { nextNumber } from '../../lib/revisions/numbering.ts';
 import { isPinRecorded, rollbackTarget, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { SourceReads } from '../../lib/sources/reads.ts';
@@ -62,11 +63,8 @@ async function saveIfChanged(
   const key = keyOfBundle(bundle);
   const latest = history.revisions.at(-1);
   const note = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.note];
-  // A Bundle that is restored without its history must not reuse a number that was promoted or rolled back.
-  const { promotions = [], rollbacks = [] } = bundle.spec;
-  const recorded = [...promotions.map(({ revision }) => revision), ...rollbacks.map(({ from }) => from)];
   const header = {
-    number: Math.max(latest?.number ?? 0, bundle.status?.latestRevision ?? 0, ...recorded) + 1,
+    number: nextNumber(bundle, latest?.number),
     history: latest?.history ?? bundle.metadata.uid ?? '',
     origins: originsIn(bundle.spec),
     createdAt: new Date(services.now()).toISOString(),
@@ -226,9 +224,14 @@ export async function updateHistory(
   const completed = rollout?.completedRevision;
   const done = history.revisions.find(({ number }) => number === completed);
   const isNewlyDone = done === target && completed !== bundle.status?.rollout?.completedRevision;
-  if (done && (isNewlyDone || !done.completedAt)) await markCompleted(hub, key, done, services.now());
-  const passed = rollout?.passed ?? [];
+  // Status lists no stages for a completed revision, and a stage that is added later must not count as passed.
+  const stages = (bundle.spec.rollout?.stages ?? []).map(({ name }) => name);
+  const passed =
+    done === target && !done?.completedAt
+      ? stages.filter((stage) => !rollout?.skipped?.includes(stage))
+      : (rollout?.passed ?? []);
   if (target && passed.some((stage) => !target.passed?.includes(stage))) await markPassed(hub, key, target, passed);
+  if (done && (isNewlyDone || !done.completedAt)) await markCompleted(hub, key, done, services.now());
   const previous = target && rollbackTarget(bundle.spec, history, target.number, completed);
   const delivered = deliveries
     .values()

@@ -1,6 +1,6 @@
 // Turns the hub's objects into the input of the rollout's state machine.
 import { lastCondition } from '../../lib/api/conditions.ts';
-import type { Bundle, Delivery, DeliveryRotation, TargetCluster } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, DeliveryRotation, Promotion, TargetCluster } from '../../lib/api/types.ts';
 import { stageOf } from '../../lib/placement/gates.ts';
 import { inRolloutOrder } from '../../lib/placement/order.ts';
 import type { ClusterState, RolloutCluster, RolloutInput, RolloutRevision } from '../../lib/placement/rollout-state.ts';
@@ -66,14 +66,47 @@ function stateOf(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | un
   return unreachableCause(cluster) === undefined ? reportedState(delivery) : 'unreachable';
 }
 
-function memberOf({ bundle, deliveries, target }: AssignInput, cluster: TargetCluster): RolloutCluster {
+/**
+ * Whether the hub has lost Deliveries since the target was made: the Bundle was restored, or a revision has completed
+ * before the target and yet no Delivery is as old as the target.
+ */
+function hasLostDeliveries({ bundle: { metadata }, deliveries, history, target }: AssignInput): boolean {
+  const isLater = (time = ''): boolean => Date.parse(time) > Date.parse(target.createdAt);
+  if (target.history !== metadata.uid && isLater(metadata.creationTimestamp)) return true;
+  return (
+    history.revisions.some(({ number, completedAt }) => number < target.number && completedAt) &&
+    deliveries.values().every((delivery) => isLater(delivery.metadata.creationTimestamp))
+  );
+}
+
+/**
+ * The cluster's revision and state. One that was reporting or being pruned must not apply its old revision again on its
+ * way to another, so the first is queued, and the second starts as a newcomer.
+ */
+function standingOf(
+  { bundle, target }: AssignInput,
+  cluster: TargetCluster,
+  delivery: Delivery | undefined,
+): Pick<RolloutCluster, 'state' | 'revision' | 'isReporting' | 'formerRevision'> {
+  const [state, revision] = [stateOf(bundle, cluster, delivery), enforcedRevision(delivery)];
+  if (!delivery || revision === undefined || (revision === target.number && delivery.status?.hasInventory))
+    return { state, revision };
+  if (delivery.spec.remove) return { state, formerRevision: revision };
+  if (delivery.spec.report) return { state: state === 'silent' ? 'queued' : state, revision, isReporting: true };
+  return { state, revision };
+}
+
+function memberOf(input: AssignInput, cluster: TargetCluster, isAfterLoss: boolean): RolloutCluster {
+  const { deliveries, target } = input;
   const { name, labels } = cluster.metadata;
   const delivery = deliveries.get(name);
   const { spec, status } = delivery ?? {};
-  const state = stateOf(bundle, cluster, delivery);
+  const standing = standingOf(input, cluster, delivery);
+  const { state } = standing;
   return {
-    ...{ name, labels, state, revision: enforcedRevision(delivery), awaitsTurn: spec?.awaitsTurn },
-    isApplied: state !== 'silent' && lastCondition(delivery, 'Applied')?.status === 'True',
+    ...{ name, labels, ...standing, awaitsTurn: spec?.awaitsTurn },
+    mayHaveTarget: isAfterLoss && !status?.hasInventory && (state === 'suspended' || state === 'unreachable'),
+    isApplied: state !== 'silent' && state !== 'queued' && lastCondition(delivery, 'Applied')?.status === 'True',
     wasProven: delivery && wasProven(delivery),
     hasLapsed: Date.parse(status?.unprovenSince ?? status?.unreadySince ?? '') > Date.parse(target.createdAt),
     isUntouched: !status?.hasInventory,
@@ -97,23 +130,36 @@ function passedStages({ bundle, target }: AssignInput, members: readonly Rollout
   return [...new Set([...(target.passed ?? []), ...inStatus.filter(isProvenIn)])];
 }
 
+/** A rollback to a revision is a new rollout, which waits for the clusters that earlier promotions gave up on. */
+function promotionsInForce({ spec: { promotions, rollbacks = [] } }: Bundle): Promotion[] | undefined {
+  return promotions?.map((promotion) => {
+    const isOver = rollbacks.some(
+      ({ to, from, at }) => to === promotion.revision && from > to && Date.parse(at) > Date.parse(promotion.at),
+    );
+    return isOver ? { ...promotion, clusters: undefined } : promotion;
+  });
+}
+
 export function rolloutInput(input: AssignInput): RolloutInput {
   const { bundle, clusters, history, target, now } = input;
   const { spec, status } = bundle;
-  const members = inRolloutOrder(clusters).map((cluster) => memberOf(input, cluster));
   const isKnown = (number: number | undefined): boolean => history.revisions.some((one) => one.number === number);
   const completedRevision = [status?.rollout?.completedRevision, lastCompleted(history)?.number].find(isKnown);
+  const isAfterLoss = !hasCompleted(target, completedRevision) && hasLostDeliveries(input);
+  const members = inRolloutOrder(clusters).map((cluster) => memberOf(input, cluster, isAfterLoss));
   const progressOf = (revision: Revision): RolloutRevision => ({
     number: revision.number,
     passed: revision.passed,
     hasCompleted: hasCompleted(revision, completedRevision),
+    isUngated: revision.names === undefined,
     rolledBackTo: rolledBackTo(spec, revision.number),
   });
   return {
     members,
     target: { ...progressOf(target), passed: passedStages(input, members) },
     history: history.revisions.map(progressOf),
-    ...{ rollout: spec.rollout, approvals: spec.approvals, promotions: spec.promotions, now },
+    ...{ rollout: spec.rollout, approvals: spec.approvals, promotions: promotionsInForce(bundle), now },
+    count: spec.targets?.count,
     before: { ...(status?.revision === target.number && status.rollout), completedRevision },
   };
 }

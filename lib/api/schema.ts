@@ -73,7 +73,10 @@ export const deliverySpec = z.strictObject({
   pruneDeselected: z.boolean().optional().describe('Prune the copies in a namespace that stops matching.'),
   pruneApprovals: z.string().optional().describe("A digest of the Bundle's pruneApprovals."),
   excused: z.array(excusedObject).optional().describe('Objects that need not be healthy, by a promotion.'),
-  awaitsTurn: z.boolean().optional().describe('Start a first delivery only if it changes no existing object.'),
+  awaitsTurn: z
+    .boolean()
+    .optional()
+    .describe('Start only if that changes no existing object and replaces no other revision.'),
   report: z
     .strictObject({
       enforced: z.int().optional().describe('The revision that was enforced before, if any.'),

@@ -10,6 +10,7 @@ import { nameOf, type ObjectRef } from '../kube/objects.ts';
 import { isTargeted } from '../placement/select.ts';
 import { Kinds } from '../render/kinds.ts';
 import type { History, Revision } from '../revisions/history.ts';
+import { rolledBackTo } from '../revisions/rollbacks.ts';
 import type { SourceReader } from '../sources/source-reader.ts';
 import { approvedBetween, shortId } from './approvals.ts';
 import {
@@ -52,12 +53,17 @@ export interface Judgement {
   readonly large?: LargeDrop;
 }
 
-/** The revision that the clusters are being given: a rollback's, or one that is newer than status, or else the latest. */
-export function baseRevision({ status }: Bundle, { revisions }: Pick<History, 'revisions'>): Revision | undefined {
+/** The revision that the clusters are being given: that of status, or else the latest, but never a rolled-back one. */
+export function baseRevision(
+  { spec, status }: Bundle,
+  { revisions }: Pick<History, 'revisions'>,
+): Revision | undefined {
   const latest = revisions.at(-1);
   const named =
     latest?.number === status?.latestRevision && revisions.find(({ number }) => number === status?.revision);
-  return named || latest;
+  const base = named || latest;
+  const replacement = base && rolledBackTo(spec, base.number);
+  return replacement ? revisions.find(({ number }) => number === replacement) : base;
 }
 
 /** The blank files or keys that are not among those `recorded`, by their ids, as blank before. */

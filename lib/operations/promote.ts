@@ -1,7 +1,7 @@
 import { commandFor } from '../api/commands.ts';
 import { lastCondition } from '../api/conditions.ts';
 import type { BundleKey } from '../api/names.ts';
-import type { Bundle, Delivery, ExcusedObject, Promotion } from '../api/types.ts';
+import type { Bundle, BundleStatus, Delivery, ExcusedObject, Promotion } from '../api/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { nameOf } from '../kube/objects.ts';
 import { wasProven } from '../status/readiness.ts';
@@ -12,6 +12,7 @@ import { requireStage, stageNamesOf } from './status/wait-condition.ts';
 
 const PROMOTIONS_KEPT = 40;
 const MOST_EXCUSED = 500;
+const FIRST_REPORT_MS = 60_000;
 
 export interface PromoteRequest extends ChangeRequest {
   /** The stage to pass whole. By default only the gate that holds the rollout now is passed. */
@@ -36,15 +37,30 @@ function gatesToPass({ spec, status }: Bundle, { stage, all }: PromoteRequest): 
   return passes.length > 0 ? { passes } : {};
 }
 
-/** The clusters that have reported on the revision without proving it, and the objects that are unhealthy there. */
-function unproven(revision: number, deliveries: readonly Delivery[]): Pick<Promotion, 'clusters' | 'excused'> {
+/** Whether the Delivery waits for its turn, or is too new to have said whether it does. */
+function isQueued(delivery: Delivery, now: number): boolean {
+  const { metadata, spec, status } = delivery;
+  if (!spec.awaitsTurn) return false;
+  if (status?.revision === spec.revision) return lastCondition(delivery, 'Applied')?.reason === 'AwaitsTurn';
+  return now - Date.parse(metadata.creationTimestamp ?? '') < FIRST_REPORT_MS;
+}
+
+/**
+ * The clusters that were given the revision and have not proven it, and the objects that are unhealthy there. After a
+ * restore, the rollout also waits for clusters that it has not heard from, whatever revision they were given.
+ */
+function unproven(
+  { revision, rollout }: Pick<BundleStatus, 'revision' | 'rollout'>,
+  deliveries: readonly Delivery[],
+  now: number,
+): Pick<Promotion, 'clusters' | 'excused'> {
   const holding = deliveries.filter((delivery) => {
     const { spec, status } = delivery;
-    const hasStarted = !spec.report && !spec.remove && lastCondition(delivery, 'Applied')?.reason !== 'AwaitsTurn';
-    return hasStarted && spec.revision === revision && status?.revision === revision && !wasProven(delivery);
+    if (spec.report || spec.remove || isQueued(delivery, now) || wasProven(delivery)) return false;
+    return spec.revision === revision || (!status?.hasInventory && rollout?.clusters?.includes(spec.cluster));
   });
   const objects = holding
-    .flatMap(({ status }) => status?.unhealthy ?? [])
+    .flatMap(({ status }) => (status?.revision === revision && status?.unhealthy) || [])
     .map(({ kind, namespace, name }): ExcusedObject => ({ kind, namespace, name }));
   const excused = [...new Map(objects.map((object) => [nameOf(object), object])).values()].slice(0, MOST_EXCUSED);
   return {
@@ -77,7 +93,7 @@ export function promotionOf(
   const isUnderWay = rollout?.waitsFor !== undefined && rollout.completedRevision !== revision;
   const effects = request.rotation
     ? unsettled(bundle, deliveries)
-    : { ...(isUnderWay && gatesToPass(bundle, request)), ...unproven(revision, deliveries) };
+    : { ...(isUnderWay && gatesToPass(bundle, request)), ...unproven({ revision, rollout }, deliveries, now) };
   return Object.values(effects).some(Boolean) ? { revision, at: new Date(now).toISOString(), ...effects } : undefined;
 }
 

@@ -13,11 +13,10 @@ import { planRotation } from '../rotation/plan.ts';
 import { loadWithSecretInputs, mayHaveSecretInputs, unreadSecrets } from '../rotation/read.ts';
 import { deliveredContent } from '../sources/revision-spec.ts';
 import { SourceReader } from '../sources/source-reader.ts';
-import { hasBrokenSources } from '../status/rotation.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, readFleet, waitUntilObserved } from './bundles.ts';
 import { type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
-import { requireStage } from './status/wait-condition.ts';
+import { hasMadeNoRevision, requireStage } from './status/wait-condition.ts';
 
 export interface RollbackRequest extends ChangeRequest {
   /** By default, the result of `previousRevision`. */
@@ -39,15 +38,15 @@ export interface RollbackPlan {
 }
 
 /**
- * The revision to roll back to by default. If the last change failed with SourceError, it made no revision, so undoing
- * it means pinning the completed revision that the clusters already have.
+ * The revision to roll back to by default. If the last change failed with SourceError or is held as a large drop, it
+ * made no revision, so undoing it means pinning the completed revision that the clusters already have.
  */
 export function previousRevision(bundle: Bundle, history: History): Revision {
   const { metadata, spec, status } = bundle;
   const number = spec.revision ?? status?.revision ?? 0;
   const completed = status?.rollout?.completedRevision;
   const present = history.revisions.find((revision) => revision.number === number);
-  const madeNoRevision = !spec.revision && hasBrokenSources(bundle) && !status?.clusters?.failed;
+  const madeNoRevision = !spec.revision && hasMadeNoRevision(bundle) && !status?.clusters?.failed;
   if (present && madeNoRevision && hasCompleted(present, completed)) return present;
   const previous = rollbackTarget(spec, history, number, completed);
   if (previous) return previous;

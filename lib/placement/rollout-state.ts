@@ -12,7 +12,7 @@ export type ClusterState =
   | 'resumed'
   /** It is applied and healthy, and a large drop there waits for approval, which holds no other cluster. */
   | 'held'
-  /** Its first delivery would change existing objects, and has not started. */
+  /** It waits for room in the budget before it changes existing objects. */
   | 'queued'
   | 'unreachable'
   | 'suspended';
@@ -32,6 +32,12 @@ export interface RolloutCluster {
   readonly hasLapsed?: boolean;
   /** No pass has written to it yet. */
   readonly isUntouched?: boolean;
+  /** It is away, and the hub has lost its Delivery since the target was made, so the target may have failed on it. */
+  readonly mayHaveTarget?: boolean;
+  /** Report mode has ended, and the cluster goes on reporting until it is given a revision. */
+  readonly isReporting?: boolean;
+  /** For a cluster that is selected again while it is being pruned: the revision that it had. */
+  readonly formerRevision?: number;
   /** Its Delivery has `spec.awaitsTurn`. */
   readonly awaitsTurn?: boolean;
   /** The rotation of secret inputs that it has been given with `revision`. */
@@ -45,6 +51,8 @@ export interface RolloutRevision {
   readonly number: number;
   readonly passed?: readonly string[];
   readonly hasCompleted?: boolean;
+  /** It was made by 0.1.0, which gave revisions to unhealthy clusters with no gate and recorded no stages. */
+  readonly isUngated?: boolean;
   /** Set if it has been rolled back: the revision that took its place. */
   readonly rolledBackTo?: number;
 }
@@ -57,6 +65,8 @@ export interface RolloutInput {
   /** Oldest first. */
   readonly history: readonly RolloutRevision[];
   readonly rollout?: BundleSpec['rollout'];
+  /** `targets.count`. */
+  readonly count?: number;
   readonly approvals?: readonly Approval[];
   readonly promotions?: readonly Promotion[];
   /** The last step's status. `stage` and `soakUntil` must be about `target`. */
@@ -82,11 +92,11 @@ export function isAway({ state }: RolloutCluster): boolean {
  * if the target may be at fault: it became unreachable after taking the target, or was suspended before proving it.
  */
 export function isCounted(member: RolloutCluster, { target, promotions }: RolloutInput): boolean {
-  const hasTarget = member.revision === target.number;
+  const hasTarget = member.revision === target.number || member.mayHaveTarget === true;
   const isWaived = ({ revision, clusters }: Promotion): boolean =>
     revision === target.number && (clusters?.includes(member.name) ?? false);
   if (hasTarget && (member.state === 'held' || promotions?.some(isWaived))) return false;
   if (!isAway(member)) return true;
   const wasProven = member.state === 'suspended' && member.wasProven;
-  return hasTarget && !target.hasCompleted && !member.isUntouched && !wasProven;
+  return hasTarget && !target.hasCompleted && (!member.isUntouched || member.mayHaveTarget === true) && !wasProven;
 }

@@ -28,9 +28,10 @@ function waitForClusters(groups: OpenGroups, isInStage: boolean, input: RolloutI
   const open = groups.flat();
   const { number } = input.target;
   const busy = open.filter((member) => isUnavailable(member, input));
-  const trying = busy.filter(({ revision }) => revision === number);
+  const trying = busy.filter(({ revision, mayHaveTarget }) => revision === number || mayHaveTarget);
   const isStuck = trying.length > 0 && trying.every((member) => member.state === 'failed' || isAway(member));
-  if (isStuck && trying.every(({ state }) => state === 'suspended')) return waitForAway(trying);
+  if (isStuck && trying.every(({ state, mayHaveTarget }) => state === 'suspended' || mayHaveTarget))
+    return waitForAway(trying);
   const isBehind = (member: RolloutCluster): boolean =>
     (member.revision !== number || member.state === 'queued') && isCounted(member, input);
   if (isStuck && input.members.some(isBehind))
@@ -46,7 +47,7 @@ export function describeWait(position: Position, open: OpenGroups, input: Rollou
   const { waitsFor, stage = '', soakUntil } = position.gate ?? {};
   switch (waitsFor) {
     case 'EmptyStage':
-      return { waitsFor, message: emptyStageMessage(stage, `revision ${input.target.number}`) };
+      return { waitsFor, message: emptyStageMessage(stage, `revision ${input.target.number}`, input.count) };
     case 'Approval':
       return { waitsFor, message: `stage ${stage} waits for approval of revision ${input.target.number}` };
     case 'Soak':

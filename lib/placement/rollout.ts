@@ -1,5 +1,5 @@
 import type { RolloutStatus } from '../api/types.ts';
-import { budgetOf, chooseReturners, chooseTakers, isAvailable, isUnavailable } from './budget.ts';
+import { budgetOf, chooseInShutStages, chooseTakers, hasBudget, isUnavailable, needsRoom } from './budget.ts';
 import { groupByStage, isDoneOn, type Position, positionOf } from './gates.ts';
 import { isNewcomer, revisionOfStage } from './newcomers.ts';
 import { type Grant, isAway, type RolloutCluster, type RolloutInput, type StageGroup } from './rollout-state.ts';
@@ -19,6 +19,15 @@ function completesNow({ gate }: Position, input: RolloutInput): boolean {
   return !gate && isDoneOn(members, input, isFirst ? isApplied : undefined);
 }
 
+function isRolledBack(revision: number | undefined, { history }: RolloutInput): boolean {
+  return history.some(({ number, rolledBackTo }) => number === revision && rolledBackTo);
+}
+
+/** Whether a cluster of a shut stage needs only its turn to apply the earlier revision that it was given. */
+function mayStart({ state, isReporting, revision }: RolloutCluster, input: RolloutInput): boolean {
+  return state === 'queued' && !isReporting && revision !== input.target.number && !isRolledBack(revision, input);
+}
+
 /** If the cluster's revision was rolled back: the newest completed one since the rollback's. */
 function replacementFor({ revision }: RolloutCluster, { history }: RolloutInput): number | undefined {
   const to = history.find(({ number }) => number === revision)?.rolledBackTo;
@@ -28,24 +37,37 @@ function replacementFor({ revision }: RolloutCluster, { history }: RolloutInput)
   );
 }
 
+/**
+ * An unreachable cluster is given the revision with `awaitsTurn`, so that clusters which return together still apply it
+ * within the budget. One that has yet to say whether it must wait keeps `awaitsTurn`.
+ */
+function grantTo(member: RolloutCluster, revision: number, input: RolloutInput): [RolloutCluster, Grant] {
+  const awaitsTurn = member.state === 'silent' ? member.awaitsTurn : member.state === 'unreachable' && hasBudget(input);
+  return [member, { revision, awaitsTurn: awaitsTurn || undefined }];
+}
+
 /** Moves the clusters that have a revision already. */
 function moveMembers(open: readonly RolloutCluster[], input: RolloutInput): Map<RolloutCluster, Grant> {
+  const { number } = input.target;
   const takers = chooseTakers(
-    open.filter((member) => !isNewcomer(member)),
+    open.filter((member) => !isNewcomer(member) || member.mayHaveTarget),
     input,
   );
   const isOpen = new Set(open);
-  const stranded = input.members.filter(
-    (member) => !isOpen.has(member) && !isNewcomer(member) && replacementFor(member, input),
-  );
-  const returners = chooseReturners(stranded, takers.filter(isAvailable).length, input);
+  const dueTo = (member: RolloutCluster): number | undefined =>
+    replacementFor(member, input) ?? (mayStart(member, input) ? member.revision : undefined);
+  const shut = input.members.filter((member) => !isOpen.has(member) && !isNewcomer(member) && dueTo(member));
+  const others = chooseInShutStages(shut, takers.filter(needsRoom).length, input);
   return new Map([
-    ...takers.map((member): [RolloutCluster, Grant] => [member, { revision: input.target.number }]),
-    ...returners.map((member): [RolloutCluster, Grant] => [
-      member,
-      { revision: replacementFor(member, input) ?? input.target.number },
-    ]),
+    ...takers.map((member) => grantTo(member, number, input)),
+    ...others.map((member) => grantTo(member, dueTo(member) ?? number, input)),
   ]);
+}
+
+/** The revision of its stage, unless the newcomer has or had a later one. Undefined if it is to stay as it is. */
+function firstRevision(member: RolloutCluster, ofStage: number | undefined, input: RolloutInput): number | undefined {
+  const own = member.revision ?? member.formerRevision ?? 0;
+  return own > (ofStage ?? 0) && !isRolledBack(own, input) ? member.formerRevision : ofStage;
 }
 
 /**
@@ -58,8 +80,8 @@ function startNewcomers(
   room: number,
   input: RolloutInput,
 ): [RolloutCluster, Grant][] {
-  const { target, history, members } = input;
-  const hasBudget = budgetOf(input) < members.length;
+  const { target } = input;
+  const awaitsTurn = hasBudget(input) || undefined;
   let left = room;
   return groups.flatMap((group) => {
     const newcomers = group.members.filter(isNewcomer);
@@ -67,12 +89,8 @@ function startNewcomers(
     return newcomers.flatMap((member): [RolloutCluster, Grant][] => {
       const goesAhead = ofStage !== target.number && position.open.includes(group) && !isAway(member) && left-- > 0;
       if (goesAhead) return [[member, { revision: target.number }]];
-      const isKept =
-        (member.revision ?? 0) > (ofStage ?? 0) &&
-        !history.some(({ number, rolledBackTo }) => number === member.revision && rolledBackTo);
-      return ofStage === undefined || isKept
-        ? []
-        : [[member, { revision: ofStage, awaitsTurn: (hasBudget && ofStage === target.number) || undefined }]];
+      const revision = firstRevision(member, ofStage, input);
+      return revision === undefined ? [] : [[member, { revision, awaitsTurn }]];
     });
   });
 }
@@ -132,8 +150,8 @@ export function nextStep(input: RolloutInput): RolloutStep {
   const moves = moveClusters(groups, position, input);
   const grants = new Map<string, Grant>();
   for (const member of members) {
-    const { name, revision, awaitsTurn } = member;
-    const grant = moves.get(member) ?? (revision === undefined ? undefined : { revision, awaitsTurn });
+    const { name, revision, awaitsTurn, isReporting } = member;
+    const grant = moves.get(member) ?? (revision === undefined || isReporting ? undefined : { revision, awaitsTurn });
     if (grant) grants.set(name, grant);
   }
   return { grants, status: statusOf(position, moves, input) };

@@ -2,6 +2,7 @@ import { ADMIN_NAMESPACE, DEFAULT_STATE_NAMESPACE, IDENTITY_ANNOTATION, LEAVING_
 import type { BundleSpec, TargetCluster } from '../api/types.ts';
 import { digest, digestOf } from '../base/json.ts';
 import { matchesSelector } from '../kube/selector.ts';
+import { stageOf } from './gates.ts';
 import { isOpenTo } from './tenants.ts';
 
 export type Targets = NonNullable<BundleSpec['targets']>;
@@ -38,10 +39,14 @@ export function clusterDigestOf({ metadata, spec }: TargetCluster): string {
   return digestOf([metadata.labels, annotations, spec]).slice(0, 16);
 }
 
-/** Picks `count` clusters: those that have the Bundle, then from the smallest `spreadBy` group, with ties broken by a hash. */
+/**
+ * Picks `count` clusters: those that have the Bundle, then one for each required stage that has none, and then from the
+ * smallest `spreadBy` group, with ties broken by a hash.
+ */
 function pick(
   candidates: readonly TargetCluster[],
   targets: Targets,
+  rollout: BundleSpec['rollout'],
   seed: string,
   current: ReadonlySet<string>,
 ): TargetCluster[] {
@@ -54,24 +59,39 @@ function pick(
     sizes.set(groupOf(cluster), position + 1);
     return { cluster, position };
   };
-  const spread = (isCurrent: boolean): TargetCluster[] =>
-    ranked
-      .filter(({ metadata }) => current.has(metadata.name) === isCurrent)
+  const spread = (clusters: readonly TargetCluster[]): TargetCluster[] =>
+    clusters
       .map(withPosition)
       .sort((a, b) => a.position - b.position)
       .map(({ cluster }) => cluster);
-  return [...spread(true), ...spread(false)].slice(0, targets.count);
+  const isCurrent = ({ metadata }: TargetCluster): boolean => current.has(metadata.name);
+  const byStage = Map.groupBy(ranked, ({ metadata }) => stageOf(rollout, metadata.labels));
+  const needed = new Set(
+    (rollout?.stages ?? []).flatMap((stage) => {
+      const members = stage.optional ? [] : (byStage.get(stage) ?? []);
+      return members.find(isCurrent) ?? members[0] ?? [];
+    }),
+  );
+  const inOrder = (clusters: readonly TargetCluster[]): TargetCluster[] => [
+    ...spread([...needed].filter((cluster) => clusters.includes(cluster))),
+    ...spread(clusters.filter((cluster) => !needed.has(cluster))),
+  ];
+  const others = ranked.filter((cluster) => !isCurrent(cluster));
+  return [...inOrder(ranked.filter(isCurrent)), ...inOrder(others)].slice(0, targets.count);
 }
 
 /** `current` names the clusters that have the Bundle now. The result is in order of name. */
 export function selectClusters(
-  bundle: { readonly namespace: string; readonly name: string; readonly targets?: Targets },
+  bundle: { readonly namespace: string; readonly name: string; readonly targets?: Targets } & Pick<
+    BundleSpec,
+    'rollout'
+  >,
   fleet: readonly TargetCluster[],
   current: ReadonlySet<string>,
 ): ClusterSelection {
-  const { namespace, name, targets = {} } = bundle;
+  const { namespace, name, targets = {}, rollout } = bundle;
   const candidates = fleet.filter((cluster) => isCandidate(namespace, targets, cluster));
-  const chosen = targets.count ? pick(candidates, targets, `${namespace}/${name}`, current) : candidates;
+  const chosen = targets.count ? pick(candidates, targets, rollout, `${namespace}/${name}`, current) : candidates;
   const usable = new Set(candidates.map(({ metadata }) => metadata.name));
   const cause =
     namespace === ADMIN_NAMESPACE ? 'is not registered' : `is not registered, or does not list the tenant ${namespace}`;

@@ -19,12 +19,15 @@ export function rolledBackTo(spec: Recorded, number: number): number | undefined
 
 /**
  * A digest of a snapshot without the values of its secret inputs. If those counted, a rotated password would turn
- * rolled-back manifests into new content.
+ * rolled-back manifests into new content. The uids of `hubObjects` are left out too, since a restore changes them.
  */
 export function contentOf({ settings, parts }: Snapshot): string {
   const inputs = Object.entries(settings.inputs ?? {}).filter(([name]) => !settings.secretInputs?.includes(name));
   const digests = parts.flatMap(({ manifests }) => manifests.map(({ digest }) => digest));
-  return digestOf([{ ...settings, inputs: Object.fromEntries(inputs) }, digests.sort()]).slice(0, 16);
+  const originals =
+    settings.originals &&
+    Object.fromEntries(Object.entries(settings.originals).map(([digest, { uid, ...original }]) => [digest, original]));
+  return digestOf([{ ...settings, inputs: Object.fromEntries(inputs), originals }, digests.sort()]).slice(0, 16);
 }
 
 export function isRolledBackContent({ rollbacks = [] }: Recorded, content: string): boolean {

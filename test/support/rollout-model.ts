@@ -19,6 +19,10 @@ export function seededChoice(seed: number): (below: number) => number {
   };
 }
 
+function mustWait({ awaitsTurn, isTouched, applied, given, hasObjects }: ModelCluster): boolean | undefined {
+  return awaitsTurn && (isTouched ? applied !== given : hasObjects);
+}
+
 export class RolloutModel {
   readonly world: World;
   readonly log: string[] = [];
@@ -80,6 +84,7 @@ export class RolloutModel {
       if (this.#choose(5) > 0) this.#place();
     }
     if (this.world.values.length > 1) this.#rotateEverywhere();
+    if (this.#choose(4) === 0) this.#finishRollback();
     this.#release('good');
   }
 
@@ -202,10 +207,11 @@ export class RolloutModel {
     cluster.lastPassWasSuspended = world.isSuspended || cluster.isSuspended;
     if (cluster.lastPassWasSuspended) return;
     const { quality } = world.revisions[cluster.given - 1]!;
-    if (cluster.awaitsTurn && cluster.hasObjects && !cluster.isTouched) cluster.report = 'queued';
+    if (mustWait(cluster)) cluster.report = 'queued';
     else if (quality === 'bad' || world.values[cluster.value!]!.isBad) cluster.report = 'failed';
     else cluster.report = quality === 'unhealthy' || cluster.isBroken ? 'progressing' : 'proven';
     this.#settleRotation(cluster);
+    if (cluster.report !== 'queued') cluster.applied = cluster.given;
     cluster.isTouched ||= cluster.report !== 'queued';
     cluster.unprovenSince = cluster.report === 'proven' ? undefined : (cluster.unprovenSince ?? ++world.now);
   }
@@ -263,7 +269,9 @@ export class RolloutModel {
       cluster.awaitsTurn = awaitsTurn;
     }
     const record = this.#records.get(world.target)!;
-    record.passed = status.passed ?? record.passed;
+    const reached = world.stages.map(({ name }) => name).filter((name) => !status.skipped?.includes(name));
+    const completesNow = !record.hasCompleted && status.completedRevision === world.target;
+    record.passed = completesNow ? reached : (status.passed ?? record.passed);
     record.hasCompleted ||= status.completedRevision === world.target;
     this.status = status;
     this.#statusIsAbout = world.target;
@@ -303,6 +311,24 @@ export class RolloutModel {
     this.#rotate(false);
     for (let rounds = 0; clusters.some(({ given, value }) => given && value !== values.length - 1); rounds++) {
       if (rounds > clusters.length + 2) throw new Error('a good value did not reach every cluster');
+      this.#place();
+      this.#reportAll();
+    }
+  }
+
+  /** A rollback to a good revision that completed must reach every cluster, with no approval and no soak. */
+  #finishRollback(): void {
+    const { world } = this;
+    this.#rollBack();
+    const { number, quality, rolledBackTo } = world.revisions[world.target - 1]!;
+    const isPinned = number < world.revisions.length && !rolledBackTo;
+    if (!isPinned || quality !== 'good' || !this.#records.get(number)!.hasCompleted || world.values.at(-1)!.isBad)
+      return;
+    this.log.push('last rollback');
+    this.#mendAll();
+    const isBack = ({ given, report }: ModelCluster) => given === number && report === 'proven';
+    for (let rounds = 0; !world.clusters.every(isBack); rounds++) {
+      if (rounds > 2 * world.clusters.length + 4) throw new Error(`a rollback did not finish: ${this.status.message}`);
       this.#place();
       this.#reportAll();
     }

@@ -9,6 +9,8 @@ export interface ModelCluster {
   isDown?: boolean;
   isBroken?: boolean;
   given?: number;
+  /** The revision that its last writing pass had. */
+  applied?: number;
   awaitsTurn?: boolean;
   /** What the last pass found of the revision that it was given. */
   report?: 'proven' | 'progressing' | 'failed' | 'queued';
@@ -200,6 +202,8 @@ export class RolloutOracle {
     check(!this.#completed.values().some(isNewer), `${name} got ${revision}, though a later one has completed`);
     const isSuspended = cluster.isSuspended || this.#world.isSuspended;
     check(!isSuspended || !cluster.isTouched, `${name} was moved while it was suspended`);
+    if (cluster.isDown && this.#budget() < clusters.length)
+      check(grants.get(name)?.awaitsTurn, `${name} will apply ${revision} on its return, beyond the budget`);
     if (cluster.report !== 'proven' || !this.#isActive(cluster)) return;
 
     const isUnavailable = (one: ModelCluster) =>
@@ -218,7 +222,7 @@ export class RolloutOracle {
     const mayChange = (one: ModelCluster) =>
       grants.get(one.name)?.revision === target && !grants.get(one.name)?.awaitsTurn;
     const starts = (one: ModelCluster) =>
-      one.hasObjects && mayChange(one) && (one.given === undefined || one.report === 'queued');
+      mayChange(one) && (one.given === undefined ? one.hasObjects : one.report === 'queued');
     const lastRank = Math.max(
       ...clusters.filter((one) => starts(one) && this.#isActive(one)).map((one) => this.#rank(one)),
     );

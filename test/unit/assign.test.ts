@@ -87,7 +87,7 @@ describe('a rollout with one cluster unavailable at most', () => {
     ['new new new', [2, 2, 2], undefined],
   ])('gives the clusters %s the revisions %j, and waits for %s', (states, revisions, waitsFor) => {
     const { specs, rollout } = assigned(states);
-    expect(specs.map((spec) => spec.revision)).toEqual(revisions);
+    expect(specs.map((spec) => spec.report?.enforced ?? spec.revision)).toEqual(revisions);
     expect([rollout.waitsFor, rollout.completedRevision]).toEqual([waitsFor, waitsFor ? 1 : 2]);
   });
 });

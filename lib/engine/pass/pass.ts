@@ -32,6 +32,8 @@ export interface DesiredState extends Pick<DeliverySpec, 'sync' | 'pruneDeselect
   readonly currentPolicy: () => Promise<BundlePolicy | undefined>;
   /** What the Bundle, as it is now, allows to be pruned beyond its limit. */
   readonly pruneConsent: () => Promise<PruneConsent>;
+  /** Whether the revision of that number has been rolled back. */
+  readonly isRolledBack?: (revision: number) => Promise<boolean>;
   /** The last revision that passed every stage. */
   readonly lastCompleted?: () => Promise<Snapshot | undefined>;
   /** What the Delivery's status says was applied, for when the inventory is lost. */

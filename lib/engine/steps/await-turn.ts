@@ -47,10 +47,14 @@ function changesExisting(pass: Pass, manifest: Rendered): boolean {
 /**
  * A first delivery that only creates objects, or adopts them as they are, goes to every open cluster at once. One that
  * would change an existing object can break what runs there, so it throws AwaitsTurnError until `maxUnavailable` has
- * room for the cluster and place clears `awaitsTurn`.
+ * room for the cluster and place clears `awaitsTurn`. So does any pass on a cluster whose inventory has another revision.
  */
 export function awaitTurn(pass: Pass, desired: DesiredState, manifests: readonly Rendered[]): void {
-  if (!desired.awaitsTurn || desired.stored || desired.hadInventory) return;
+  if (!desired.awaitsTurn) return;
+  const [held, { digest, history, revision }] = [desired.stored?.inventory?.provenance, desired.provenance];
+  if (held && held.digest !== digest && (held.history !== history || held.revision !== revision))
+    throw new AwaitsTurnError(`it waits its turn, since it would replace revision ${held.revision}`);
+  if (held || desired.hadInventory) return;
   const changed = manifests.find((manifest) => changesExisting(pass, manifest));
   if (changed) throw new AwaitsTurnError(`it waits its turn, since it would change ${nameOf(changed.ref)}`);
 }

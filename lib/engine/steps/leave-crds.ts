@@ -12,21 +12,25 @@ import { refreshLive } from './read-live.ts';
 /**
  * A rollback leaves a CRD as it is if the older one would drop a stored version. The API server would refuse that write,
  * and deleting the CRD would delete its objects. Such a manifest becomes create-only, and stays so in later revisions
- * until one has the stored versions again.
+ * until one has the stored versions again. Going from a rolled-back revision straight to a fix counts as a rollback.
  */
 export async function leaveNewerCrds(
   pass: Pass,
-  { provenance }: DesiredState,
+  { provenance, stored, isRolledBack }: DesiredState,
   rendering: TargetRendering,
 ): Promise<TargetRendering> {
-  const isRollback = provenance.revision < provenance.latest;
-  const mayBeLeft = (manifest: Rendered): boolean => {
-    if (!isCrdKind(manifest.ref) || manifest.error || manifest.policy.update !== 'Apply') return false;
+  const crds = rendering.manifests.filter(
+    ({ ref, error, policy }) => isCrdKind(ref) && !error && policy.update === 'Apply',
+  );
+  const wasLeft = ({ key }: Rendered): boolean => pass.inventory.entries.get(key)?.state === 'present';
+  const isChanged = (manifest: Rendered): boolean => {
     const entry = pass.inventory.entries.get(manifest.key);
-    return (
-      entry?.state === 'present' || (isRollback && !(entry?.state === 'applied' && isLastApplied(manifest, entry)))
-    );
+    return !(entry?.state === 'applied' && isLastApplied(manifest, entry));
   };
+  const held = stored?.inventory?.provenance.revision ?? provenance.revision;
+  const isRollback =
+    provenance.revision < provenance.latest ||
+    (held !== provenance.revision && crds.some(isChanged) && (await isRolledBack?.(held)));
   const warnings = new Map<Rendered, string>();
   const check = async (manifest: Rendered): Promise<void> => {
     const { key, ref, mapping, object } = manifest;
@@ -40,7 +44,11 @@ export async function leaveNewerCrds(
         `${nameOf(ref)} is left as it is, since this revision's would drop the stored version ${dropped.join(', ')}`,
       );
   };
-  await pMap(rendering.manifests.filter(mayBeLeft), check, { concurrency: WRITES_AT_ONCE });
+  await pMap(
+    crds.filter((crd) => wasLeft(crd) || (isRollback && isChanged(crd))),
+    check,
+    { concurrency: WRITES_AT_ONCE },
+  );
   if (warnings.size === 0) return rendering;
   return {
     ...rendering,

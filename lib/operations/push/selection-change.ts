@@ -48,7 +48,7 @@ export function compareSelections(
     return { dropped: [...current].filter((cluster) => present && mayDrop(cluster, present.spec, next.spec)) };
   const { namespace, bundle: name } = keyOfBundle(next);
   const select = (bundle: Bundle | undefined): ClusterSelection =>
-    selectClusters({ namespace, name, targets: bundle?.spec.targets }, fleet, current);
+    selectClusters({ namespace, name, targets: bundle?.spec.targets, rollout: bundle?.spec.rollout }, fleet, current);
   const selection = select(next);
   const staying = new Set(selection.clusters);
   const leaving = select(present).clusters.filter((cluster) => !staying.has(cluster));

@@ -11,6 +11,13 @@ export interface NextCommand {
   readonly alternative?: string;
 }
 
+function hasFailed(bundle: Bundle): boolean {
+  return (
+    currentCondition(bundle, 'Applied')?.reason === 'ManifestsFailed' ||
+    currentCondition(bundle, 'Stalled')?.reason === 'Degraded'
+  );
+}
+
 /** A rollback is offered only where there is a completed revision to go back to, and never for a rollback itself. */
 function afterFailure(bundle: Bundle, promote: string): NextCommand {
   const { revision = 0, rollout } = bundle.status ?? {};
@@ -48,7 +55,8 @@ function rolloutCommand(bundle: Bundle): NextCommand | undefined {
   const { waitsFor, stage, clusters = [] } = rollout ?? {};
   const promote = commandFor('promote', key, stage && `--stage ${stage}`);
   if (bundle.spec.suspend) return { command: commandFor('resume', key) };
-  if (pruneRequest) return { command: commandFor('approve', key, '--prune') };
+  // A prune deletes objects and opens none of the gates, so it is offered only where nothing else needs a person.
+  const prune = pruneRequest && { command: commandFor('approve', key, '--prune') };
   switch (waitsFor) {
     case 'Approval':
       return { command: commandFor('approve', key, `--stage ${stage} --revision ${revision}`) };
@@ -60,10 +68,8 @@ function rolloutCommand(bundle: Bundle): NextCommand | undefined {
       return afterFailure(bundle, promote);
     case 'Soak':
     case 'Clusters':
-      return currentCondition(bundle, 'Applied')?.reason === 'ManifestsFailed'
-        ? afterFailure(bundle, promote)
-        : { command: promote, alternative: 'wait' };
+      return hasFailed(bundle) ? afterFailure(bundle, promote) : (prune ?? { command: promote, alternative: 'wait' });
     default:
-      return undefined;
+      return prune;
   }
 }

@@ -26,7 +26,7 @@ export function requireStage(spec: BundleSpec, stage: string | undefined): void 
 }
 
 /** Whether the sources have changed and made no revision, so that `status.rollout` is about an earlier change. */
-function hasMadeNoRevision(bundle: Bundle): boolean {
+export function hasMadeNoRevision(bundle: Bundle): boolean {
   return hasBrokenSources(bundle) || bundle.status?.pruneRequest?.objects !== undefined;
 }
 
