@@ -97,18 +97,20 @@ function standingOf(
 }
 
 function memberOf(input: AssignInput, cluster: TargetCluster, isAfterLoss: boolean): RolloutCluster {
-  const { deliveries, target } = input;
+  const { deliveries, history, target } = input;
   const { name, labels } = cluster.metadata;
   const delivery = deliveries.get(name);
   const { spec, status } = delivery ?? {};
   const standing = standingOf(input, cluster, delivery);
-  const { state } = standing;
+  const { state, revision } = standing;
+  const rotatedAt = history.revisions.find(({ number }) => number === revision)?.rotatedAt ?? '';
   return {
     ...{ name, labels, ...standing, awaitsTurn: spec?.awaitsTurn },
     mayHaveTarget: isAfterLoss && !status?.hasInventory && (state === 'suspended' || state === 'unreachable'),
     isApplied: state !== 'silent' && state !== 'queued' && lastCondition(delivery, 'Applied')?.status === 'True',
     wasProven: delivery && wasProven(delivery),
     hasLapsed: Date.parse(status?.unprovenSince ?? status?.unreadySince ?? '') > Date.parse(target.createdAt),
+    lacksRotation: rotatedAt > (enforcedRotation(delivery)?.at ?? ''),
     isUntouched: !status?.hasInventory,
     rotation: enforcedRotation(delivery),
     hasSettled: status?.settledRotation === spec?.rotation?.at,

@@ -36,6 +36,8 @@ export interface RolloutCluster {
   readonly mayHaveTarget?: boolean;
   /** Report mode has ended, and the cluster goes on reporting until it is given a revision. */
   readonly isReporting?: boolean;
+  /** The secret inputs of `revision` have been rotated since the cluster was given it. */
+  readonly lacksRotation?: boolean;
   /** For a cluster that is selected again while it is being pruned: the revision that it had. */
   readonly formerRevision?: number;
   /** Its Delivery has `spec.awaitsTurn`. */

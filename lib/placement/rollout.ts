@@ -23,9 +23,13 @@ function isRolledBack(revision: number | undefined, { history }: RolloutInput): 
   return history.some(({ number, rolledBackTo }) => number === revision && rolledBackTo);
 }
 
-/** Whether a cluster of a shut stage needs only its turn to apply the earlier revision that it was given. */
-function mayStart({ state, isReporting, revision }: RolloutCluster, input: RolloutInput): boolean {
-  return state === 'queued' && !isReporting && revision !== input.target.number && !isRolledBack(revision, input);
+/**
+ * Whether a cluster of a shut stage needs only its turn to apply the earlier revision that it was given. One that is
+ * reporting does so only for a rotation, which no gate may hold up.
+ */
+function mayStart({ state, isReporting, lacksRotation, revision }: RolloutCluster, input: RolloutInput): boolean {
+  if (isReporting && !lacksRotation) return false;
+  return state === 'queued' && revision !== input.target.number && !isRolledBack(revision, input);
 }
 
 /** If the cluster's revision was rolled back: the newest completed one since the rollback's. */

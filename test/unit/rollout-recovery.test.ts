@@ -107,6 +107,12 @@ describe('a step of a rollout', () => {
     ['admits those that return one at a time', [updated, at(2, 'queued'), at(2, 'queued')], completed, '2 2 2?'],
     ['ends Report mode one cluster at a time', [reporting, reporting, reporting], {}, '2 report report'],
     ['keeps a shut stage reporting', [updated, reporting, reporting], passed, '2 report report'],
+    [
+      'lets no gate hold a rotation for a cluster that was reporting',
+      [updated, reporting, reporting],
+      { rings, revisions: [{ ...done(1), rotatedAt: AFTER }, revision(2)] },
+      '2 1 report',
+    ],
     ['ends Report mode at once where nothing has changed', [reporting, reporting], { target: 1 }, '1 1'],
     ['does not restore the old revision of a cluster that was being pruned', [updated, pruning], completed, '2 2?'],
     ['restores it if no other has reached the stage', [updated, pruning], added, '2 1?'],
