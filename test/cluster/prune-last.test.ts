@@ -230,6 +230,17 @@ describe('pruning last', () => {
     expect(await exists(thing('v2', 'goes'))).toBe(false);
   });
 
+  it('finishes a removal although the mark of a kept object cannot be written', async () => {
+    const ns = await fleet.scratch();
+    await fleet.deliver(ns, [claim(ns), stays(ns)]);
+    const error = { status: 500, body: { kind: 'Status', message: 'not now' } };
+    fleet.target.proxy.intercept(({ method, path }) =>
+      method === 'PATCH' && path.endsWith('/data') ? error : undefined,
+    );
+    await fleet.remove(ns);
+    expect([await exists(claim(ns)), await exists(stays(ns))]).toEqual([true, false]);
+  });
+
   it('forgets a create that a tenant was refused', async () => {
     const ns = await fleet.scratch();
     await fleet.hub.apply(namespace(ns));

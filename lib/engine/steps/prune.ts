@@ -53,7 +53,7 @@ async function waitsFor(
 
 /** An operator must outlive its custom resources, whose finalizers it removes. */
 function blocksLaterPrunes(entry: Entry, cause: NotApplied | undefined): boolean {
-  if (!cause || entry.state !== 'leaving') return false;
+  if (!cause) return false;
   if (isBuiltInGroup(groupOf(entry.apiVersion))) return hasTrait(cause.reason, 'blocksLaterPrunes');
   return !hasTrait(cause.reason, 'needsNoDelete') && cause.reason !== 'Paused';
 }
@@ -110,7 +110,8 @@ export async function prune(
     const cause = await new EntryPruner(pass, desired, entry)
       .run({ ...waitsOf(wholeObject(live.get(key))), isDeselected })
       .catch(classifyError);
-    if (cause) notPruned.set(key, cause);
+    // An object that has just been kept holds nothing up, even if its mark could not be written.
+    if (cause && inventory.entries.get(key)?.state === 'leaving') notPruned.set(key, cause);
   };
   for (const [, phase] of [...Map.groupBy(unwanted, ([, { rank }]) => rank)].sort(([a], [b]) => b - a)) {
     await pMap(phase, pruneEntry, { concurrency: WRITES_AT_ONCE });
@@ -123,7 +124,7 @@ export async function prune(
 
   return unwanted.flatMap(([key]): Leftover | [] => {
     const entry = inventory.entries.get(key);
-    const open = entry?.state === 'leaving' ? notPruned.get(key) : undefined;
+    const open = notPruned.get(key);
     const cause = open ?? entry?.kept;
     return entry && cause ? { ref: entry, reason: cause.reason, message: cause.message, notPruned: open } : [];
   });
