@@ -6,6 +6,8 @@ import type { Bundle } from '../api/types.ts';
  */
 export function nextNumber({ spec, status }: Pick<Bundle, 'spec' | 'status'>, latest: number | undefined): number {
   const { approvals = [], promotions = [], rollbacks = [] } = spec;
-  const named = [...(latest === undefined ? approvals : []), ...promotions].map(({ revision }) => revision);
+  // A new Bundle may come with the approval of its first revision.
+  const stale = latest === undefined ? approvals.filter(({ revision }) => revision > 1) : [];
+  const named = [...stale, ...promotions].map(({ revision }) => revision);
   return Math.max(latest ?? 0, status?.latestRevision ?? 0, ...named, ...rollbacks.map(({ from }) => from)) + 1;
 }

@@ -214,6 +214,7 @@ describe('the revisions', () => {
   it('skip approved numbers only when the history is lost', () => {
     const approved = bundleOf({ approvals: [{ stage: 'live', revision: 3 }] });
     expect([nextNumber(approved, undefined), nextNumber(approved, 2)]).toEqual([4, 3]);
+    expect(nextNumber(bundleOf({ approvals: [{ stage: 'live', revision: 1 }] }), undefined)).toBe(1);
   });
 });
 
