@@ -35,6 +35,8 @@ import {
 import { excusedKeys } from './proof.ts';
 import { saveReport } from './report.ts';
 
+const ORPHAN_TRIES = 3;
+
 export interface ReconcileRequest {
   readonly delivery: Delivery;
   readonly cluster: TargetCluster;
@@ -63,13 +65,21 @@ export class DeliveryReconciler {
     const isSecondName = currentCondition(request.cluster, 'Reachable')?.reason === 'DuplicateCluster';
     if (remove && isSecondName && !request.delivery.status?.hasInventory) return ORPHANED;
     try {
-      const outcome = await this.#connectAndConverge(request);
-      // Orphaning deletes only the inventory, so it does not wait for a cluster that is away.
-      return outcome && remove === 'Orphan' ? ORPHANED : outcome;
+      return await (remove === 'Orphan' ? this.#orphan(request) : this.#connectAndConverge(request));
     } catch (error) {
       if (!isHubError(error)) throw error;
       return { conditions: hubFault(error instanceof StateNotWritableError ? error.cause : error), requeue: 'later' };
     }
+  }
+
+  /**
+   * Orphaning deletes only the inventory, so it does not wait for a cluster that is away. It does try again after an
+   * error, since an inventory that stays stops a new Bundle of the same name with `TargetAhead`.
+   */
+  async #orphan(request: ReconcileRequest, attempt = 1): Promise<Outcome | undefined> {
+    const outcome = await this.#connectAndConverge(request);
+    if (outcome?.requeue === 'later' && attempt < ORPHAN_TRIES) return this.#orphan(request, attempt + 1);
+    return outcome && ORPHANED;
   }
 
   async #connectAndConverge(request: ReconcileRequest): Promise<Outcome | undefined> {

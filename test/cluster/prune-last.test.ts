@@ -241,6 +241,16 @@ describe('pruning last', () => {
     expect([await exists(claim(ns)), await exists(stays(ns))]).toEqual([true, false]);
   });
 
+  it('takes a new Bundle after an orphaning whose first request failed', async () => {
+    const ns = await fleet.scratch();
+    await fleet.deliver(ns, [configMap(ns, 'orphan'), stays(ns)]);
+    const errors = [{ status: 500, body: { kind: 'Status', message: 'not now' } }];
+    fleet.target.proxy.intercept(({ method }) => (method === 'DELETE' ? errors.pop() : undefined));
+    await fleet.hub.patch(bundle(ns), { metadata: { annotations: { 'kubeferry.dev/orphan': 'true' } } });
+    await fleet.remove(ns);
+    expect([errors, reasons(await fleet.deliver(ns, [stays(ns)]))]).toEqual([[], { orphan: 'Orphaned' }]);
+  });
+
   it('forgets a create that a tenant was refused', async () => {
     const ns = await fleet.scratch();
     await fleet.hub.apply(namespace(ns));

@@ -5,6 +5,7 @@ import { commandFor } from '../../api/commands.ts';
 import { type Cause, hasTrait } from '../../api/reasons.ts';
 import { once } from '../../base/once.ts';
 import { type Entry, isUnwanted } from '../../inventory/inventory.ts';
+import { isMarkedFor } from '../../inventory/marks.ts';
 import { isBuiltInGroup } from '../../kube/built-in.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
 import { groupOf } from '../../kube/objects.ts';
@@ -102,7 +103,7 @@ export async function prune(
   // One write records them all, where each delete would otherwise wait for its own.
   if (!waits.postponed && !waits.stillNeeded)
     await inventory.intendDeletion(
-      leaving.filter((key) => !inventory.entries.get(key)?.hold && isDeletable(live.get(key))),
+      leaving.filter((key) => !inventory.entries.get(key)?.hold && isDeletable(pass, live.get(key))),
     );
 
   const pruneEntry = async ([key, entry]: [string, Entry]): Promise<void> => {
@@ -130,6 +131,6 @@ export async function prune(
   });
 }
 
-function isDeletable(live: Observed | undefined): boolean {
-  return live?.state === 'present' && !live.metadata.deletionTimestamp;
+function isDeletable({ key }: Pass, live: Observed | undefined): boolean {
+  return live?.state === 'present' && isMarkedFor(key, live) && !live.metadata.deletionTimestamp;
 }
