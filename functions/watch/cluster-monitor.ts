@@ -34,6 +34,8 @@ export class ClusterMonitor {
   #stop = new AbortController();
   #isClosed = false;
   #connection: Connection | undefined;
+  /** The last read of the credentials failed on the hub, so `#connection` may have been made from old ones. */
+  #mayBeOutdated = false;
   #reachable: ConditionState<string> | undefined;
   /** The last list of the cluster's inventories succeeded. */
   #answers = false;
@@ -56,7 +58,9 @@ export class ClusterMonitor {
       0,
       async () => {
         const cluster = this.#hub.cluster(this.#name);
+        this.#mayBeOutdated = true;
         const connection = cluster && (await this.#context.services.clusters.connect(cluster));
+        this.#mayBeOutdated = false;
         if (!cluster || !connection || connection === this.#connection || this.#isClosed) return;
         this.#disconnect();
         if (connection instanceof UnreachableError) this.#setReachable(unreachableCondition(connection));
@@ -66,7 +70,7 @@ export class ClusterMonitor {
   }
 
   sweep(event: string): void {
-    if (!this.#connection) this.connect();
+    if (!this.#connection || this.#mayBeOutdated) this.connect();
     // A pass may have met another cluster at this address while the watches stayed open.
     const isDisputed = this.#hub.deliveriesOn(this.#name).some(({ wasReachable }) => wasReachable === false);
     if (isDisputed || this.#reachable?.reason !== 'Reachable') this.#verify();
