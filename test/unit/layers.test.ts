@@ -9,6 +9,9 @@ const LAYERS = [
   ['lib/api'],
   ['lib/blobs', 'lib/redact', 'lib/yaml', 'lib/placement', 'lib/health', 'lib/queue'],
   ['lib/status', 'lib/telemetry', 'lib/manifests'],
+  ['lib/trees', 'lib/http'],
+  ['lib/git', 'lib/oci', 'lib/sops', 'lib/helm', 'lib/kustomize'],
+  ['lib/renderer', 'lib/origins'],
   ['lib/clusters', 'lib/revisions'],
   ['lib/inventory', 'lib/render', 'lib/sources', 'lib/runtime'],
   ['lib/aws'],
@@ -18,6 +21,7 @@ const LAYERS = [
   ['lib/engine/steps'],
   ['lib/engine'],
   ['lib/operations', 'functions/watch', 'functions/place', 'functions/apply', 'functions/retry'],
+  ['functions/render', 'functions/pull', 'functions/notify'],
   ['infra/local', 'infra/aws'],
   ['cli', 'scripts'],
 ];
