@@ -111,7 +111,9 @@ describe('a field that is added with kubectl', () => {
       .poll(() => additions(ns).then((all) => all?.sort()))
       .toEqual(['it keeps data.extra, added with kubectl', 'it keeps spec.replicas, added with kubectl']);
     await fleet.settled();
-    expect(await fleet.activity(() => run(ns, 'rollout restart deployment web'))).toEqual([]);
+    // kubectl refuses a second restart within the same second.
+    const restart = () => until('a restart', () => run(ns, 'rollout restart deployment web').catch(() => false));
+    expect(await fleet.activity(restart)).toEqual([]);
   });
 
   it('is named if it cannot be removed, and leads to no recreate', async () => {

@@ -1,5 +1,6 @@
+import { basename } from 'node:path/posix';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
+import { ChangeMessageVisibilityCommand, GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { startControlPlane } from '../../infra/local/control-plane.ts';
 import { type Pipeline, type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
 import { type LocalQueues, startQueues } from '../../infra/local/queues.ts';
@@ -84,8 +85,25 @@ export class Fleet {
     this.#pipeline = undefined;
   }
 
+  /** A poller that stops may have been handed messages, which would block their groups for the visibility timeout. */
+  async #releaseMessages(): Promise<void> {
+    const { endpoint, client, urls } = this.queues;
+    for (const QueueUrl of Object.values(urls)) {
+      const queue: Any = await fetch(`${endpoint}/_fauxqs/queues/${basename(QueueUrl)}`).then((answer) =>
+        answer.json(),
+      );
+      for (const { receiptHandle: ReceiptHandle } of queue.messages.inflight) {
+        // A batch that outlived its poller may have deleted the message meanwhile.
+        await client
+          .send(new ChangeMessageVisibilityCommand({ QueueUrl, ReceiptHandle, VisibilityTimeout: 0 }))
+          .catch(() => {});
+      }
+    }
+  }
+
   /** Starts the handlers cold. */
   async resume(): Promise<void> {
+    await this.#releaseMessages();
     const admin = storedCredentials(this.hub.proxy.kubeconfig, 'the hub');
     const as = { 'impersonate-user': 'kubeferry', 'impersonate-group': FUNCTIONS_GROUP };
     this.#pipeline = startPipeline({
@@ -192,7 +210,10 @@ export class Fleet {
     });
   }
 
-  /** All that the handlers write and send from now until they are calm again after `act`, but for the heartbeat. */
+  /**
+   * All that the handlers write and send from now until they are calm again after `act`, but for the heartbeat. An
+   * earlier retry that comes out of its delay does not count, though whatever its pass writes and sends does.
+   */
   async activity(act: () => Promise<unknown> = async () => {}, calmMs = 600): Promise<string[]> {
     const proxies = [this.hub, ...Object.values(this.targets)].map(({ proxy }) => proxy);
     const marks = proxies.map(({ requests }) => requests.length);
@@ -201,6 +222,8 @@ export class Fleet {
     await this.settled(calmMs);
     const requests = proxies.flatMap((proxy, index) => proxy.requests.slice(marks[index]));
     const writes = requests.filter(({ isWrite, path }) => isWrite && !path.includes('/leases'));
-    return [...writes.map(({ method, path }) => `${method} ${path}`), ...this.messages.slice(sent)];
+    const delayed = new Set(this.messages.slice(0, sent).filter((body) => JSON.parse(body).reason === 'retry'));
+    const messages = this.messages.slice(sent).filter((body) => !delayed.has(body));
+    return [...writes.map(({ method, path }) => `${method} ${path}`), ...messages];
   }
 }
