@@ -24,11 +24,12 @@ const SUMMARIES = [
   'accepted',
   'completed',
   'complete',
+  'done',
 ];
 /** Whatever the summary says, these must not be False or Unknown. Otherwise the current spec has not taken effect. */
 const REQUIRED = ['synced', 'reconciled', 'accepted', 'resolvedrefs', 'installed', 'valid', 'healthy'];
 /** Whatever the summary says, these must not be True. */
-const UNDER_WAY = ['reconciling', 'updating', 'upgrading', 'rollingout'];
+const UNDER_WAY = /^reconciling$|(updating|upgrading|rolling(out|update|restart))$/;
 
 function typeOf({ type }: Unstructured): string {
   return wordsOf(type).join('');
@@ -62,7 +63,7 @@ function whenTrue(condition: Unstructured, summary: string | undefined): Health 
   const message = describeCondition(condition);
   const meaning = meaningOfType(condition.type);
   if (meaning === 'failed') return failed(message);
-  if (UNDER_WAY.includes(typeOf(condition))) return progressing(message);
+  if (UNDER_WAY.test(typeOf(condition))) return progressing(message);
   if (summary === 'ready') return undefined;
   if (typeOf(condition) === 'progressing') {
     // As on a Deployment, `Progressing` may stay True after the rollout, with a reason such as NewReplicaSetAvailable.
@@ -70,6 +71,8 @@ function whenTrue(condition: Unstructured, summary: string | undefined): Health 
     return isRolling || (!summary && meaningOf(condition.reason) !== 'done') ? progressing(message) : undefined;
   }
   if (summary) return undefined;
+  if (meaningOf(condition.reason) === 'failed' && meaning !== 'unfinished' && !/^warn/.test(typeOf(condition)))
+    return failed(message);
   if (meaning === 'suspended') return suspended(message);
   // The Operator SDK's Ansible operators say this until the playbook ends.
   return meaning === 'unfinished' || condition.message === 'Running reconciliation' ? progressing(message) : undefined;
@@ -106,6 +109,12 @@ export function byConditions(status: Unstructured, metadata: Unstructured): Heal
     if (condition.status === 'True') return isSuperseded(condition, all) ? undefined : whenTrue(condition, trueSummary);
     return condition === summary ? undefined : whenNotTrue(condition, trueSummary, isAnyTrue);
   });
+  // Beside `Degraded`, `Progressing` follows OpenShift's convention, and is True only during a change.
+  const changing = all.some(({ type }) => type === 'Degraded')
+    ? current.find(
+        ({ type, status, reason }) => type === 'Progressing' && status === 'True' && meaningOf(reason) !== 'done',
+      )
+    : undefined;
   const isBehind = summary ? !current.includes(summary) : current.length === 0 && all.length > 0;
   // An unmet condition of an earlier generation has not been met since.
   const staleUnmet = all.find(
@@ -114,6 +123,7 @@ export function byConditions(status: Unstructured, metadata: Unstructured): Heal
   return worstOf([
     isBehind ? NOT_OBSERVED : summary && !trueSummary ? unmet(summary) : undefined,
     ...findings,
+    changing && trueSummary !== 'ready' ? unmet(changing) : undefined,
     staleUnmet && NOT_OBSERVED,
   ]);
 }

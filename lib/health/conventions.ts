@@ -1,135 +1,69 @@
 // The general rules for a custom resource: conditions, phases, flags, errors and replica counts.
 import { isRecord } from '../base/json.ts';
 import { byConditions, isSummaryTrue } from './conditions.ts';
+import { byCounts } from './counts.ts';
+import { ANY_PHASE, byField, type Field, fieldsOf, READY_FLAG, TERMINAL_ERROR } from './fields.ts';
+import { byParts, byPartsHealth } from './parts.ts';
 import {
-  asCount,
   asList,
   conditionsOf,
   describeCondition,
-  failed,
-  fewerThan,
   findCondition,
   HEALTHY,
   type Health,
-  isWord,
   type ObjectParts,
   progressing,
   suspended,
   type Unstructured,
   worstOf,
 } from './status.ts';
-import { meaningOfPhase, wordsOf } from './vocabulary.ts';
-
-/** A field of a status. `path` is as a message shows it, and `name` is the key's words, such as `current phase`. */
-interface Field {
-  readonly path: string;
-  readonly name: string;
-  readonly value: unknown;
-}
+import { meaningOfPhase } from './vocabulary.ts';
 
 const MAIN_PHASE = /^((current|overall|cluster|printable) )?(phase|state|status|health|health status)$/;
-const ANY_PHASE = /\b(phase|state|status|health|result)$/;
-const READY_FLAG =
-  /^(is )?(ready|ready to use|healthy|available|synced|valid|success|succeeded|reconciled|pass|passed)$/;
-const ERROR = /\b(errors?|err|(err|error|failure) (message|msg|reason))$|^failures$/;
-/** Fields that tell of the past or of a wish, and not of how the object is now. */
-const NOT_CURRENT = /^(last(?! error)|previous|prev|prior|old|desired|target|requested|next)\b|\bhistory\b/;
 /** Kinds that run to an end, for which Running is unfinished. */
-const RUNS_ONCE = /^(?!Cron|Scheduled|Scaled|\w*Session)\w*(Job|Run|Workflow|Backup|Restore|Snapshot|Build|Migration)$/;
+const RUNS_ONCE =
+  /^(?!Cron|Scheduled|Scaled|\w*Session)\w*(Job|JobSet|Run|Experiment|Workflow|Backup|Restore|Snapshot|Build|Migration)$/;
 
-function fieldsOf(map: Unstructured, prefix: string): Field[] {
-  return Object.entries(map)
-    .map(([key, value]) => ({ path: `${prefix}.${isWord(key) ? key : '*'}`, name: wordsOf(key).join(' '), value }))
-    .filter(({ name }) => !NOT_CURRENT.test(name));
-}
-
-function isFilled(value: unknown): boolean {
-  if (typeof value === 'string') return !/^(|none|null|nil|false|0)$/i.test(value.trim());
-  return value === true || (typeof value === 'object' && value !== null && Object.values(value).some(isFilled));
-}
-
-/** The verdict of one field that holds a phase. Only one word is quoted, since free text may hold times or values. */
-export function byPhase(path: string, value: unknown): Health | undefined {
-  const meaning = meaningOfPhase(value);
-  const message = isWord(value) ? `${path} is ${value}` : `${path} says that it is ${meaning}`;
-  if (meaning === 'failed') return failed(message);
-  if (meaning === 'suspended') return suspended(message);
-  return meaning === 'unfinished' ? progressing(message) : undefined;
-}
-
-function byField({ path, name, value }: Field): Health | undefined {
-  if (READY_FLAG.test(name) && /^false$/i.test(typeof value === 'object' ? '' : String(value)))
-    return progressing(`${path} is false`);
-  if (ERROR.test(name) && isFilled(value)) return failed(`${path} reports an error`);
-  return ANY_PHASE.test(name) ? byPhase(path, value) : undefined;
-}
-
-/** Compares `readyReplicas` with `replicas`, `availableNodes` with `nodes` and so on. An absent count says nothing. */
-function byCounts(status: Unstructured, spec: Unstructured): Health | undefined {
-  return worstOf(
-    Object.entries(status).map(([key, count]) => {
-      if (key === 'unavailableReplicas' && typeof count === 'number' && count > 0)
-        return progressing(`${count} of its replicas are unavailable`);
-      const [, what, noun] = /^(ready|available|updated)([A-Z][a-z]{1,20}s)$/.exec(key) ?? [];
-      if (typeof count !== 'number' || !noun) return undefined;
-      const things = noun.toLowerCase();
-      const desired = [status[`desired${noun}`], spec[things], status[things]].find((each) => typeof each === 'number');
-      // What is available of a pool, such as addresses or warm servers, falls as it is used.
-      const isPool = what === 'available' && !/^(replicas|nodes|pods|instances|members)$/.test(things);
-      return desired === undefined || isPool ? undefined : fewerThan(count, desired, `${things} are ${what}`);
-    }),
+/** For a kind that runs once: what says that it still runs, such as `phase`, `jobStatus` or `state.phase`. */
+function byRunning(fields: readonly Field[]): Health | undefined {
+  const nested = fields.flatMap(({ path, name, value }) =>
+    isRecord(value) && (ANY_PHASE.test(name) || name.endsWith('job')) ? fieldsOf(value, path) : [],
   );
-}
-
-/** For kinds that count as a DaemonSet does. */
-function byDaemonCounts({ numberReady, desiredNumberScheduled }: Unstructured): Health | undefined {
-  return numberReady === undefined
-    ? undefined
-    : fewerThan(numberReady, asCount(desiredNumberScheduled), 'pods are ready');
-}
-
-/** With no verdict on the whole, the parts decide: `status.sync.state`, `status.ancestors[].conditions` and the like. */
-function byParts(fields: readonly Field[], metadata: Unstructured, depth = 2): Health | undefined {
-  return worstOf(
-    fields.flatMap(({ path, name, value }) => {
-      if (name === 'conditions' || name.endsWith('spec')) return [];
-      if (name.endsWith('conditions')) return byConditions({ conditions: value }, metadata);
-      // A list is often a log of past runs, so only its items' conditions count.
-      if (!isRecord(value)) return asList(value).map((item) => byConditions(item, metadata));
-      const inner = fieldsOf(value, path);
-      const deeper = depth > 1 ? byParts(inner, metadata, depth - 1) : undefined;
-      return [byConditions(value, metadata), byCounts(value, {}), ...inner.map(byField), deeper];
-    }),
+  const running = [...fields, ...nested].find(
+    ({ name, value }) => ANY_PHASE.test(name) && typeof value === 'string' && /^(running|started)$/i.test(value),
   );
+  return running && progressing(`${running.path} is ${running.value}`);
+}
+
+/** A controller that has made room for its verdict, and not given it yet. */
+function byBlanks({ conditions }: Unstructured, phases: readonly Field[]): Health | undefined {
+  const [first] = phases;
+  if (first) return phases.every(({ value }) => value === '') ? progressing(`${first.path} is empty`) : undefined;
+  return Array.isArray(conditions) && asList(conditions).length === 0 ? progressing('no conditions yet') : undefined;
 }
 
 function byStatus(parts: ObjectParts): Health | undefined {
   const { kind, metadata, status } = parts;
   const fields = fieldsOf(status, 'status');
   const phases = fields.filter(({ name, value }) => MAIN_PHASE.test(name) && typeof value === 'string');
-  const running = RUNS_ONCE.test(kind)
-    ? phases.find(({ value }) => /^(running|started)$/i.test(`${value}`))
-    : undefined;
   const isDone = phases.some(({ value }) => meaningOfPhase(value) === 'done') || status.ready === true;
   const conditions = byConditions(status, metadata);
   const overall = worstOf([
     isDone && conditions?.state === 'Suspended' ? undefined : conditions,
     ...phases.map(byField),
-    running && progressing(`${running.path} is ${running.value}`),
+    ...fields.filter(({ name }) => TERMINAL_ERROR.test(name)).map(byField),
+    RUNS_ONCE.test(kind) ? byRunning(fields) : undefined,
     byCounts(status, parts.spec),
-    byDaemonCounts(status),
+    byPartsHealth(fields, isSummaryTrue(status)),
   ]);
   if (isSummaryTrue(status)) return overall;
-  const lesser = fields.filter(({ name }) => !isDone || READY_FLAG.test(name)).map(byField);
+  const lesser = fields
+    .filter(({ name }) => !isDone || READY_FLAG.test(name) || (ANY_PHASE.test(name) && !name.endsWith('result')))
+    .map(byField);
   const runs = RUNS_ONCE.test(kind) && !isDone ? findCondition(status, 'Running') : undefined;
   if (runs?.status === 'True' && runs.reason !== 'Successful') lesser.push(progressing(describeCondition(runs)));
   if (isDone || overall || conditionsOf(status).length > 0) return worstOf([overall, ...lesser]);
-  const awaitsConditions = Array.isArray(status.conditions) && phases.length === 0;
-  return worstOf([
-    ...lesser,
-    byParts(fields, metadata),
-    awaitsConditions ? progressing('no conditions yet') : undefined,
-  ]);
+  return worstOf([...lesser, byParts(fields, metadata), byBlanks(status, phases)]);
 }
 
 /** Whether the spec asks for a pause, as with `suspend: true` or `lifecycle.desiredPhase: Paused`. */

@@ -1,12 +1,15 @@
 // Rules for custom kinds whose status the general rules would misread. Each follows its operator's API reference.
 import { byConditions } from './conditions.ts';
-import { byConventions, byPhase } from './conventions.ts';
+import { byConventions } from './conventions.ts';
+import { byPhase } from './fields.ts';
 import {
+  asCount,
   asList,
   asMap,
   conditionsOf,
   describeCondition,
   failed,
+  fewerThan,
   findCondition,
   HEALTHY,
   type Health,
@@ -144,6 +147,49 @@ function verticalAutoscaler({ status }: ObjectParts): Health {
   return unsupported?.status === 'True' ? failed(describeCondition(unsupported)) : HEALTHY;
 }
 
+/** For a kind that is well in only some phases, and whose other phases do not say so in words. */
+function inPhase(...wanted: readonly string[]): HealthRule {
+  return also(({ status: { phase } }) =>
+    wanted.some((one) => one === phase)
+      ? undefined
+      : progressing(withReason(`status.phase is not ${wanted[0]}`, phase)),
+  );
+}
+
+/** A condition that means trouble when it is True, though its name does not say so. */
+function failsOn(type: string): HealthRule {
+  return also(({ status }) => {
+    const condition = findCondition(status, type);
+    return condition?.status === 'True' ? failed(describeCondition(condition)) : undefined;
+  });
+}
+
+function elasticsearchNodes({ spec, status }: ObjectParts): Health | undefined {
+  const wanted = asList(spec.nodeSets).reduce((sum, { count }) => sum + asCount(count), 0);
+  return fewerThan(status.availableNodes, wanted, 'nodes are available');
+}
+
+/** A machine that its spec turns off has no instance, and so is not Ready. */
+function virtualMachine(parts: ObjectParts): Health {
+  const { spec, status } = parts;
+  const isOff = spec.running === false || spec.runStrategy === 'Halted' || spec.runStrategy === 'Manual';
+  return isOff && status.printableStatus === 'Stopped' ? HEALTHY : byConventions(parts);
+}
+
+/** A streaming application runs for ever, so running counts as well once no executor is pending. Lost executors are replaced. */
+function sparkApplication({ status }: ObjectParts): Health {
+  const { state } = asMap(status.applicationState);
+  if (state === 'COMPLETED') return HEALTHY;
+  if (state !== 'RUNNING') return byPhase('status.applicationState.state', state) ?? progressing('it does not run yet');
+  return Object.values(asMap(status.executorState)).includes('PENDING')
+    ? progressing('an executor is pending')
+    : HEALTHY;
+}
+
+function machineHealthCheck({ status }: ObjectParts): Health | undefined {
+  return fewerThan(status.currentHealthy, asCount(status.expectedMachines), 'machines are healthy');
+}
+
 type Row = readonly [groupKind: RegExp, rule: HealthRule];
 
 /** These rules also judge an object that has no status. */
@@ -173,7 +219,17 @@ const WITH_STATUS: readonly Row[] = [
   [/^VerticalPodAutoscaler\.autoscaling\.k8s\.io$/, verticalAutoscaler],
   [/^NodeClaim\.karpenter\.sh$/, requires('Ready')],
   [/^MariaDB\.(k8s\.mariadb\.com|mariadb\.mmontes\.io)$/, requires('Ready')],
-  [/^(Cluster)?(Issuer|Certificate)\.cert-manager\.io$/, requires('Ready')],
+  [/^(Cluster)?(Issuer|Certificate|CertificateRequest)\.cert-manager\.io$/, requires('Ready')],
+  [/^Elasticsearch\.elasticsearch\.k8s\.elastic\.co$/, also(elasticsearchNodes)],
+  [/^ScaledObject\.keda\.sh$/, failsOn('Fallback')],
+  [/\.grafana\.integreatly\.org$/, failsOn('NoMatchingInstance')],
+  [/^VirtualMachine\.kubevirt\.io$/, virtualMachine],
+  [/^SparkApplication\.sparkoperator\.k8s\.io$/, sparkApplication],
+  [/^Machine\.cluster\.x-k8s\.io$/, inPhase('Running')],
+  [/^MachineHealthCheck\.cluster\.x-k8s\.io$/, also(machineHealthCheck)],
+  [/^ClusterServiceVersion\.operators\.coreos\.com$/, inPhase('Succeeded')],
+  [/^\w+Job\.kubeflow\.org$/, requires('Succeeded')],
+  [/^JobSet\.jobset\.x-k8s\.io$/, requires('Completed')],
 ];
 
 export function operatorRule(groupKind: string, hasStatus: boolean): HealthRule | undefined {

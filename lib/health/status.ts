@@ -75,7 +75,8 @@ function timeOf({ lastTransitionTime, lastUpdateTime, timestamp }: Unstructured)
 }
 
 function withUsualStatus(condition: Unstructured): Unstructured {
-  const { status } = condition;
+  // A condition with a type alone says that it holds.
+  const status = condition.status ?? condition.state ?? true;
   const text = typeof status === 'string' || typeof status === 'boolean' ? String(status).toLowerCase() : '';
   return { ...condition, status: text === 'true' ? 'True' : text === 'false' ? 'False' : 'Unknown' };
 }
@@ -111,7 +112,7 @@ export function describeCondition({ type, status, reason }: Unstructured): strin
   return withReason(`${isWord(type) ? type : 'a condition'} is ${status}`, reason);
 }
 
-const OBSERVED_GENERATION = /^(last)?(observed|reconciled|processed|synced|evaluated)_?generation$/i;
+const OBSERVED_GENERATION = /^(last|(last)?(observed|reconciled|processed|synced|evaluated))_?generation$/i;
 
 /** Whether a status, or a condition, says that it is about an earlier generation. Some write the number as a string. */
 export function isStale(status: Unstructured, { generation }: Unstructured): boolean {

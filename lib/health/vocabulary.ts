@@ -17,12 +17,13 @@ const UNFINISHED = anyOf(`
   unready notready unavailable offline disconnected missing yellow partial partially incomplete inconclusive
   blocked outdated outofsync stale unsynced unbound unresolved unscheduled uninitiali[sz]ed requested submitted
   creating updating upgrading deploying installing provisioning reconciling initiali[sz]ing starting restarting
-  processing applying configuring scaling warn warning rolling deleting terminating issuing`);
+  processing applying configuring scaling warn warning rolling deleting terminating issuing
+  requires draft inactive cordoned bootstrap`);
 const DONE = anyOf(`
   ready available healthy green ok up online running active succeeded success successful successfully complete
   completed finished done synced synchroni[sz]ed reconciled applied installed deployed provisioned configured
   initiali[sz]ed created established programmed accepted admitted resolved valid validated verified bound connected
-  reachable compliant satisfied found current stable normal operational started`);
+  reachable compliant satisfied found current stable normal operational started uptodate`);
 /** Any other word in -ing names work that is under way. */
 const STEADY = anyOf(`
   running working serving listening watching monitoring streaming replicating following leading existing
@@ -39,7 +40,11 @@ const NOT_APPLICABLE =
 /** `DEPLOYED_NOT_READY`, `DeployedNotReady` and `deployed, not ready` have the same words. */
 export function wordsOf(text: unknown): string[] {
   if (typeof text !== 'string') return [];
-  return (text.slice(0, 200).match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((word) => word.toLowerCase());
+  const joined = text
+    .slice(0, 200)
+    .replace(/UpToDate/g, 'Uptodate')
+    .replace(/LimitReached/g, 'Exceeded');
+  return (joined.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((word) => word.toLowerCase());
 }
 
 /** The worst that any word says. `NoErrors` says nothing, and `NotReady` says unfinished. */
@@ -61,7 +66,7 @@ export function meaningOfPhase(text: unknown): Meaning | undefined {
   const meaning = meaningOf(text);
   if (meaning === 'failed' || meaning === 'suspended') return meaning;
   const words = wordsOf(text);
-  if (/^(new|down)$/.test(words.join())) return 'unfinished';
+  if (/^(new|down|scheduled)$/.test(words.join())) return 'unfinished';
   if (
     words.includes('not') &&
     !meaning &&

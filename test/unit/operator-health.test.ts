@@ -158,6 +158,16 @@ test.each([
   expect(judge(groupKind, status, spec).state).toBe(state);
 });
 
+test('model-labelled statuses in the style of widely run operators get their verdicts', () => {
+  const rows = readFileSync('test/unit/operator-statuses.tsv', 'utf8').trim().split('\n').slice(1);
+  const wrong = rows.filter((row) => {
+    const [groupKind, verdict, status, spec] = row.split('\t');
+    return (judge(groupKind, JSON.parse(status), JSON.parse(spec)).state === 'Healthy') !== (verdict === 'Healthy');
+  });
+  expect(rows.length).toBeGreaterThan(100);
+  expect(wrong).toEqual([]);
+});
+
 describe.skipIf(!hasCases)("on the custom resources in Argo CD's test data", () => {
   const lines = (path) => readFileSync(path, 'utf8').trim().split('\n');
   const cases = () => lines(`${CASES}/operators/objects.jsonl`).map((line) => JSON.parse(line));
