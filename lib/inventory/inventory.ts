@@ -57,6 +57,8 @@ export interface Notices {
   readonly hasStoppedAutoscaler?: boolean;
   /** Its replicas are not the default, and neither a field manager nor an autoscaler accounts for them. */
   readonly isScaledByHand?: boolean;
+  /** The fields that 0.1.0 left from an earlier manifest. They stay for as long as `until` is the `requestId`. */
+  readonly oldDefaults?: { readonly fields: readonly string[]; readonly until: string };
 }
 
 /** Hand-added fields that would be drift, and stay because they were there before kubeferry looked for them. */

@@ -347,6 +347,20 @@ describe('what the garbage collector would take', () => {
     expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ [`${ns}-home`]: 'HoldsObjects' });
   });
 
+  it('waits with a Namespace while a kind in it cannot be listed', async () => {
+    const ns = await fleet.scratch();
+    await customKind(ns, 'Report');
+    const home = annotated(namespace(`${ns}-home`), { 'allow-data-loss': 'true' });
+    await fleet.deliver(ns, [home, stays(ns)]);
+    await fleet.restart();
+    fleet.target.proxy.intercept(({ path }) =>
+      path.endsWith('/reports') ? { status: 500, body: { kind: 'Status', message: 'conversion failed' } } : undefined,
+    );
+    expect(reasons(await fleet.deliver(ns, [stays(ns)]))).toEqual({ [`${ns}-home`]: 'CascadeUnknown' });
+    fleet.target.proxy.intercept();
+    await gone(home);
+  });
+
   it('waits with a custom resource, and with its operator, while the claims cannot be listed', async () => {
     const ns = await fleet.scratch();
     const thing = (await customKind(ns, 'Thing'))('thing');

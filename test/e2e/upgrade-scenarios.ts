@@ -153,6 +153,23 @@ export const SCENARIOS: Record<string, Scenario> = {
       await expectPresent(stage, configMap(stage.name, 'theirs'));
     },
   },
+  // The release left the service account that a manifest no longer named.
+  'old-default': {
+    async before({ name, push }) {
+      const withAccount = web(name);
+      withAccount.spec.template.spec.serviceAccountName = 'robot';
+      for (const manifest of [withAccount, web(name)]) await push([manifest]);
+    },
+    async after({ name, fleet, kubeferry }) {
+      const account = async () => (await fleet.target.get(web(name))).spec.template.spec.serviceAccountName;
+      const warnings = async () => (await fleet.delivery(name, 'canary')).status.warnings;
+      expect(await account()).toBe('robot');
+      expect(await warnings()).toEqual([expect.stringContaining('keeps spec.template.spec.serviceAccountName')]);
+      await kubeferry(`sync ${name}`);
+      await expect.poll(account).toBeUndefined();
+      await expect.poll(warnings).toBeUndefined();
+    },
+  },
   pinned: {
     async before({ name, push, kubeferry }) {
       for (const version of ['1', '2']) await push([settings(name, version)], {}, 'ready');

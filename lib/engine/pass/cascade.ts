@@ -74,7 +74,7 @@ export class CascadeFinder {
   }
 
   /** What the Namespace or CRD holds that has a mark or holds data. A kept object may be in no inventory any more. */
-  async findContents(container: ObjectRef): Promise<Dependent[]> {
+  async findContents(container: ObjectRef): Promise<Cascade> {
     const namespace = groupKind(container) === CRD_KIND ? undefined : container.name;
     const mappings = this.#mapper
       .kinds()
@@ -82,9 +82,14 @@ export class CascadeFinder {
         (mapping) => mapping.listable && (namespace ? mapping.namespaced : crdNameOf(mapping) === container.name),
       );
     const found = await Promise.all(
-      mappings.map((mapping) => this.#list(mapping, namespace, { dependents: new Map() })),
+      mappings.map(async (mapping): Promise<Cascade> => {
+        const index: OwnerIndex = { dependents: new Map() };
+        return { dependents: await this.#list(mapping, namespace, index), unreadable: index.unreadable };
+      }),
     );
-    return found.flat();
+    // kubeferry lists every kind that it delivers, so a kind that it may not list has no object of a Bundle.
+    const unreadable = found.find((one) => one.unreadable && one.unreadable.code !== 403)?.unreadable;
+    return { dependents: found.flatMap(({ dependents }) => dependents), unreadable };
   }
 
   async #buildIndex(namespace: string | undefined): Promise<OwnerIndex> {

@@ -4,6 +4,7 @@ import { DATA_LOSS_ANNOTATION } from '../../api/names.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner, wasWrittenByUs } from '../../inventory/marks.ts';
 import { isBuiltInGroup } from '../../kube/built-in.ts';
+import type { ApiError } from '../../kube/errors.ts';
 import { groupKind, groupOf, type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../../kube/objects.ts';
 import { ABSENT, type Observed, observeOne } from '../../kube/observe.ts';
 import type { Location } from '../../kube/paths.ts';
@@ -46,14 +47,21 @@ function dataBlocker(subject: string): DeleteBlocker {
   return { reason: 'HoldsData', message: `${subject}, and it does not carry ${DATA_LOSS_ANNOTATION}: "true"` };
 }
 
+function unknownCascade(unreadable: ApiError): DeleteBlocker {
+  const message = `kubeferry must be able to list what may be deleted with it: ${serverCause(unreadable)}`;
+  return { reason: 'CascadeUnknown', message, isTemporary: true };
+}
+
 /** A Namespace or CRD is not deleted while a Bundle has an object in it. `container` is the object or a dependent. */
 async function checkContents(pass: Pass, container: ObjectRef, subject: string): Promise<DeleteBlocker | undefined> {
   if (!isContainer(container)) return undefined;
   const contents = (await existingEntries(pass)).filter((entry) => contains(container, entry));
   const inside = contents.find((entry) => !isOurPrune(pass, entry)) ?? contents[0];
   if (!inside) {
-    const kept = (await pass.cascades.findContents(container)).find((one) => isToStay(pass, one));
-    return kept && { reason: 'HoldsObjects', message: `${subject} holds ${nameOf(kept.ref)}, which is to stay` };
+    const { dependents, unreadable } = await pass.cascades.findContents(container);
+    const kept = dependents.find((one) => isToStay(pass, one));
+    if (kept) return { reason: 'HoldsObjects', message: `${subject} holds ${nameOf(kept.ref)}, which is to stay` };
+    return unreadable && unknownCascade(unreadable);
   }
   const isTemporary = isOurPrune(pass, inside);
   const fate = isTemporary ? 'is yet to be pruned or handed over' : 'is to stay';
@@ -86,8 +94,7 @@ async function checkCascade(
   }
   // Operators make custom resources the owners of data. For a built-in kind, what could be read is taken to be all.
   if (!unreadable || allowsDataLoss || isBuiltInGroup(groupOf(object.apiVersion))) return undefined;
-  const message = `kubeferry must be able to list what may be deleted with it: ${serverCause(unreadable)}`;
-  return { reason: 'CascadeUnknown', message, isTemporary: true };
+  return unknownCascade(unreadable);
 }
 
 /**

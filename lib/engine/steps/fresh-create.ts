@@ -1,7 +1,6 @@
 // After an update, makes the object what a create of the same manifest would give, or finds the fields where it cannot be.
 
 import { toJson } from '../../base/json.ts';
-import type { Entry } from '../../inventory/inventory.ts';
 import { ApiError } from '../../kube/errors.ts';
 import { type FieldPath, fieldAt, nameOfPath, withFieldAt, withoutPath } from '../../kube/field-paths.ts';
 import { FIELD_MANAGER, isOurApply } from '../../kube/managed-fields.ts';
@@ -11,15 +10,9 @@ import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
 import { predictStored } from '../pass/predictions.ts';
 import { classifyError } from '../plan/errors.ts';
-import {
-  emptiedFields,
-  fixedAtCreation,
-  isStoredAs,
-  overriddenFields,
-  retainedFields,
-  staleDefaults,
-} from '../plan/history.ts';
+import { emptiedFields, fixedAtCreation, isStoredAs, overriddenFields, retainedFields } from '../plan/history.ts';
 import { mergePatchBetween } from '../plan/merge.ts';
+import { keepsOldDefaults, suspectDefaults } from './old-defaults.ts';
 import { previewCreate } from './preflight.ts';
 
 export interface Updated {
@@ -55,25 +48,12 @@ async function overwrite(pass: Pass, { manifest, at, applied }: Updated, wanted:
   }
 }
 
-/** Whether this write only repairs an object whose stale defaults an upgrade has found. */
-export function keepsOldDefaults({ digest }: Rendered, entry: Entry | undefined): boolean {
-  return entry?.hasOldDefaults === true && (entry.digest ?? digest) === digest;
-}
-
-/** The body has the live image if `ignore-fields` names it. The pull policy is still the one that the manifest's image gives. */
-function followsIgnoredImage(path: FieldPath, manifest: KubeObject, body: KubeObject): boolean {
-  const image = [...path.slice(0, -1), 'f:image'];
-  return path.at(-1) === 'f:imagePullPolicy' && fieldAt(manifest, image) !== fieldAt(body, image);
-}
-
 /** Rule 5. Costs no request unless the answer to the apply has a value that the manifest does not account for. */
 export async function matchFreshCreate(pass: Pass, updated: Updated): Promise<Compared> {
   const { manifest, at, body, before, applied } = updated;
   const entry = pass.inventory.entries.get(manifest.key);
   const { unreached: earlier = [], rewritten = [] } = entry ?? {};
-  const stale = keepsOldDefaults(manifest, entry)
-    ? []
-    : staleDefaults(applied, body).filter((path) => !followsIgnoredImage(path, manifest.object, body));
+  const stale = keepsOldDefaults(pass, manifest, entry) ? [] : suspectDefaults(manifest, applied, body);
   const retained = [...retainedFields(applied, body, before, earlier), ...emptiedFields(applied, body, before)];
   const overridden = overriddenFields(applied, body).filter((path) => !rewritten.includes(nameOfPath(path)));
   const hasSuspects = stale.length + retained.length + overridden.length > 0;

@@ -11,6 +11,7 @@ import { type KubeObject, nameOf } from '../../kube/objects.ts';
 import { wholeObject } from '../../kube/observe.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Pass } from '../pass/pass.ts';
+import { findOldDefaults } from './old-defaults.ts';
 
 /** Whether `recordNotices` needs more than the metadata of an object that has just been written. */
 export function needsObjectForNotices({ policy }: Rendered, written: KubeObject): boolean {
@@ -51,8 +52,10 @@ async function noticesFor(pass: Pass, key: string, entry: Entry, manifest?: Rend
     object !== undefined &&
     (await hasStoppedAutoscaler(entry, object, pass.controllers).catch(keepLastAnswer));
   const isScaled = await checkScale(pass, entry, object);
-  if (!paused && unmatched.length === 0 && !hasStopped && !isScaled) return undefined;
+  const oldDefaults = manifest && (await findOldDefaults(pass, manifest, entry, object));
+  if (!paused && unmatched.length === 0 && !hasStopped && !isScaled && !oldDefaults) return undefined;
   return {
+    oldDefaults,
     paused,
     unmatched: unmatched.length > 0 ? unmatched : undefined,
     hasStoppedAutoscaler: hasStopped || undefined,
@@ -61,7 +64,7 @@ async function noticesFor(pass: Pass, key: string, entry: Entry, manifest?: Rend
 }
 
 function describeNotices(
-  { paused, unmatched = [], hasStoppedAutoscaler }: Notices = {},
+  { paused, unmatched = [], hasStoppedAutoscaler, oldDefaults }: Notices = {},
   manifest?: Rendered,
 ): string[] {
   return [
@@ -70,6 +73,9 @@ function describeNotices(
       ? [`has ${PAUSED_ANNOTATION} in its manifest, where it pauses nothing: annotate the live object`]
       : []),
     ...unmatched.map((pointer) => `has the pointer ${pointer} in ignore-fields, which matches nothing`),
+    ...(oldDefaults
+      ? [`keeps ${oldDefaults.fields.join(', ')} from an earlier manifest, until the next revision or kubeferry sync`]
+      : []),
     ...(hasStoppedAutoscaler
       ? ['is scaled to 0, which has switched its autoscaler off: scale it up to switch the autoscaler on again']
       : []),

@@ -8,6 +8,7 @@ import type { Pass } from '../pass/pass.ts';
 import { type ApplyFacts, type ApplyStep, decide, isLastApplied } from '../plan/decide.ts';
 import { unwantedAmong } from '../plan/hand-edits.ts';
 import { type MappedManifest, newEntry } from './entries.ts';
+import { endsOldDefaults } from './old-defaults.ts';
 
 /** A decision about one manifest, with the facts that it rests on. */
 export interface ObjectPlan {
@@ -16,7 +17,10 @@ export interface ObjectPlan {
 }
 
 function hasUnwantedFields({ requestId }: Pass, manifest: Rendered, entry: Entry, live: KubeObject): boolean {
-  return unwantedAmong(addedTo(entry, live), live, { manifest, entry, requestId }).length > 0;
+  return (
+    endsOldDefaults(entry, requestId) ||
+    unwantedAmong(addedTo(entry, live), live, { manifest, entry, requestId }).length > 0
+  );
 }
 
 /** Gathers the facts about the manifest's own object, and decides. */

@@ -11,6 +11,7 @@ import type { Pass } from '../pass/pass.ts';
 import { ConflictError } from '../plan/errors.ts';
 import { endsSparing } from '../plan/hand-edits.ts';
 import { mayKeepSecretFields } from '../plan/held-secrets.ts';
+import { endsOldDefaults } from './old-defaults.ts';
 
 /** An object that is still at its entry's resourceVersion is as the entry says, so its metadata is usually enough. */
 function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | undefined, metadata: Metadata): boolean {
@@ -18,7 +19,8 @@ function needsWhole(pass: Pass, manifest: Rendered | undefined, entry: Entry | u
   const settled = manifest.policy.update === 'CreateOnly' ? 'present' : 'applied';
   if (entry?.state !== settled || entry.version !== metadata.resourceVersion) return true;
   if (settled === 'present') return false;
-  if (endsSparing({ manifest, entry, requestId: pass.requestId })) return true;
+  if (endsSparing({ manifest, entry, requestId: pass.requestId }) || endsOldDefaults(entry, pass.requestId))
+    return true;
   if (entry.digest === manifest.digest) return false;
   // The manifest has changed. Its update needs the live values of fields that others may set, and a diff needs them all.
   const disputed = disputedPointers(manifest.object, { metadata });

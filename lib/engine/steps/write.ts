@@ -19,8 +19,9 @@ import { sparedIn, unwantedAmong } from '../plan/hand-edits.ts';
 import { dropsClusterIp, fixedAtCreation, rewrittenFields } from '../plan/history.ts';
 import { claimFields, previewAfterClaim } from './claim.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
-import { type Compared, keepsOldDefaults, matchFreshCreate } from './fresh-create.ts';
+import { type Compared, matchFreshCreate } from './fresh-create.ts';
 import { mendClashes, mendRemovedVersion, type PlannedApply, previewApply, type RefusedApply } from './mend.ts';
+import { keepsOldDefaults } from './old-defaults.ts';
 import { preflightRecreate } from './preflight.ts';
 import { readObserved } from './read-live.ts';
 import { recreate } from './recreate.ts';
@@ -221,7 +222,10 @@ export async function update(pass: Pass, request: WriteRequest, found: Present, 
     leftToControllers,
     removed,
     unreached: [...unreached, ...stuck.map(({ path }) => path)],
-    records: { spared: sparedIn(facts, live.metadata), hasOldDefaults: keepsOldDefaults(manifest, entry) || undefined },
+    records: {
+      spared: sparedIn(facts, live.metadata),
+      hasOldDefaults: keepsOldDefaults(pass, manifest, entry) || undefined,
+    },
   };
 }
 
