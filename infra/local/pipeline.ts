@@ -15,6 +15,7 @@ import type { Services } from '../../lib/runtime/services.ts';
 import type { Telemetry } from '../../lib/telemetry/events.ts';
 import { startPoller } from './poller.ts';
 import { lambdaContext } from './poller-event.ts';
+import { localRenderer } from './renderer.ts';
 
 const PASS_SECONDS = 60;
 const WATCH_SECONDS = 24 * 3600;
@@ -25,6 +26,7 @@ export interface PipelineOptions extends Pick<WatchOptions, 'sweepMs' | 'silence
   readonly eks: EksAccess;
   readonly queues: { readonly client: SQSClient; readonly urls: QueueUrls };
   readonly telemetry: Telemetry;
+  readonly renderer?: Services['renderer'];
   readonly passSeconds?: number;
   readonly now?: () => number;
 }
@@ -42,6 +44,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
   const services: Services = {
     clusters: new Clusters(new KubeClient(options.hub), options.eks, LIMITS.clusters),
     queues: new Queues(queues.client, queues.urls),
+    renderer: options.renderer ?? localRenderer(),
     now,
     telemetry(event) {
       options.telemetry(event);

@@ -89,9 +89,14 @@ function publish(attempt: string, prefix: string, tool: Tool): boolean {
   }
 }
 
-function findInstaller(tool: Tool): string {
+/** The first of these programs that is on the PATH. */
+export function findOnPath(names: readonly string[]): string | undefined {
   const directories = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
-  const found = INSTALLERS.flatMap((name) => directories.map((directory) => join(directory, name))).find(existsSync);
+  return names.flatMap((name) => directories.map((directory) => resolve(directory, name))).find(existsSync);
+}
+
+function findInstaller(tool: Tool): string {
+  const found = findOnPath(INSTALLERS);
   if (found) return found;
   throw new Error(
     `kubeferry needs ${tool}. Install micromamba, mamba or conda, and kubeferry will ` +

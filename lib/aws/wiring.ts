@@ -11,6 +11,11 @@ import { required, VARIABLE } from './settings.ts';
 type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
 type BaseServices = Omit<Services, 'clusters'>;
 
+/** A function that renders puts `lambdaRenderer()` in its place, so that the others do not bundle that code. */
+const NO_RENDERER: Services['renderer'] = {
+  render: () => Promise.reject(new Error('this function was built without a renderer')),
+};
+
 /** Builds a function's handler from its environment. `clusters` is left to the caller, so that `retry` does not bundle its code. */
 export function lambdaHandler<Event, Result>(
   create: (
@@ -21,8 +26,9 @@ export function lambdaHandler<Event, Result>(
   const client = sqsClient();
   const urls = perQueue((queue) => required(VARIABLE[queue]));
   const { telemetry, begin } = cloudWatch(required(VARIABLE.service));
-  const handler = create({ queues: new Queues(client, urls), telemetry, now: Date.now }, (queue, batch) =>
-    guardedAgainstCrashes(client, urls[queue], batch),
+  const handler = create(
+    { queues: new Queues(client, urls), renderer: NO_RENDERER, telemetry, now: Date.now },
+    (queue, batch) => guardedAgainstCrashes(client, urls[queue], batch),
   );
   return async (event, context) => {
     begin(context);

@@ -3,7 +3,7 @@ import { ApiError, UnreachableError } from './errors.ts';
 import { groupKind, groupOf, type TypeMeta } from './objects.ts';
 import type { Resource } from './paths.ts';
 
-const AGGREGATED_DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+export const AGGREGATED_DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 const CACHE_TTL_MS = 10 * 60_000;
 
 export interface RESTMapping extends Resource {
@@ -13,7 +13,7 @@ export interface RESTMapping extends Resource {
   readonly listable: boolean;
 }
 
-interface APIGroupDiscoveryList {
+export interface APIGroupDiscoveryList {
   readonly kind?: string;
   readonly items?: readonly {
     readonly metadata: { readonly name?: string };
@@ -25,7 +25,10 @@ interface APIGroupDiscoveryList {
         readonly responseKind?: { readonly kind: string };
         readonly scope: string;
         readonly verbs?: readonly string[];
-        readonly subresources?: readonly { readonly subresource: string }[];
+        readonly subresources?: readonly {
+          readonly subresource: string;
+          readonly responseKind?: { readonly kind: string };
+        }[];
       }[];
     }[];
   }[];

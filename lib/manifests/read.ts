@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { newCache } from '../base/cache.ts';
-import { digest, isRecord, toJson } from '../base/json.ts';
+import { digest, isRecord, type JsonObject, toJson } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import {
   newParseBudget,
@@ -75,12 +75,15 @@ function splitInput(input: Uint8Array | string, origin: string, budget: ParseBud
   });
 }
 
-function toManifests(parsed: ParsedDocument, maxObjects: number): DocumentManifest[] {
+/** Changes an object before it is checked. Throws ParseError. */
+export type Edit = (fields: JsonObject) => JsonObject;
+
+function toManifests(parsed: ParsedDocument, maxObjects: number, edit?: Edit): DocumentManifest[] {
   const manifests: DocumentManifest[] = [];
   for (const entry of flattenLists(parsed)) {
     if (manifests.length >= maxObjects) throw new ParseError(TOO_MANY_OBJECTS, entry.line);
     try {
-      const object = cleanManifest(entry.fields);
+      const object = cleanManifest(edit?.(entry.fields) ?? entry.fields);
       const json = toJson(object);
       manifests.push({ manifest: { object, json, digest: digest(json) }, line: entry.line });
     } catch (error) {
@@ -90,7 +93,8 @@ function toManifests(parsed: ParsedDocument, maxObjects: number): DocumentManife
   return manifests;
 }
 
-function readDocument(slice: string, budget: ParseBudget): readonly DocumentManifest[] {
+function readDocument(slice: string, budget: ParseBudget, edit?: Edit): readonly DocumentManifest[] {
+  if (edit) return toManifests(parseDocument(slice, budget), budget.objects, edit);
   const cached = documentCache.get(slice);
   if (cached) {
     spendValues(budget, cached.values, cached.characters, cached.containers);
@@ -112,16 +116,17 @@ function readDocument(slice: string, budget: ParseBudget): readonly DocumentMani
 
 /**
  * Reads the objects in YAML or JSON text, with the values that kubectl would read. Throws SourceError. Pass one
- * `budget` for all the sources of a Bundle, so that the limits apply to their sum.
+ * `budget` for all the sources of a Bundle, so that the limits apply to their sum. `editOf` is given each document's text.
  */
 export function readManifests(
   input: Uint8Array | string,
   origin: string,
   budget = newParseBudget(),
+  editOf?: (text: string) => Edit | undefined,
 ): SourcedManifest[] {
   const sourced: SourcedManifest[] = [];
   for (const { text, line } of splitInput(input, origin, budget)) {
-    const manifests = withPosition(origin, line, () => readDocument(text, budget));
+    const manifests = withPosition(origin, line, () => readDocument(text, budget, editOf?.(text)));
     budget.objects -= manifests.length;
     for (const entry of manifests) sourced.push({ manifest: entry.manifest, origin, line: line + 1 + entry.line });
   }

@@ -9,7 +9,7 @@ const LAYERS = [
   ['lib/api'],
   ['lib/blobs', 'lib/redact', 'lib/yaml', 'lib/placement', 'lib/health', 'lib/queue'],
   ['lib/status', 'lib/telemetry', 'lib/manifests'],
-  ['lib/trees', 'lib/http'],
+  ['lib/trees', 'lib/http', 'lib/programs'],
   ['lib/git', 'lib/oci', 'lib/sops', 'lib/helm', 'lib/kustomize'],
   ['lib/renderer', 'lib/origins'],
   ['lib/clusters', 'lib/revisions'],

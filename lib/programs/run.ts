@@ -1,0 +1,125 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
+import { readFile, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { pathInside } from '../base/paths.ts';
+import { SourceError } from '../manifests/manifest.ts';
+
+/** A program's path, and the arguments that come before ours. */
+export type Command = readonly [path: string, ...args: string[]];
+
+export interface RunLimits {
+  readonly cpuSeconds: number;
+  readonly seconds: number;
+  readonly memoryBytes: number;
+  /** Of standard output, and of each file that the program writes. */
+  readonly outputBytes: number;
+}
+
+export interface RunOptions {
+  /** Names the program in errors. */
+  readonly name: string;
+  readonly folder: string;
+  /** Nothing of this process's environment is passed on. */
+  readonly env?: Readonly<Record<string, string>>;
+  readonly limits: RunLimits;
+  readonly signal?: AbortSignal;
+}
+
+export interface Ran {
+  readonly succeeded: boolean;
+  readonly stdout: Buffer;
+  readonly stderr: string;
+}
+
+const STDERR_BYTES = 64 * 1024;
+const MEMORY_CHECK_MS = process.platform === 'linux' ? 50 : 250;
+/** The kernel ends a program that loops even if this process has been killed. `ulimit -f` counts 512 bytes. */
+const WITH_LIMITS = 'ulimit -c 0; ulimit -t "$1"; ulimit -f "$2"; shift 2; exec "$@"';
+
+/** Go starts under no useful limit on its address space, so its memory is measured instead. */
+async function residentBytes(pid: number): Promise<number> {
+  const kibibytes =
+    process.platform === 'linux'
+      ? /VmRSS:\s*(\d+)/.exec(await readFile(`/proc/${pid}/status`, 'utf8'))?.[1]
+      : (await promisify(execFile)('/bin/ps', ['-o', 'rss=', '-p', String(pid)])).stdout;
+  return Number(kibibytes ?? 0) * 1024;
+}
+
+export function pastLimit(what: string): SourceError {
+  return new SourceError(`${what}, the limit for a render`);
+}
+
+/** Runs a program on a user's input. Throws SourceError if it passes a limit. */
+export async function runLimited(command: readonly string[], options: RunOptions): Promise<Ran> {
+  const { name, folder, limits, signal } = options;
+  signal?.throwIfAborted();
+  const blocks = Math.ceil(limits.outputBytes / 512);
+  const child = spawn('/bin/sh', ['-c', WITH_LIMITS, name, String(limits.cpuSeconds), String(blocks), ...command], {
+    cwd: folder,
+    env: { ...options.env, HOME: folder, TMPDIR: folder, PATH: '/dev/null' },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
+  let failure: unknown;
+  const stop = (cause: unknown): void => {
+    failure ??= cause;
+    child.kill('SIGKILL');
+  };
+  const output: Buffer[] = [];
+  let size = 0;
+  child.stdout.on('data', (chunk: Buffer) => {
+    size += chunk.length;
+    if (size <= limits.outputBytes) output.push(chunk);
+    else stop(pastLimit(`${name} printed more than ${limits.outputBytes / 2 ** 20} MiB`));
+  });
+  let stderr = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    if (stderr.length < STDERR_BYTES) stderr += text;
+    // Warnings come before the error, and may be many.
+    else if (text.includes('Error: ') && !stderr.includes('Error: ')) stderr = text;
+  });
+  const checkMemory = async (): Promise<void> => {
+    const bytes = await residentBytes(child.pid ?? 0).catch(() => 0);
+    if (bytes > limits.memoryBytes)
+      stop(pastLimit(`${name} used more than ${limits.memoryBytes / 2 ** 20} MiB of memory`));
+  };
+  const onAbort = (): void => stop(signal?.reason);
+  const memoryTimer = setInterval(checkMemory, MEMORY_CHECK_MS);
+  // A run that has not used up its CPU time by then was slowed by something else, and is worth a retry.
+  const timer = setTimeout(() => stop(new Error(`${name} did not end in ${limits.seconds} s`)), limits.seconds * 1000);
+  signal?.addEventListener('abort', onAbort);
+  try {
+    const [code, endedBy] = await once(child, 'close');
+    if (failure) throw failure;
+    if (endedBy === 'SIGKILL' || endedBy === 'SIGXCPU')
+      throw pastLimit(`${name} was stopped after ${limits.cpuSeconds} s of CPU time`);
+    if (endedBy || code === 126 || code === 127) throw new Error(`${name} did not run: ${endedBy ?? stderr.trim()}`);
+    return { succeeded: code === 0, stdout: Buffer.concat(output), stderr };
+  } finally {
+    clearInterval(memoryTimer);
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', onAbort);
+  }
+}
+
+/** Calls `use` with a private folder that holds `files`, and removes the folder whatever happens. */
+export async function withFiles<T>(
+  files: Iterable<readonly [path: string, content: Uint8Array | string]>,
+  use: (folder: string) => Promise<T>,
+): Promise<T> {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'kubeferry-render-')));
+  try {
+    for (const [path, content] of files) {
+      if (pathInside('', path) !== path)
+        throw new SourceError(`${JSON.stringify(path)} is not a valid path for a file`);
+      mkdirSync(dirname(join(folder, path)), { recursive: true });
+      writeFileSync(join(folder, path), content);
+    }
+    return await use(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}

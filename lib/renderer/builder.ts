@@ -1,0 +1,58 @@
+import { availableParallelism } from 'node:os';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { openChart } from '../helm/chart.ts';
+import type { Output } from '../helm/output.ts';
+import type { Lookup } from '../helm/settings.ts';
+import { template } from '../helm/template.ts';
+import { buildKustomizations } from '../kustomize/build.ts';
+import { SourceError } from '../manifests/manifest.ts';
+import type { Command, RunLimits } from '../programs/run.ts';
+import { treeDigest } from '../trees/tree.ts';
+import type { Build, Builder, BuildResult } from './build.ts';
+import type { RenderOptions } from './renderer.ts';
+
+/** Each is asked only when its program is needed, and throws UnavailableError if there is none. */
+export interface Programs {
+  helm(): Promise<Command>;
+  /** The command that takes a kustomization's folder. */
+  kustomize(): Promise<Command>;
+}
+
+/** Runs Helm and kustomize as child processes. `limits` take the place of each program's own. */
+export function processBuilder(programs: Programs, limits?: RunLimits): Builder {
+  const output = async (build: Build, options: RenderOptions, unanswered: Lookup[]): Promise<Output> => {
+    if (build.type === 'kustomize') {
+      const text = await buildKustomizations(await programs.kustomize(), build.tree, build.folders, {
+        ...options,
+        limits,
+      });
+      return { documents: [{ origin: `${build.path || '.'} (built)`, text }] };
+    }
+    const [helm, chart] = await Promise.all([
+      programs.helm(),
+      openChart(build.tree, build.path, build.helm.valuesFiles),
+    ]);
+    return template(helm, chart, build.helm, { ...options, limits, onUnanswered: (lookup) => unanswered.push(lookup) });
+  };
+  const run = async (build: Build, options: RenderOptions): Promise<BuildResult> => {
+    const unanswered: Lookup[] = [];
+    try {
+      return { output: await output(build, options, unanswered), unanswered };
+    } catch (error) {
+      if (!(error instanceof SourceError)) throw error;
+      return { error: error.message, unanswered };
+    }
+  };
+  // A queue for each content, so that a chart that loops holds up only its own renders.
+  const queues = new Map<string, { readonly limit: LimitFunction; users: number }>();
+  return async (build, options) => {
+    const key = treeDigest(build.tree);
+    const queue = queues.getOrInsertComputed(key, () => ({ limit: pLimit(availableParallelism() + 1), users: 0 }));
+    queue.users++;
+    try {
+      return await queue.limit(run, build, options);
+    } finally {
+      if (--queue.users === 0) queues.delete(key);
+    }
+  };
+}

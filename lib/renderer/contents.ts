@@ -1,0 +1,83 @@
+import { posix } from 'node:path';
+import { pathInside } from '../base/paths.ts';
+import { chartInputs } from '../helm/chart-files.ts';
+import type { RemoteBase } from '../kustomize/remote.ts';
+import { isGrafted } from '../kustomize/remote.ts';
+import { KUSTOMIZATION_NAMES, kustomizationIn, walkKustomizations } from '../kustomize/walk.ts';
+import { SourceError } from '../manifests/manifest.ts';
+import { subtree, type Tree } from '../trees/tree.ts';
+
+export const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+const CHART_ARCHIVE = /\.(tgz|tar\.gz)$/i;
+/** Settings of other tools, which a repository keeps beside its manifests. */
+const TOOL_SETTINGS =
+  /(^|\/)(\.(git|github|gitlab|gitea|circleci|vscode|devcontainer)\/|(\.(travis|gitlab-ci|drone|goreleaser|sops|flux|pre-commit-config|yamllint|renovaterc)|appveyor|cloudbuild|codeship-(services|steps))\.(ya?ml|json)$|renovate\.json$)/;
+
+/** `path` is a key of the tree, or the prefix of some. */
+export type Contents =
+  | { readonly type: 'chart'; readonly path: string }
+  | {
+      /** `manifests` is a file or a plain folder. As in Flux, a subfolder with a kustomization is built. */
+      readonly type: 'kustomization' | 'manifests';
+      readonly path: string;
+      /** The manifest files that are read as they are, in order. */
+      readonly files: readonly string[];
+      /** The folders that kustomize builds. */
+      readonly kustomizations: readonly string[];
+    };
+
+function ancestorsOf(file: string): string[] {
+  return [...file.matchAll(/\//g)].map(({ index }) => file.slice(0, index));
+}
+
+function plainFolder(tree: Tree, path: string): Contents {
+  const inside = subtree(tree, path);
+  if (inside.size === 0)
+    throw new SourceError(path ? `the path ${JSON.stringify(path)} does not exist` : 'it has no files');
+  const files: string[] = [];
+  const kustomizations = new Set<string>();
+  // Sorted by segment, which is the order in which `push -f` reads a folder.
+  const sortKey = (file: string): string => file.replaceAll('/', '\0');
+  for (const file of [...inside.keys()].sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1))) {
+    if (TOOL_SETTINGS.test(file) || isGrafted(file)) continue;
+    const built = ancestorsOf(file).find((folder) => kustomizationIn(inside, folder));
+    if (built !== undefined) kustomizations.add(posix.join(path, built));
+    else if (posix.basename(file) === 'Chart.yaml')
+      throw new SourceError(`${posix.join(path, posix.dirname(file))} is a chart; make it a source of its own`);
+    else if (MANIFEST_FILE.test(file)) files.push(posix.join(path, file));
+  }
+  return { type: 'manifests', path, files, kustomizations: [...kustomizations] };
+}
+
+/** What a path holds. Throws SourceError if it does not exist. */
+export function contentsOf(tree: Tree, requested: string): Contents {
+  const path = pathInside('', requested.replace(/^\/+/, ''));
+  if (path === undefined) throw new SourceError(`the path ${JSON.stringify(requested)} leads outside the source`);
+  if (tree.has(path)) {
+    if (CHART_ARCHIVE.test(path)) return { type: 'chart', path };
+    const namesItsFolder = [...KUSTOMIZATION_NAMES, 'Chart.yaml'].includes(posix.basename(path));
+    if (namesItsFolder) return contentsOf(tree, posix.dirname(path));
+    return { type: 'manifests', path, files: [path], kustomizations: [] };
+  }
+  if (tree.has(posix.join(path, 'Chart.yaml'))) return { type: 'chart', path };
+  if (kustomizationIn(tree, path)) return { type: 'kustomization', path, files: [], kustomizations: [path] };
+  return plainFolder(tree, path);
+}
+
+/**
+ * The files that can change what a path renders to, under their own keys. Rendering them gives what rendering the whole
+ * tree gives, so a commit that leaves their `treeDigest` as it was needs no revision. Throws SourceError.
+ */
+export function reachedFiles(tree: Tree, path: string, valuesFiles: readonly string[] = []): Tree {
+  const contents = contentsOf(tree, path);
+  if (contents.type === 'chart') return chartInputs(tree, contents.path, valuesFiles);
+  const { reached } = walkKustomizations(tree, contents.kustomizations);
+  for (const file of contents.files) reached.set(file, tree.get(file) as Buffer);
+  return reached;
+}
+
+/** What the kustomizations at a path name by URL, and `graft` has not added yet. Throws SourceError. */
+export function remoteBases(tree: Tree, path: string): RemoteBase[] {
+  const contents = contentsOf(tree, path);
+  return contents.type === 'chart' ? [] : [...walkKustomizations(tree, contents.kustomizations).missing.values()];
+}
