@@ -12,6 +12,7 @@ const ID = /trial\d+x/;
 export const THREE_TARGETS = ['a', 'b', 'c'];
 const TICK_MS = 20;
 export const SWEEP_MS = 1000;
+const SWEEPS_LEFT_OUT = 5;
 
 /**
  * The handlers' clock runs fast, so that intents lapse and lost retries fall overdue within seconds. It slows while a
@@ -62,12 +63,15 @@ export class Rig extends Fleet {
     await super.replaceQueues();
     // SQS puts a group's waiting messages in one batch, for one pass. The embedded server does not, so on a busy machine
     // the frequent sweeps would queue up faster than passes end. A sweep is left out while another one waits, and
-    // while its trial's passes are at work, when it would only add a pass that finds nothing to do.
+    // for a few turns while its trial's passes are at work, when it would most likely add a pass with nothing to do.
     const waiting = new Set<string>();
+    const leftOut = new Map<string, number>();
+    const canWait = (body: string) =>
+      leftOut.set(body, ((leftOut.get(body) ?? 0) + 1) % SWEEPS_LEFT_OUT).get(body) !== 0;
     tamperWith(this.queues.client, (body) => {
       const { traffic } = this.#trialIn(body) ?? {};
       const isSweep = JSON.parse(body).reason === 'sweep';
-      if (!traffic || waiting.has(body) || (isSweep && traffic.isBusy)) return 'drop';
+      if (!traffic || waiting.has(body) || (isSweep && traffic.isBusy && canWait(body))) return 'drop';
       const fault = traffic.onMessage(body);
       if (!fault && isSweep) waiting.add(body);
       return fault;

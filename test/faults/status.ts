@@ -8,7 +8,9 @@ import type { Owner } from './cluster-model.ts';
 import type { Model } from './model.ts';
 import type { Site } from './site.ts';
 
-export const awaitsConsent = (bundle: Any): boolean => conditionOf(bundle, 'Stalled')?.reason === 'PruneNeedsApproval';
+/** A failure on another cluster takes the place of PruneNeedsApproval in Stalled, and the request stands beside it. */
+export const awaitsConsent = (bundle: Any): boolean =>
+  conditionOf(bundle, 'Stalled')?.status === 'True' && bundle.status.pruneRequest !== undefined;
 
 export async function hasReadItsSource({ hub }: Fleet, bundle: Any): Promise<boolean> {
   if (bundle.spec.sources[0].manifests) return true;
