@@ -3,8 +3,8 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { pathInside } from '../base/paths.ts';
 import { SourceError } from '../manifests/manifest.ts';
+import { helmIgnore } from '../trees/helm-ignore.ts';
 import { subtree, type Tree } from '../trees/tree.ts';
-import { helmIgnore } from './ignore.ts';
 
 /** Helm's own limit, here for a chart and its subcharts together. */
 const MAX_BYTES = 100 * 2 ** 20;
