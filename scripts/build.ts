@@ -80,7 +80,7 @@ const TARGETS: BuildTarget[] = [
     chunkNames: 'chunks/[name]-[hash]',
     plugins: [dropUnusedSqlite, dropUnusedApis],
   },
-  ...['watch', 'place', 'apply', 'retry'].map((name) => ({
+  ...['watch', 'place', 'apply', 'retry', 'render'].map((name) => ({
     entry: `functions/${name}/lambda.ts`,
     outfile: join(staging, 'functions', name, 'index.mjs'),
   })),

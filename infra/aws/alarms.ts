@@ -1,5 +1,6 @@
 import { Alarm, type AlarmProps, ComparisonOperator, TreatMissingData } from 'aws-cdk-lib/aws-cloudwatch';
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
+import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import { LATE_SECONDS } from '../../lib/aws/settings.ts';
 import type { MetricName } from '../../lib/telemetry/metrics.ts';
@@ -16,7 +17,7 @@ interface Row extends Pick<AlarmProps, 'metric' | 'evaluationPeriods' | 'compari
   readonly says: string;
 }
 
-function rowsFor(service: string, queues: StackQueues, shards: number): Row[] {
+function rowsFor(service: string, queues: StackQueues, shards: number, render?: IFunction): Row[] {
   const fleet = (name: MetricName, minutes: number, runbook: string, says: string): Row => ({
     id: name,
     runbook,
@@ -52,16 +53,29 @@ function rowsFor(service: string, queues: StackQueues, shards: number): Row[] {
       metric: queues[name].metricApproximateNumberOfMessagesVisible(perMinute),
       evaluationPeriods: 1,
     })),
+    ...(render ? [render] : []).map((one) => ({
+      id: 'RenderErrors',
+      runbook: 'Render crashing',
+      says: 'The render function has crashed or timed out in each of 3 minutes',
+      metric: one.metricErrors({ period: MINUTE }),
+      evaluationPeriods: 3,
+    })),
     fleet('ClustersUnreachable', 5, 'Cluster unreachable', 'A cluster has been unreachable'),
     fleet('BundlesFailed', 10, 'Bundle failed', 'A Bundle has had a failed manifest or source'),
     fleet('BundlesStalled', 10, 'Bundle stalled', 'A Bundle has been stalled'),
   ];
 }
 
-export function createAlarms(parent: Construct, props: KubeferryProps, service: string, queues: StackQueues): Alarm[] {
+export function createAlarms(
+  parent: Construct,
+  props: KubeferryProps,
+  service: string,
+  queues: StackQueues,
+  render?: IFunction,
+): Alarm[] {
   const scope = new Construct(parent, 'Alarms');
   if (props.alarmTopic) admitAlarms(scope, props.alarmTopic);
-  return rowsFor(service, queues, props.shards ?? 1).map(({ id, runbook, says, ...condition }) => {
+  return rowsFor(service, queues, props.shards ?? 1, render).map(({ id, runbook, says, ...condition }) => {
     const alarm = new Alarm(scope, id, {
       alarmDescription: `${says}. See "${runbook}" in kubeferry's docs/operating.md.`,
       threshold: 1,

@@ -15,6 +15,7 @@ import { VARIABLE } from '../../lib/aws/settings.ts';
 import { secretIdOf } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';
+import { createRender } from './render.ts';
 import { PASS_TIMEOUT, RETRY_TIMEOUT, WATCH_INTERVAL, WATCH_TIMEOUT } from './timing.ts';
 
 /** This relative path holds both from infra/aws and from dist/aws. */
@@ -36,6 +37,8 @@ export interface Site {
 export interface Functions {
   /** By shard. */
   readonly watchers: readonly LambdaFunction[];
+  /** Absent if its layer is not installed, or is not wanted. */
+  readonly render?: LambdaFunction;
   readonly all: readonly LambdaFunction[];
 }
 
@@ -51,13 +54,6 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const hubVariable: Record<string, string> = isSecret(hub)
     ? { [VARIABLE.hubSecret]: secretIdOf(scope, hub) }
     : { [VARIABLE.hubCluster]: hub.clusterName };
-  const reachingClusters = {
-    role,
-    vpc,
-    vpcSubnets: subnets,
-    securityGroups,
-    environment: { ...environment, ...hubVariable },
-  };
 
   // No reserved concurrency: a new account has none to give, and the deployment would fail.
   const create = (id: string, name: string, options: FunctionOptions): LambdaFunction =>
@@ -70,6 +66,15 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
       logGroup,
       ...options,
     });
+
+  const render = createRender(scope, props, site, create);
+  const reachingClusters = {
+    role,
+    vpc,
+    vpcSubnets: subnets,
+    securityGroups,
+    environment: { ...environment, ...hubVariable, ...(render && { [VARIABLE.render]: render.functionName }) },
+  };
 
   const consumer = (
     id: string,
@@ -115,5 +120,5 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const first = watcher('Watch', shards > 1 ? 2 * SHARD_MEMORY : SHARD_MEMORY);
   const rest = shards > 1 ? watcher('WatchRest', SHARD_MEMORY) : first;
   const watchers = Array.from({ length: shards }, (_, shard) => (shard === 0 ? first : rest));
-  return { watchers, all: [...new Set(watchers), ...consumers] };
+  return { watchers, render, all: [...new Set(watchers), ...consumers, ...(render ? [render] : [])] };
 }

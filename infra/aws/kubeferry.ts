@@ -54,7 +54,7 @@ export class Kubeferry extends Construct implements IConnectable {
       });
       schedules.node.addDependency(entry);
     }
-    const alarms = createAlarms(this, props, site.service, queues);
+    const alarms = createAlarms(this, props, site.service, queues, functions.render);
     saveQueries(this, site.service, logGroup);
 
     this.role = site.role;

@@ -37,7 +37,7 @@ function flatten(value: unknown): string {
   return join ? join[1].map(flatten).join(join[0]) : `<${Ref}>`;
 }
 
-function functionRole(scope: Construct, id: string, description: string, logs: ILogGroup): Role {
+export function functionRole(scope: Construct, id: string, description: string, logs: ILogGroup): Role {
   const role = new Role(scope, id, { description, assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
   logs.grantWrite(role);
   return role;

@@ -24,6 +24,13 @@ function number(stack: Stack, key: string): number | undefined {
   return given === undefined ? undefined : Number(given);
 }
 
+function flag(stack: Stack, key: string): boolean | undefined {
+  const given = text(stack, key);
+  if (given !== undefined && !/^(true|false)$/.test(given))
+    throw new Error(`${key} must be true or false, not ${given}`);
+  return given === undefined ? undefined : given === 'true';
+}
+
 function hubOf(stack: Stack): KubeferryProps['hub'] {
   const hub = text(stack, 'hub');
   if (hub?.startsWith('arn:') && hub.includes(':secretsmanager:'))
@@ -71,6 +78,7 @@ export function stackFromContext(app: App): Stack {
     targetRoleArns: list(stack, 'targetRoleArns'),
     shards: number(stack, 'shards'),
     maxConcurrency: number(stack, 'maxConcurrency'),
+    render: flag(stack, 'render'),
     alarmTopic: topic ? Topic.fromTopicArn(stack, 'AlarmTopic', topic) : undefined,
   });
   return stack;

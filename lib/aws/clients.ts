@@ -22,7 +22,11 @@ export const CLIENT_OPTIONS = {
   requestHandler: handlerOptions(new Agent({ ...POOL, maxFreeSockets: 4 }), ANSWER_MS),
 };
 
+/** For a service that takes longer than usual to answer. */
+export function patientClientOptions(answerMs: number): typeof CLIENT_OPTIONS {
+  return { ...CLIENT_OPTIONS, requestHandler: handlerOptions(new Agent(POOL), answerMs) };
+}
+
 export function sqsClient(region?: string, answerMs = ANSWER_MS): SQSClient {
-  const requestHandler = handlerOptions(new Agent(POOL), answerMs);
-  return new SQSClient({ ...CLIENT_OPTIONS, requestHandler, region, useQueueUrlAsEndpoint: false });
+  return new SQSClient({ ...patientClientOptions(answerMs), region, useQueueUrlAsEndpoint: false });
 }

@@ -47,7 +47,10 @@ describe("CDK's validator and cdk-nag", () => {
       { account: ACCOUNT, region: REGION },
     );
     expect(resourcesOf(mine, 'EKS::AccessEntry')).toEqual([]);
-    expect(resourcesOf(mine, 'Lambda::Function')[0].Environment.Variables.KUBEFERRY_HUB_SECRET).toBe('hub-config');
+    expect(
+      resourcesOf(mine, 'Lambda::Function').find(({ id }) => id.includes('Place')).Environment.Variables
+        .KUBEFERRY_HUB_SECRET,
+    ).toBe('hub-config');
   });
 
   test.each([
@@ -84,7 +87,7 @@ describe('with every setting', () => {
     expect(entry.AccessPolicies).toBeUndefined();
     expect(entry.PrincipalArn).toMatchInlineSnapshot(`"arn:aws:iam::111111111111:role/FerryRole542875BB"`);
     const others = all('Lambda::Function').filter(({ Role }) => Role !== entry.PrincipalArn);
-    expect(others.map(({ Description }) => Description)).toEqual(['kubeferry: retry']);
+    expect(others.map(({ Description }) => Description)).toEqual(['kubeferry: render', 'kubeferry: retry']);
   });
 
   test('queues are encrypted, and the FIFO ones in high-throughput mode', () => {
@@ -111,10 +114,15 @@ describe('with every setting', () => {
 
   test('functions fit the quotas of a new account, and those that reach clusters are in the VPC', () => {
     for (const one of all('Lambda::Function')) {
-      expect(one).toMatchObject({ Runtime: 'nodejs26.x', Architectures: ['arm64'] });
+      expect(one).toMatchObject({
+        Runtime: 'nodejs26.x',
+        Architectures: [one.Description.endsWith('render') ? 'x86_64' : 'arm64'],
+      });
       expect(one.ReservedConcurrentExecutions).toBeUndefined();
       expect(one.MemorySize).toBeLessThanOrEqual(3008);
-      expect(one.VpcConfig?.SubnetIds.join()).toBe(one.Description.endsWith('retry') ? undefined : EVERYTHING.subnets);
+      expect(one.VpcConfig?.SubnetIds.join()).toBe(
+        /retry|render/.test(one.Description) ? undefined : EVERYTHING.subnets,
+      );
     }
     expect(all('Logs::LogGroup')).toMatchObject([{ RetentionInDays: 30 }]);
   });
@@ -182,7 +190,10 @@ describe("a hub's secret", () => {
     const mine = synthesize((stack) => {
       new Kubeferry(stack, 'Ferry', { hub: Secret.fromSecretPartialArn(stack, 'Hub', arn) });
     }, env);
-    expect(resourcesOf(mine, 'Lambda::Function')[0].Environment.Variables.KUBEFERRY_HUB_SECRET).toBe(arn);
+    expect(
+      resourcesOf(mine, 'Lambda::Function').find(({ id }) => id.includes('Place')).Environment.Variables
+        .KUBEFERRY_HUB_SECRET,
+    ).toBe(arn);
     expect(statementsFor(mine, 'secretsmanager:')).toMatchObject([{ Resource: `${arn}-??????` }]);
   });
 });

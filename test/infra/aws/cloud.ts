@@ -55,6 +55,8 @@ export class Cloud {
   calls: Call[] = [];
   clusters = new Map<string, Any>();
   secrets = new Map<string, string>();
+  /** By function name: what an invocation runs. */
+  functions = new Map<string, (event: unknown) => Promise<unknown>>();
   stacks = new Map<string, Synthesized>();
   keys = new Map<string, { principal: string; secret: string }>();
   now = Date.now;
@@ -202,6 +204,16 @@ export class Cloud {
         resource: input.SecretId,
         answer: () => ({ body: { SecretString: this.secrets.get(input.SecretId) } }),
       };
+    }
+    if (service === 'lambda') {
+      const name = request.url!.split('/')[3]!;
+      const answer = async () => {
+        const tooLarge = fault({}, 413, 'RequestTooLargeException', 'A payload may have 6291456 bytes');
+        if (body.length > 6 * 2 ** 20) return tooLarge;
+        const result = JSON.stringify(await this.functions.get(name)!(input));
+        return result.length > 6 * 2 ** 20 ? tooLarge : { body: result };
+      };
+      return { action: 'lambda:InvokeFunction', input: {}, resource: `arn:${name}`, answer };
     }
     if (service === 'eks') {
       const name = decodeURIComponent(request.url!.replace('/clusters/', ''));
