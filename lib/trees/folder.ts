@@ -17,7 +17,7 @@ export function readFolder(folder: string, options: FolderOptions = {}): Tree {
   const root = realpathSync(folder);
   const budget = new TreeBudget(options.limits);
   const tree = new Map<string, Buffer>();
-  const visit = (place: string, path: string, open: readonly string[]): void => {
+  const visit = (place: string, path: string, open: readonly string[]): undefined => {
     const stats = existsSync(place) ? statSync(place) : undefined;
     if (options.isIgnored?.(path, stats?.isDirectory() ?? false)) return;
     if (!stats) return reportBrokenLink(path, 'missing', options);
@@ -29,7 +29,7 @@ export function readFolder(folder: string, options: FolderOptions = {}): Tree {
     budget.addFile(stats.size);
     tree.set(treePath(path), readFileSync(real));
   };
-  const visitFolder = (real: string, path: string, open: readonly string[]): void => {
+  const visitFolder = (real: string, path: string, open: readonly string[]): undefined => {
     budget.addFolder();
     const names = readdirSync(real).filter((name) => name !== '.git');
     for (const name of names.sort()) visit(join(real, name), childOf(path, name), [...open, real]);

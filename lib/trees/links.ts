@@ -23,7 +23,7 @@ export interface LinkOptions {
   readonly onBrokenLink?: (path: string, error: SourceError) => void;
 }
 
-export function reportBrokenLink(path: string, problem: Problem, { onBrokenLink }: LinkOptions): void {
+export function reportBrokenLink(path: string, problem: Problem, { onBrokenLink }: LinkOptions): undefined {
   const error = new SourceError(`the link ${quoted(path)} ${PROBLEMS[problem]}`);
   if (!onBrokenLink) throw error;
   onBrokenLink(path, error);
@@ -76,7 +76,7 @@ export function resolveLinks(files: Tree, links: ReadonlyMap<string, string>, op
   const follow = follower(files, links, folders);
   const budget = new TreeBudget(limits);
   const tree = new Map<string, Buffer>();
-  const copy = (from: string, to: string, open: readonly string[]): void => {
+  const copy = (from: string, to: string, open: readonly string[]): undefined => {
     const target = follow(from);
     if ('problem' in target || open.includes(target.path)) {
       budget.addFile(0);
