@@ -66,8 +66,8 @@ spec:
                   items:
                     type: object
                     x-kubernetes-validations:
-                      - rule: "(has(self.manifests) ? 1 : 0) + (has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) + (has(self.hubObjects) ? 1 : 0) == 1"
-                        message: set exactly one of manifests, secretRef, configMapRef, hubObjects
+                      - rule: "(has(self.manifests) ? 1 : 0) + (has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) + (has(self.hubObjects) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.oci) ? 1 : 0) + (has(self.chart) ? 1 : 0) == 1"
+                        message: set exactly one of manifests, secretRef, configMapRef, hubObjects, git, oci, chart
                     properties:
                       manifests:
                         description: Kubernetes objects, written inline.
@@ -159,6 +159,203 @@ spec:
                           followReferences:
                             description: Also copy the templates that a ClusterClass refers to.
                             type: boolean
+                      git:
+                        description: A git repository.
+                        type: object
+                        required:
+                          - url
+                        x-kubernetes-validations:
+                          - rule: "(has(self.branch) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                            message: set at most one of branch, tag, semver
+                          - rule: "(has(self.commit) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                            message: set at most one of commit, tag, semver
+                        properties:
+                          url:
+                            type: string
+                            maxLength: 2048
+                            pattern: ^((https?|ssh):\/\/([^@:/\s]+@)?[^@/\s]+\/\S+|[^@:/\s]+@[^@:/\s]+:\S+)$
+                            description: https://, ssh:// or user@host:path, with no password in it.
+                          branch:
+                            description: The branch to follow; by default the repository's default branch.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          tag:
+                            description: A tag.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          semver:
+                            description: A range, such as 1.x. The highest tag in it is followed.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          commit:
+                            description: A whole commit id. It wins over branch.
+                            type: string
+                            pattern: ^[0-9a-fA-F]{40}$
+                          path:
+                            description: The folder or file to read; by default the root. It may hold templates.
+                            type: string
+                            maxLength: 1024
+                          secretRef:
+                            description: A Secret with a token, an SSH key and known_hosts, or a GitHub App.
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                description: Its name, in the Bundle's namespace.
+                          insecure:
+                            description: Allow plain HTTP. Certificates are checked all the same.
+                            type: boolean
+                      oci:
+                        description: An OCI artifact.
+                        type: object
+                        required:
+                          - url
+                        x-kubernetes-validations:
+                          - rule: "(has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                            message: set at most one of tag, semver
+                          - rule: "(has(self.digest) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                            message: set at most one of digest, semver
+                        properties:
+                          url:
+                            type: string
+                            maxLength: 2048
+                            pattern: ^oci:\/\/[^@/\s]+\/[^@:\s]+$
+                            description: oci://REGISTRY/REPOSITORY, with no tag.
+                          tag:
+                            description: The tag to follow; by default latest.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          semver:
+                            description: A range, such as 1.x. The highest tag in it is followed.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          digest:
+                            description: A manifest's digest. It wins over tag.
+                            type: string
+                            pattern: ^sha256:[0-9a-f]{64}$
+                          path:
+                            description: The folder or file to read; by default the root. It may hold templates.
+                            type: string
+                            maxLength: 1024
+                          secretRef:
+                            description: A Secret with a user name and password, or a Docker configuration.
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                description: Its name, in the Bundle's namespace.
+                          verify:
+                            description: Accept only what cosign has signed with one of these keys.
+                            type: object
+                            required:
+                              - secretRef
+                            properties:
+                              secretRef:
+                                type: object
+                                required:
+                                  - name
+                                description: A Secret whose keys that end in .pub each hold a public key.
+                                properties:
+                                  name:
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    description: Its name, in the Bundle's namespace.
+                          insecure:
+                            description: Allow plain HTTP. Certificates are checked all the same.
+                            type: boolean
+                      chart:
+                        description: A chart in a Helm repository.
+                        type: object
+                        required:
+                          - repository
+                          - name
+                        properties:
+                          repository:
+                            type: string
+                            maxLength: 2048
+                            pattern: ^(https?|oci):\/\/[^@/\s]+(\/\S*)?$
+                            description: "A Helm repository: https:// or oci://."
+                          name:
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                            description: The chart's name.
+                          version:
+                            description: A version, or a range such as 6.x; by default the latest that is stable.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          secretRef:
+                            description: A Secret with a user name and password, or a Docker configuration.
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                description: Its name, in the Bundle's namespace.
+                          verify:
+                            description: Accept only what cosign has signed with one of these keys.
+                            type: object
+                            required:
+                              - secretRef
+                            properties:
+                              secretRef:
+                                type: object
+                                required:
+                                  - name
+                                description: A Secret whose keys that end in .pub each hold a public key.
+                                properties:
+                                  name:
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    description: Its name, in the Bundle's namespace.
+                          insecure:
+                            description: Allow plain HTTP. Certificates are checked all the same.
+                            type: boolean
+                      decrypt:
+                        description: Decrypt the SOPS files of git or oci.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: has(self.secretRef) || has(self.kms)
+                            message: set secretRef or kms
+                        properties:
+                          secretRef:
+                            description: A Secret whose keys that end in .agekey hold age identities.
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                description: Its name, in the Bundle's namespace.
+                          kms:
+                            description: Ask AWS KMS, as the role of the pull function.
+                            type: boolean
+                      interval:
+                        description: How often to ask whether a ref has moved; by default 1m, and at least 1s.
+                        type: string
+                        maxLength: 32
+                        pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 inputs:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
@@ -1191,6 +1388,34 @@ spec:
                       type: array
                       items:
                         type: string
+                origins:
+                  description: What was last pulled from each git, oci and chart source.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - url
+                      - state
+                    properties:
+                      url:
+                        type: string
+                        description: The repository, artifact or chart.
+                      path:
+                        description: The path in it.
+                        type: string
+                      ref:
+                        description: The branch, the tag or the chart's version that was last pulled.
+                        type: string
+                      id:
+                        description: Its commit or digest.
+                        type: string
+                      state:
+                        type: string
+                        enum:
+                          - Pulled
+                          - Pulling
+                          - Failed
+                        description: Whether it has been pulled as the spec now asks.
                 reads:
                   description: The sources and inputs that were read, so that a change is seen.
                   type: array

@@ -10,6 +10,7 @@ Every field of \`kubeferry.dev/v1alpha1\`. \`kubectl explain bundle.spec\` gives
 const SECTIONS = [
   ['Bundle', 'spec'],
   ['TargetCluster', 'spec'],
+  ['Tenant', 'spec'],
   ['Bundle', 'status'],
   ['Delivery', 'status'],
   ['TargetCluster', 'status'],

@@ -1,4 +1,5 @@
 import { messageOf } from '../../lib/kube/errors.ts';
+import { QUEUE_NAMES } from '../../lib/queue/table.ts';
 import { DEAD_LETTERS, queueState, type StackOptions, stackQueues } from '../input/stack.ts';
 import { type Check, check, type Diagnosis, fault, ok } from './check.ts';
 
@@ -29,9 +30,7 @@ export async function checkQueues(options: StackOptions): Promise<Check[]> {
         );
   };
   return Promise.all([
-    ...(['place', 'apply', 'retry'] as const).map((name) =>
-      check(`${name} queue`, () => working(urls[name]), REDEPLOY),
-    ),
+    ...QUEUE_NAMES.map((name) => check(`${name} queue`, () => working(urls[name]), REDEPLOY)),
     ...DEAD_LETTERS.map(([name, origin]) => check(`dead letters of ${origin}`, () => dead(urls[name]), REDEPLOY)),
   ]).finally(() => client.destroy());
 }

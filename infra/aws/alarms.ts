@@ -3,6 +3,7 @@ import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import { LATE_SECONDS } from '../../lib/aws/settings.ts';
+import { QUEUE_NAMES } from '../../lib/queue/table.ts';
 import type { MetricName } from '../../lib/telemetry/metrics.ts';
 import { admitAlarms } from './alarm-topic.ts';
 import { MINUTE, metricOf } from './metrics.ts';
@@ -38,7 +39,7 @@ function rowsFor(service: string, queues: StackQueues, shards: number, render?: 
       comparisonOperator: ComparisonOperator.LESS_THAN_THRESHOLD,
       treatMissingData: TreatMissingData.BREACHING,
     })),
-    ...(['place', 'apply', 'retry'] as const).map((name) => ({
+    ...QUEUE_NAMES.map((name) => ({
       id: `${name}Late`,
       runbook: 'Oldest message too old',
       says: `A message has been in the ${name} queue for over ${LATE_SECONDS[name] / 60} minutes`,

@@ -12,6 +12,7 @@ import {
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import { VARIABLE } from '../../lib/aws/settings.ts';
+import { QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import { secretIdOf } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';
@@ -47,9 +48,7 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const { service, queues, logGroup, role, retryRole, securityGroups } = site;
   const environment = {
     [VARIABLE.service]: service,
-    [VARIABLE.place]: queues.place.queueUrl,
-    [VARIABLE.apply]: queues.apply.queueUrl,
-    [VARIABLE.retry]: queues.retry.queueUrl,
+    ...Object.fromEntries(QUEUE_NAMES.map((name) => [VARIABLE[name], queues[name].queueUrl])),
   };
   const hubVariable: Record<string, string> = isSecret(hub)
     ? { [VARIABLE.hubSecret]: secretIdOf(scope, hub) }
@@ -76,12 +75,7 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
     environment: { ...environment, ...hubVariable, ...(render && { [VARIABLE.render]: render.functionName }) },
   };
 
-  const consumer = (
-    id: string,
-    name: 'place' | 'apply' | 'retry',
-    atOnce: number,
-    options: FunctionOptions,
-  ): LambdaFunction => {
+  const consumer = (id: string, name: QueueName, atOnce: number, options: FunctionOptions): LambdaFunction => {
     // A retry chain goes from function to queue to function for as long as a fault lasts. Lambda would cut it at 16.
     const created = create(id, name, { ...options, recursiveLoop: RecursiveLoop.ALLOW });
     created.addEventSourceMapping('Queue', {

@@ -2,7 +2,7 @@ import { CfnOutput, Duration } from 'aws-cdk-lib';
 import { DeduplicationScope, FifoThroughputLimit, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { QUEUE_OUTPUT, type StackQueue } from '../../lib/aws/settings.ts';
-import { MAX_RECEIVE_COUNT } from '../../lib/queue/table.ts';
+import { MAX_RECEIVE_COUNT, perQueue } from '../../lib/queue/table.ts';
 import { PASS_TIMEOUT, RETRY_TIMEOUT, visibilityFor } from './timing.ts';
 
 export type StackQueues = Readonly<Record<StackQueue, Queue>>;
@@ -30,8 +30,11 @@ export function createQueues(parent: Construct): StackQueues {
   return {
     deadFifo,
     deadRetry,
-    place: create('place', { ...FIFO, ...working(PASS_TIMEOUT, deadFifo) }),
-    apply: create('apply', { ...FIFO, ...working(PASS_TIMEOUT, deadFifo) }),
-    retry: create('retry', working(RETRY_TIMEOUT, deadRetry)),
+    ...perQueue((name) =>
+      create(
+        name,
+        name === 'retry' ? working(RETRY_TIMEOUT, deadRetry) : { ...FIFO, ...working(PASS_TIMEOUT, deadFifo) },
+      ),
+    ),
   };
 }

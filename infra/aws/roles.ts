@@ -3,6 +3,7 @@ import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
+import { QUEUE_NAMES, WORK_QUEUE_NAMES } from '../../lib/queue/table.ts';
 import { statementsToRead } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';
@@ -51,7 +52,7 @@ function arnsOf(...queues: IQueue[]): string[] {
 export function createRole(scope: Construct, props: KubeferryProps, queues: StackQueues, logs: ILogGroup): Role {
   const role = functionRole(scope, 'Role', 'kubeferry: the identity that clusters see', logs);
   allow(role, CONSUME, arnsOf(queues.place, queues.apply));
-  allow(role, ['sqs:SendMessage'], arnsOf(queues.place, queues.apply, queues.retry));
+  allow(role, ['sqs:SendMessage'], arnsOf(...QUEUE_NAMES.map((name) => queues[name])));
   allowWidely(
     role,
     ['eks:DescribeCluster'],
@@ -82,6 +83,6 @@ export function createRole(scope: Construct, props: KubeferryProps, queues: Stac
 export function createRetryRole(scope: Construct, queues: StackQueues, logs: ILogGroup): Role {
   const role = functionRole(scope, 'RetryRole', 'kubeferry: moves delayed messages, and reaches no cluster', logs);
   allow(role, CONSUME, arnsOf(queues.retry));
-  allow(role, ['sqs:SendMessage'], arnsOf(queues.place, queues.apply));
+  allow(role, ['sqs:SendMessage'], arnsOf(...WORK_QUEUE_NAMES.map((name) => queues[name])));
   return role;
 }

@@ -1,5 +1,5 @@
 import { CreateQueueCommand, GetQueueAttributesCommand, type SQSClient } from '@aws-sdk/client-sqs';
-import { MAX_RECEIVE_COUNT, type QueueName } from '../../lib/queue/table.ts';
+import { MAX_RECEIVE_COUNT, QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import { localSqsClient, startQueueServer } from './queues-server.ts';
 
 export { localSqsClient, type QueueServer, startQueueServer } from './queues-server.ts';
@@ -33,13 +33,14 @@ export async function startQueues({ visibilitySeconds = 90 }: QueueOptions = {})
 
   const deadFifo = await create('dead.fifo');
   const deadRetry = await create('dead-retry');
-  const place = await create('place.fifo', deadFifo);
-  const apply = await create('apply.fifo', deadFifo);
-  const retry = await create('retry', deadRetry);
+  const urls = { deadFifo, deadRetry } as LocalQueues['urls'];
+  for (const name of QUEUE_NAMES) {
+    urls[name] = await (name === 'retry' ? create(name, deadRetry) : create(`${name}.fifo`, deadFifo));
+  }
   return {
     endpoint: server.endpoint,
     client,
-    urls: { place, apply, retry, deadFifo, deadRetry },
+    urls,
     async stop() {
       client.destroy();
       await server.stop();

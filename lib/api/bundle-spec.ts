@@ -12,6 +12,7 @@ import {
   shortName,
 } from './fields.ts';
 import { LIMITS } from './names.ts';
+import { chartOrigin, decrypt, gitOrigin, interval, ociOrigin } from './origin-spec.ts';
 
 const localRef = z.strictObject({ name: objectName.describe("Its name, in the Bundle's namespace.") });
 
@@ -31,8 +32,13 @@ const source = z
       .describe('A Secret whose keys each hold YAML or JSON. Keys ending in .gz or .br are compressed.'),
     configMapRef: localRef.optional().describe('A ConfigMap whose keys each hold YAML or JSON.'),
     hubObjects: hubObjects.optional().describe('Objects on the hub to copy. Copies are create-only by default.'),
+    git: gitOrigin.optional().describe('A git repository.'),
+    oci: ociOrigin.optional().describe('An OCI artifact.'),
+    chart: chartOrigin.optional().describe('A chart in a Helm repository.'),
+    decrypt: decrypt.optional().describe('Decrypt the SOPS files of git or oci.'),
+    interval: interval.optional().describe('How often to ask whether a ref has moved; by default 1m, and at least 1s.'),
   })
-  .meta(rules(exactlyOneOf('manifests', 'secretRef', 'configMapRef', 'hubObjects')));
+  .meta(rules(exactlyOneOf('manifests', 'secretRef', 'configMapRef', 'hubObjects', 'git', 'oci', 'chart')));
 
 const input = z
   .strictObject({

@@ -3,7 +3,7 @@ import { isRecord, type JsonObject } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { rules } from './fields.ts';
 import { GROUP } from './names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from './resources.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from './resources.ts';
 import { SCHEMAS } from './schema.ts';
 
 type CrdKind = keyof typeof SCHEMAS;
@@ -66,6 +66,13 @@ const KINDS: Readonly<Record<CrdKind, KindDefinition>> = {
       conditionColumn('Message', 'Reachable', 'message', 1),
     ],
   },
+  Tenant: {
+    plural: TENANTS.plural,
+    shortName: 'tnt',
+    scope: 'Cluster',
+    description: 'A Tenant lists what may be reached on behalf of the namespace of the same name.',
+    columns: [{ name: 'URLs', type: 'string', jsonPath: '.spec.allowedUrls' }],
+  },
 };
 
 /**
@@ -109,12 +116,14 @@ function crdOf(kind: CrdKind): KubeObject {
       kind: { type: 'string' },
       metadata: { type: 'object' },
       spec: { ...toStructuralSchema(z.toJSONSchema(spec)), ...specMapType, description: 'What is wanted.' },
-      status: {
-        ...toStructuralSchema(z.toJSONSchema(status)),
-        ...ATOMIC,
-        description: 'What was last observed.',
-        default: defaultStatus,
-      },
+      ...(status && {
+        status: {
+          ...toStructuralSchema(z.toJSONSchema(status)),
+          ...ATOMIC,
+          description: 'What was last observed.',
+          default: defaultStatus,
+        },
+      }),
     },
     ...rules(['size(self.metadata.name) <= 63', 'a name is at most 63 characters']),
   };
@@ -132,7 +141,7 @@ function crdOf(kind: CrdKind): KubeObject {
           name: 'v1alpha1',
           served: true,
           storage: true,
-          subresources: { status: {} },
+          ...(status && { subresources: { status: {} } }),
           additionalPrinterColumns,
           schema: { openAPIV3Schema },
         },

@@ -5,6 +5,7 @@ import type { Bundle, Delivery } from './types.ts';
 export const BUNDLES: Resource = { apiVersion: API_VERSION, plural: 'bundles' };
 export const DELIVERIES: Resource = { apiVersion: API_VERSION, plural: 'deliveries' };
 export const TARGET_CLUSTERS: Resource = { apiVersion: API_VERSION, plural: 'targetclusters' };
+export const TENANTS: Resource = { apiVersion: API_VERSION, plural: 'tenants' };
 
 export function bundleAt({ namespace, bundle }: BundleKey): Location {
   return { ...BUNDLES, namespace, name: bundle };

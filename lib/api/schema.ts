@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { bundleSpec, excusedObject } from './bundle-spec.ts';
 import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
+import { tenantSpec } from './origin-spec.ts';
 import { bundleStatus, deliveryStatus } from './status.ts';
 
 export const eksCluster = z.strictObject({
@@ -105,4 +106,5 @@ export const SCHEMAS = {
   Bundle: { spec: bundleSpec, status: bundleStatus },
   Delivery: { spec: deliverySpec, status: deliveryStatus },
   TargetCluster: { spec: targetClusterSpec, status: targetClusterStatus },
+  Tenant: { spec: tenantSpec, status: undefined },
 } as const;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { pruneApproval } from './bundle-spec.ts';
 import { conditionsField, labelSelector, reasonField } from './fields.ts';
+import { originStatus } from './origin-spec.ts';
 import type { Reason } from './reasons.ts';
 
 export const finding = z.strictObject({
@@ -98,6 +99,7 @@ export const bundleStatus = z.strictObject({
     .describe('Counts of clusters.'),
   rollout: rolloutStatus.optional().describe("The current revision's way through the fleet."),
   rotation: rotationStatus.optional().describe('The way of new values of secret inputs through the fleet.'),
+  origins: z.array(originStatus).optional().describe('What was last pulled from each git, oci and chart source.'),
   reads: z.array(sourceRead).optional().describe('The sources and inputs that were read, so that a change is seen.'),
   blankKeys: z.array(z.string()).optional().describe('Digests of the keys of sources that hold no manifests.'),
   observed: z.string().optional().describe('A digest of the clusters and Deliveries that this status sums up.'),

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Metadata } from '../kube/objects.ts';
 import type * as spec from './bundle-spec.ts';
+import type * as origin from './origin-spec.ts';
 import type * as schema from './schema.ts';
 import type * as status from './status.ts';
 
@@ -16,6 +17,12 @@ export type PruneApproval = z.infer<typeof spec.pruneApproval>;
 export type ExcusedObject = z.infer<typeof spec.excusedObject>;
 export type Promotion = z.infer<typeof spec.promotion>;
 export type Rollback = z.infer<typeof spec.rollback>;
+export type GitOrigin = z.infer<typeof origin.gitOrigin>;
+export type OciOrigin = z.infer<typeof origin.ociOrigin>;
+export type ChartOrigin = z.infer<typeof origin.chartOrigin>;
+export type Decrypt = z.infer<typeof origin.decrypt>;
+export type OriginStatus = z.infer<typeof origin.originStatus>;
+export type TenantSpec = z.infer<typeof origin.tenantSpec>;
 export type EksCluster = z.infer<typeof schema.eksCluster>;
 export type TargetClusterSpec = z.infer<typeof schema.targetClusterSpec>;
 export type DeliverySpec = z.infer<typeof schema.deliverySpec>;
@@ -39,6 +46,7 @@ type CustomResource<Kind extends string, Spec, Status> = {
 
 export type Bundle = CustomResource<'Bundle', BundleSpec, BundleStatus>;
 export type Delivery = CustomResource<'Delivery', DeliverySpec, DeliveryStatus>;
+export type Tenant = CustomResource<'Tenant', TenantSpec, never>;
 export type TargetCluster = CustomResource<
   'TargetCluster',
   TargetClusterSpec,

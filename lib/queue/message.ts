@@ -12,6 +12,8 @@ export type MessageReason =
 export interface Message extends BundleKey {
   readonly cluster?: string;
   readonly reason: MessageReason;
+  /** On a delayed message: the queue that it goes on to. Without it, that is place's or apply's, by the key. */
+  readonly queue?: string;
   /** On a roll-up: the clusters whose Deliveries have changed since the last one. Without it, any may have. */
   readonly changed?: readonly string[];
   /** On a retry: it counts only while status holds the same token. */
@@ -28,7 +30,16 @@ export function groupIdOf(message: Message): string {
   return digest(messageKey(message));
 }
 
-export function encodeMessage({ namespace, bundle, cluster, reason, token, conflicts, changed }: Message): string {
+export function encodeMessage({
+  namespace,
+  bundle,
+  cluster,
+  reason,
+  token,
+  conflicts,
+  changed,
+  queue,
+}: Message): string {
   return JSON.stringify({
     v: VERSION,
     namespace,
@@ -37,6 +48,7 @@ export function encodeMessage({ namespace, bundle, cluster, reason, token, confl
     reason,
     token,
     conflicts,
+    queue,
     ...(reason === 'status' && { changed }),
   });
 }

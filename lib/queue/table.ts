@@ -10,7 +10,8 @@ export type WorkQueue = keyof typeof WORK_QUEUES;
 /** `retry` is a standard queue, in which a message for a work queue waits out its delay. */
 export type QueueName = WorkQueue | 'retry';
 
-export const QUEUE_NAMES: readonly QueueName[] = [...(Object.keys(WORK_QUEUES) as WorkQueue[]), 'retry'];
+export const WORK_QUEUE_NAMES = Object.keys(WORK_QUEUES) as readonly WorkQueue[];
+export const QUEUE_NAMES: readonly QueueName[] = [...WORK_QUEUE_NAMES, 'retry'];
 
 /**
  * How often a message is received before it goes to a dead-letter queue. A failed message comes again after
@@ -28,7 +29,7 @@ export function belongsIn(queue: QueueName, { cluster }: Message): boolean {
   return queue === 'retry' || WORK_QUEUES[queue].key === (cluster === undefined ? 'Bundle' : 'Delivery');
 }
 
-/** Where a message goes once its delay has passed. Its body names no queue, so the kind of its key decides. */
+/** Where a message goes once its delay has passed. If it names no queue, the kind of its key decides. */
 export function queueAfterDelay(message: Message): WorkQueue {
-  return belongsIn('apply', message) ? 'apply' : 'place';
+  return WORK_QUEUE_NAMES.find((queue) => queue === message.queue) ?? (belongsIn('apply', message) ? 'apply' : 'place');
 }

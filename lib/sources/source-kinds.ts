@@ -8,7 +8,7 @@ import type { HubObjectReader } from './hub-objects.ts';
 import type { SourceReads } from './reads.ts';
 
 type Source = NonNullable<BundleSpec['sources']>[number];
-type SourceKind = keyof Source;
+type SourceKind = 'manifests' | 'hubObjects' | 'secretRef' | 'configMapRef';
 
 export interface SourceContent {
   readonly manifests: readonly SourcedManifest[];

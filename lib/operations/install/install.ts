@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ADMIN_NAMESPACE, GROUP } from '../../api/names.ts';
-import { TARGET_CLUSTERS } from '../../api/resources.ts';
+import { TARGET_CLUSTERS, TENANTS } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import { NAMESPACES } from '../../kube/paths.ts';
@@ -16,7 +16,11 @@ export async function install(hub: KubeClient): Promise<void> {
   for (const resource of RESOURCES) {
     const isServed = async (): Promise<boolean> =>
       (await hub
-        .get({ ...resource, namespace: resource === TARGET_CLUSTERS ? undefined : ADMIN_NAMESPACE, name: 'none' })
+        .get({
+          ...resource,
+          namespace: [TARGET_CLUSTERS, TENANTS].includes(resource) ? undefined : ADMIN_NAMESPACE,
+          name: 'none',
+        })
         .then(() => true, ignoreCodes(404))) ?? false;
     for (let tries = 0; !(await isServed()); tries++) {
       if (tries === 300) throw new Error(`the hub does not serve ${resource.plural}.${GROUP} after 30 s`);

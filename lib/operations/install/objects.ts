@@ -1,12 +1,13 @@
 import { crds } from '../../api/crds.ts';
 import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP, HUB_OBJECTS_LABEL } from '../../api/names.ts';
-import { BUNDLES, DELIVERIES, TARGET_CLUSTERS } from '../../api/resources.ts';
+import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from '../../api/resources.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const READ = ['get', 'list', 'watch'];
-export const RESOURCES = [BUNDLES, DELIVERIES, TARGET_CLUSTERS];
+const WITH_STATUS = [BUNDLES, DELIVERIES, TARGET_CLUSTERS];
+export const RESOURCES = [...WITH_STATUS, TENANTS];
 
 interface PolicyRule {
   readonly apiGroups: readonly string[];
@@ -19,7 +20,8 @@ const FUNCTION_RULES: readonly PolicyRule[] = [
   { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch'] },
   { apiGroups: [GROUP], resources: ['deliveries'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [GROUP], resources: ['targetclusters'], verbs: [...READ, 'patch'] },
-  { apiGroups: [GROUP], resources: RESOURCES.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
+  { apiGroups: [GROUP], resources: ['tenants'], verbs: READ },
+  { apiGroups: [GROUP], resources: WITH_STATUS.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
   { apiGroups: [''], resources: ['secrets'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [''], resources: ['configmaps'], verbs: READ },
   { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },

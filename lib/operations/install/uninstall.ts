@@ -18,7 +18,7 @@ import { installedObjects, locate } from './objects.ts';
 const AT_ONCE = { concurrency: 16 };
 const CRDS_GO_WITHIN_MS = 10 * 60_000;
 /** Selects the Secrets to delete. A hub that is also a target holds inventories, which stay with their objects. */
-const OUR_SECRETS = `${LABEL.holds} in (source,revision,revision-part,rotation,report,report-part,${HOLDS_KUBECONFIG})`;
+const OUR_SECRETS = `${LABEL.holds} in (source,revision,revision-part,rotation,report,report-part,pull,pull-part,${HOLDS_KUBECONFIG})`;
 
 async function listAll(hub: KubeClient, of: Collection, options?: ListOptions): Promise<HasMetadata[]> {
   return (await hub.list<HasMetadata>(of, { ...options, metadataOnly: true }).catch(ignoreCodes(404))) ?? [];
