@@ -4,12 +4,11 @@ import { basename, dirname, join, relative, resolve } from 'node:path';
 import { getSystemErrorMessage, promisify } from 'node:util';
 import { API_VERSION, LIMITS } from '../../lib/api/names.ts';
 import { collectManifests } from '../../lib/manifests/collect.ts';
+import { KUSTOMIZATION_NAMES, MANIFEST_FILE } from '../../lib/manifests/file-names.ts';
 import { type Manifest, SourceError } from '../../lib/manifests/manifest.ts';
 import { readManifests, type SourcedManifest } from '../../lib/manifests/read.ts';
 import { newParseBudget, type ParseBudget, TOO_MANY_BYTES } from '../../lib/yaml/budget.ts';
-import { blankResources, KUSTOMIZATION_NAMES } from './kustomization.ts';
 
-const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const KUSTOMIZERS = [
   ['kustomize', 'build'],
   ['kubectl', 'kustomize'],
@@ -165,6 +164,7 @@ export async function readManifestFiles(input: ManifestInput): Promise<Manifest[
   if (input.kustomize !== undefined) {
     const origin = `${input.kustomize} (built)`;
     parts.push(nonEmpty(readManifests(await kustomizeBuild(input.kustomize), origin, budget), origin));
+    const { blankResources } = await import('./kustomization.ts');
     for (const path of blankResources(input.kustomize)) input.onBlank?.(path);
   }
   const sourced = parts.flat();

@@ -4,7 +4,8 @@ import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { startReaper } from './reaper.ts';
 
-export type Tool = 'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize';
+export type Tool =
+  'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize' | 'flux';
 
 /** Conda packages that are installed together, under one name in the cache. */
 interface Environment {
@@ -39,6 +40,7 @@ function environmentOf(tool: Tool): Environment {
   if (tool === 'helm' || tool === 'kustomize') {
     return { name: 'helm-4-kustomize-5', packages: ['kubernetes-helm=4', 'kustomize=5'] };
   }
+  if (tool === 'flux') return { name: 'flux-2.8', packages: ['flux=2.8'] };
   const version = process.env.KUBEFERRY_KUBERNETES || '1.34';
   if (!KUBERNETES_VERSIONS.includes(version)) {
     throw new Error(`KUBEFERRY_KUBERNETES is ${JSON.stringify(version)}; use ${KUBERNETES_VERSIONS.join(' or ')}`);

@@ -17,6 +17,8 @@ export const HELM_LIMITS: RunLimits = {
   memoryBytes: 2 ** 30,
   outputBytes: LIMITS.manifestBytes,
 };
+/** One RSA key from `genPrivateKey` takes seconds, by chance, and a chart may make several. */
+const VARYING_LIMITS: RunLimits = { ...HELM_LIMITS, cpuSeconds: 30 };
 const MAX_LOOKUPS = 200;
 const ENVIRONMENT = {
   KUBECONFIG: 'kubeconfig',
@@ -57,6 +59,7 @@ function lookupReader({ answers = [], capabilities }: HelmSettings, options: Tem
 
 interface Run extends TemplateOptions {
   readonly helm: Command;
+  readonly limits: RunLimits;
   readonly chart: Chart;
   readonly settings: HelmSettings;
   readonly read: LookupReader;
@@ -94,7 +97,7 @@ async function run({ helm, chart, settings, read, ...options }: Run, capabilitie
         name: 'Helm',
         folder,
         env: ENVIRONMENT,
-        limits: options.limits ?? HELM_LIMITS,
+        limits: options.limits,
         signal: AbortSignal.any([failed.signal, ...(options.signal ? [options.signal] : [])]),
       },
     );
@@ -118,7 +121,15 @@ export async function template(
     throw new SourceError('the release name or namespace has a control character');
   const traits = traitsOf(chart, settings);
   const revision = traits.revision ? Math.trunc(settings.revision ?? 1) : 1;
-  const job = { ...options, helm, chart, settings: { ...settings, revision }, read: lookupReader(settings, options) };
+  const limits = options.limits ?? (traits.varies ? VARYING_LIMITS : HELM_LIMITS);
+  const job = {
+    ...options,
+    limits,
+    helm,
+    chart,
+    settings: { ...settings, revision },
+    read: lookupReader(settings, options),
+  };
   if (!capabilities || !traits.capabilities) return run(job, capabilities);
 
   const assumed = withDefined(capabilities, lastDefined.get(chart) ?? definedByChart(chart.loaded));

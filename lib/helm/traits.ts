@@ -29,6 +29,13 @@ const SIGNS: Readonly<Record<keyof ChartTraits, RegExp>> = {
 const METADATA = new RegExp(`${CHART_FOLDER}Chart\\.yaml$`);
 const NEVER_A_TEMPLATE = new RegExp(`${CHART_FOLDER}(README|CHANGELOG)[^/]*$`);
 
+const TEST_FOLDER = new RegExp(`${CHART_FOLDER}templates/tests/[^_]+$`);
+
+/** Test hooks are never delivered, and often have a random name. */
+function isOnlyATest(path: string, text: string): boolean {
+  return TEST_FOLDER.test(path) && /helm\.sh\/hook"?: *"?test/.test(text) && !/\bdefine\b|\S\s+---/.test(text);
+}
+
 /** The text between `{{` and `}}`, without comments. Where a string hides the end of an action, it takes more. */
 function actionsOf(text: string): string[] {
   return text
@@ -54,7 +61,9 @@ function traitsIn(texts: Iterable<string>, known?: Partial<ChartTraits>): ChartT
 export function traitsOfFiles(loaded: Tree): ChartTraits {
   const files = [...loaded].filter(([path]) => !NEVER_A_TEMPLATE.test(path));
   const capabilities = files.some(([path, bytes]) => METADATA.test(path) && bytes.includes('kubeVersion'));
-  const texts = files.filter(([, bytes]) => bytes.includes('{{')).map(([, bytes]) => bytes.toString());
+  const texts = files
+    .filter(([path, bytes]) => bytes.includes('{{') && !isOnlyATest(path, String(bytes)))
+    .map(([, bytes]) => bytes.toString());
   return traitsIn(texts, { capabilities });
 }
 

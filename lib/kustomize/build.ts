@@ -2,7 +2,7 @@ import { LIMITS } from '../api/names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { type Command, type RunLimits, runLimited, withFiles } from '../programs/run.ts';
 import type { Tree } from '../trees/tree.ts';
-import { shownReference, type Walk, walkKustomizations } from './walk.ts';
+import { COPY_PREFIX, shownReference, type Walk, walkKustomizations } from './walk.ts';
 
 /** kustomize's time grows with the square of the number of objects: 2,000 with common labels take 11 s. */
 export const KUSTOMIZE_LIMITS: RunLimits = {
@@ -11,6 +11,8 @@ export const KUSTOMIZE_LIMITS: RunLimits = {
   memoryBytes: 2 ** 30,
   outputBytes: LIMITS.manifestBytes,
 };
+
+const COPY_NAME = new RegExp(`${RegExp.escape(COPY_PREFIX)}[\\da-f]{12}-`, 'g');
 
 /** Throws SourceError unless every reference is a file or folder of the tree. */
 export function requireBuildable({ problems: [problem], missing }: Walk): void {
@@ -36,7 +38,10 @@ export async function buildKustomizations(
   return withFiles([...files, ['all/kustomization.yaml', all]], async (folder) => {
     const ran = await runLimited([...kustomize, target], { name: 'kustomize', folder, limits, signal });
     if (ran.succeeded) return ran.stdout.toString();
-    const cause = ran.stderr.replace(/^# Warning: .*\n/gm, '').replace(/^error: /im, '');
+    const cause = ran.stderr
+      .replace(/^# Warning: .*\n/gm, '')
+      .replace(/^error: /im, '')
+      .replace(COPY_NAME, '');
     throw new SourceError(
       `kustomize: ${cause.replaceAll(`${folder}/tree/`, '').replaceAll(`${folder}/tree`, '.').trim()}`,
     );

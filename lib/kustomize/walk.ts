@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { digest, isRecord, toJson } from '../base/json.ts';
 import { once } from '../base/once.ts';
 import { pathInside } from '../base/paths.ts';
+import { KUSTOMIZATION_NAMES } from '../manifests/file-names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { parseYaml } from '../manifests/read.ts';
 import { toYamlJson } from '../programs/yaml-json.ts';
@@ -9,7 +10,7 @@ import type { Tree } from '../trees/tree.ts';
 import { type FieldTable, KUSTOMIZATION, mapReferences, PLUGIN_FOLDER, PLUGINS, type Use } from './fields.ts';
 import { graftPath, isHttp, parseRemote, type RemoteBase, rootOf } from './remote.ts';
 
-export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+export const COPY_PREFIX = '.kubeferry-';
 const MAX_DEPTH = 100;
 
 /** A Tree, or the user's disk. */
@@ -19,7 +20,7 @@ export interface Walk {
   /** The files that a build reads, as they are. */
   readonly reached: Map<string, Buffer>;
   /**
-   * What to give kustomize in their place. Each kustomization is written anew from what was checked, so that kustomize
+   * What to give kustomize in their place. Kustomizations and plugins' settings are written anew from what was checked, so that kustomize
    * cannot read into its text a reference that the walk did not see.
    */
   readonly checked: Map<string, Buffer>;
@@ -38,8 +39,8 @@ interface Place {
   readonly depth: number;
   /** In a folder of plugin settings: the folder of the kustomization that uses them. */
   readonly pluginUser?: string;
-  /** In a plugin's settings, which kustomize gets as they are. */
-  readonly isVerbatim?: boolean;
+  /** In a plugin's settings, whose references are checked and not replaced. */
+  readonly isPlugin?: boolean;
 }
 
 export function kustomizationIn(files: Files, folder: string): string | undefined {
@@ -123,15 +124,29 @@ class Walker {
     });
   }
 
-  #plugins(text: Buffer | string, file: string, from: Place): void {
-    const place = { file, folder: from.pluginUser ?? from.folder, depth: from.depth, isVerbatim: true };
-    for (const settings of this.#parse(text, file)) {
+  /** Checks the settings of generators or transformers, and writes them anew. */
+  #plugins(text: Buffer | string, file: string, from: Place): string {
+    const place = { file, folder: from.pluginUser ?? from.folder, depth: from.depth, isPlugin: true };
+    const checked = this.#parse(text, file).map((settings) => {
       const kind = isRecord(settings) && settings.apiVersion === 'builtin' ? String(settings.kind) : '';
       const table = Object.hasOwn(PLUGINS, kind) ? PLUGINS[kind] : undefined;
       if (!table || !isRecord(settings) || toJson(settings.metadata).includes('/function"'))
         this.#refuse(place, "only kustomize's built-in generators and transformers can run, and none for Helm");
       else if (table !== 'plain') this.#settings(settings, table, place);
-    }
+      return toYamlJson(settings);
+    });
+    return checked.map((document) => `---\n${document}\n`).join('');
+  }
+
+  /** kustomize takes inline settings that it cannot read for a path, so they are made to lead to nothing. */
+  #inlinePlugins(text: string, place: Place): string {
+    const checked = this.#plugins(text, place.file, place).replaceAll('/', '\\u002f');
+    if (this.#exists(posix.join(place.folder, checked))) this.#refuse(place, 'a file is named like inline settings');
+    return checked;
+  }
+
+  #exists(path: string): boolean {
+    return Boolean(this.#files.get(path) ?? kustomizationIn(this.#files, path));
   }
 
   #reference(text: string, use: Use, place: Place): string {
@@ -141,10 +156,9 @@ class Walker {
       const found = this.#reference(path, 'file', place);
       return found === path ? text : (key || `${posix.basename(path)}=`) + found;
     }
-    if ((use === 'patch' || use === 'plugin') && isInline(text) && this.#isNoPath(text, place)) {
-      if (use === 'plugin') this.#plugins(text, place.file, place);
-      return text;
-    }
+    // An inline patch that kustomize takes for a path is a file, and kustomize reads none outside the folder.
+    if (use === 'patch' && isInline(text)) return text;
+    if (use === 'plugin' && isInline(text)) return this.#inlinePlugins(text, place);
     const path = this.#locate(text, use, place);
     if (path === undefined) return text;
     if (this.#files.get(path)) return this.#file(path, use, place);
@@ -162,17 +176,10 @@ class Walker {
     return `./${posix.relative(`/${place.folder}`, `/${path}`)}`;
   }
 
-  /** kustomize takes text that is not valid YAML for a path, so inline text must lead to no file, inside or outside. */
-  #isNoPath(text: string, { folder }: Place): boolean {
-    const path = pathInside(folder, text);
-    if (path === undefined) return this.#parse(text, 'an inline patch').every(isRecord);
-    return !this.#files.get(path) && !kustomizationIn(this.#files, path);
-  }
-
   /** The path in the tree that a reference leads to. */
   #locate(text: string, use: Use, place: Place): string | undefined {
     const local = isHttp(text) ? undefined : pathInside(place.folder, text, rootOf(place.folder));
-    if (local !== undefined && (this.#files.get(local) || kustomizationIn(this.#files, local))) return local;
+    if (local !== undefined && this.#exists(local)) return local;
     const base = parseRemote(text, use === 'resource' || use === 'plugin');
     if (!base) {
       if (local === undefined) this.#refuse(place, `${shownReference(text)} leads outside the source's files`);
@@ -185,7 +192,7 @@ class Walker {
     const text = base.reference;
     const root = graftPath(base);
     const isGrafted = base.type === 'git' ? this.#graftedRoots().has(root) : this.#files.get(root);
-    if (place.isVerbatim) this.#refuse(place, `a generator or transformer may not name a URL: ${shownReference(text)}`);
+    if (place.isPlugin) this.#refuse(place, `a generator or transformer may not name a URL: ${shownReference(text)}`);
     else if (!isGrafted) this.walk.missing.set(root, base);
     else {
       const path = base.type === 'git' ? pathInside(root, base.path, root) : root;
@@ -197,15 +204,17 @@ class Walker {
 
   /**
    * kustomize reads no file outside a kustomization's folder, and Flux does. Such a file is copied into the folder, so
-   * that kustomize's own check can stay on.
+   * that kustomize's own check can stay on. A plugin's settings are always copied, as they were checked.
    */
   #file(path: string, use: Use, place: Place): string {
-    const bytes = this.#read(path) ?? Buffer.alloc(0);
-    if (use === 'plugin') this.#plugins(bytes, path, place);
+    const read = this.#read(path) ?? Buffer.alloc(0);
+    const bytes = use === 'plugin' ? Buffer.from(this.#plugins(read, path, place)) : read;
     if (use === 'resource' && isBlank(bytes, path)) this.walk.blank.add(path);
     const relative = posix.relative(`/${place.folder}`, `/${path}`);
-    if (!relative.startsWith('../') || place.isVerbatim) return relative.includes(':') ? `./${relative}` : relative;
-    const copy = `.kubeferry-${digest(path).slice(0, 12)}-${posix.basename(path)}`;
+    if (place.isPlugin || (use !== 'plugin' && !relative.startsWith('../')))
+      return relative.includes(':') ? `./${relative}` : relative;
+    const copy = `${COPY_PREFIX}${digest(use + path).slice(0, 12)}-${posix.basename(path).slice(-100)}`;
+    if (this.#exists(posix.join(place.folder, copy))) this.#refuse(place, `the name ${copy} is reserved`);
     this.walk.checked.set(posix.join(place.folder, copy), bytes);
     return copy;
   }

@@ -35,6 +35,7 @@ export interface Ran {
   readonly stderr: string;
 }
 
+/** Kept from each end of standard error. */
 const STDERR_BYTES = 64 * 1024;
 const MEMORY_CHECK_MS = process.platform === 'linux' ? 50 : 250;
 /** The kernel ends a program that loops even if this process has been killed. `ulimit -f` counts 512 bytes. */
@@ -77,9 +78,8 @@ export async function runLimited(command: readonly string[], options: RunOptions
   });
   let stderr = '';
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
-    if (stderr.length < STDERR_BYTES) stderr += text;
-    // Warnings come before the error, and may be many.
-    else if (text.includes('Error: ') && !stderr.includes('Error: ')) stderr = text;
+    stderr += text;
+    if (stderr.length > 2 * STDERR_BYTES) stderr = `${stderr.slice(0, STDERR_BYTES)} … ${stderr.slice(-STDERR_BYTES)}`;
   });
   const checkMemory = async (): Promise<void> => {
     const bytes = await residentBytes(child.pid ?? 0).catch(() => 0);
@@ -105,6 +105,18 @@ export async function runLimited(command: readonly string[], options: RunOptions
   }
 }
 
+/** It never overwrites, so where names ignore case, one file cannot take the place of another that was checked. */
+function writeNew(folder: string, path: string, content: Uint8Array | string): void {
+  const invalid = new SourceError(`${JSON.stringify(path)} is not a valid path, or clashes with another file's`);
+  if (pathInside('', path) !== path) throw invalid;
+  try {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content, { flag: 'wx' });
+  } catch (error) {
+    throw /^(EEXIST|ENOTDIR|ENAMETOOLONG)$/.test((error as NodeJS.ErrnoException).code ?? '') ? invalid : error;
+  }
+}
+
 /** Calls `use` with a private folder that holds `files`, and removes the folder whatever happens. */
 export async function withFiles<T>(
   files: Iterable<readonly [path: string, content: Uint8Array | string]>,
@@ -112,12 +124,7 @@ export async function withFiles<T>(
 ): Promise<T> {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'kubeferry-render-')));
   try {
-    for (const [path, content] of files) {
-      if (pathInside('', path) !== path)
-        throw new SourceError(`${JSON.stringify(path)} is not a valid path for a file`);
-      mkdirSync(dirname(join(folder, path)), { recursive: true });
-      writeFileSync(join(folder, path), content);
-    }
+    for (const [path, content] of files) writeNew(folder, path, content);
     return await use(folder);
   } finally {
     await rm(folder, { recursive: true, force: true, maxRetries: 3 });

@@ -3,11 +3,11 @@ import { pathInside } from '../base/paths.ts';
 import { chartInputs } from '../helm/chart-files.ts';
 import type { RemoteBase } from '../kustomize/remote.ts';
 import { isGrafted } from '../kustomize/remote.ts';
-import { KUSTOMIZATION_NAMES, kustomizationIn, walkKustomizations } from '../kustomize/walk.ts';
+import { kustomizationIn, walkKustomizations } from '../kustomize/walk.ts';
+import { KUSTOMIZATION_NAMES, MANIFEST_FILE } from '../manifests/file-names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { subtree, type Tree } from '../trees/tree.ts';
 
-export const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const CHART_ARCHIVE = /\.(tgz|tar\.gz)$/i;
 /** Settings of other tools, which a repository keeps beside its manifests. */
 const TOOL_SETTINGS =
@@ -73,6 +73,8 @@ export function reachedFiles(tree: Tree, path: string, valuesFiles: readonly str
   if (contents.type === 'chart') return chartInputs(tree, contents.path, valuesFiles);
   const { reached } = walkKustomizations(tree, contents.kustomizations);
   for (const file of contents.files) reached.set(file, tree.get(file) as Buffer);
+  // A folder exists only through a file, and one without manifests must not turn into a missing path.
+  if (reached.size === 0) reached.set(posix.join(contents.path, '.keep'), Buffer.alloc(0));
   return reached;
 }
 

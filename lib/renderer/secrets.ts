@@ -1,6 +1,6 @@
-import { posix } from 'node:path';
 import { isRecord, scalarsOf } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { MANIFEST_FILE } from '../manifests/file-names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { parseYaml } from '../manifests/read.ts';
 import { secretValuesOf } from '../redact/redact.ts';
@@ -30,7 +30,8 @@ function inDocument(document: unknown): string[] {
 
 /** kustomize quotes whole objects, literals and lines of env files in its errors. */
 function inFile([path, bytes]: readonly [string, Buffer]): string[] {
-  if (/\.env\b/.test(posix.basename(path))) return [...String(bytes).matchAll(/=(.*)/g)].map(([, value = '']) => value);
+  if (!MANIFEST_FILE.test(path) && !path.endsWith('Kustomization'))
+    return [...String(bytes).matchAll(/=(.*)/g)].map(([, value = '']) => value);
   try {
     return bytes.includes('Secret') || bytes.includes('secretGenerator')
       ? parseYaml(bytes, path).flatMap(inDocument)
