@@ -1,6 +1,5 @@
 import { FetchError } from '../http/errors.ts';
-
-const MIB = 2 ** 20;
+import { MIB } from '../trees/limits.ts';
 
 export const GIT_LIMITS = {
   refBytes: 16 * MIB,
@@ -9,11 +8,8 @@ export const GIT_LIMITS = {
   unpackedBytes: 256 * MIB,
   objects: 100_000,
   objectBytes: 64 * MIB,
-  /** Files, folders and links, with links to folders expanded. */
+  /** Of the whole commit, wanted or not. `TREE_LIMITS` holds for the files that are read. */
   paths: 100_000,
-  pathLength: 1024,
-  /** The path segments of all the symlinks that are followed. */
-  linkSegments: 2_000_000,
 };
 
 export type GitLimits = typeof GIT_LIMITS;
@@ -28,8 +24,6 @@ const EXCESS: Record<keyof GitLimits, (limit: number) => string> = {
   objects: (limit) => `the download has more than ${counted(limit)} git objects`,
   objectBytes: (limit) => `a file is larger than ${inMib(limit)}`,
   paths: (limit) => `the commit has more than ${counted(limit)} files and folders`,
-  pathLength: (limit) => `a path is longer than ${counted(limit)} characters`,
-  linkSegments: (limit) => `the symlinks pass through more than ${counted(limit)} folders`,
 };
 
 /** Counts what one piece of work has used, and throws as soon as a limit is passed. */

@@ -4,6 +4,7 @@ import { printableUrl } from '../http/allowed.ts';
 import { FetchError } from '../http/errors.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { redact } from '../redact/redact.ts';
+import { TooLargeError } from '../trees/limits.ts';
 import type { GitAccess } from './access.ts';
 import { parseAddress } from './address.ts';
 import { checkOut, type Files, type Wants } from './checkout.ts';
@@ -30,6 +31,7 @@ const MAX_MESSAGE = 600;
 
 function asFetchError(error: unknown): FetchError {
   if (error instanceof FetchError) return error;
+  if (error instanceof TooLargeError) return new FetchError('TooLarge', error.message);
   if (error instanceof SourceError) return new FetchError('Invalid', error.message);
   return brokenAnswer(`could not be used: ${(error as Error).message}`);
 }
@@ -70,7 +72,7 @@ export class Repository {
       if (!store.has(at.commit)) await this.#fetchCommit(download, wants !== undefined);
       const { commit, root } = await store.readCommit(at.commit);
       const load = (oids: readonly string[]): Promise<void> => this.#fetchBlobs(download, oids);
-      return { commit, ...(await checkOut({ store, root, load }, wants ?? (() => true), new Meter(this.#limits))) };
+      return { commit, ...(await checkOut({ store, root, load }, wants ?? (() => true), this.#limits)) };
     });
   }
 

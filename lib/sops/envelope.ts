@@ -2,6 +2,7 @@ import { createDecipheriv, createHash } from 'node:crypto';
 import { RE2JS } from 're2js';
 import { MAX_DEPTH, TOO_DEEP } from '../yaml/budget.ts';
 import { field, type Leaf, mapping, type Node, textOf, undecryptable } from './document.ts';
+import { literalText } from './yaml.ts';
 
 const SEALED = /^ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]\s*$/;
 const TAG_BYTES = 16;
@@ -74,6 +75,8 @@ function openLeaf(node: Leaf, key: Buffer, path: string): Leaf | undefined {
   throw undecryptable(`the value of ${JSON.stringify(path.slice(0, -1))} ${fault}: ${EDITED}`);
 }
 
+const writtenText = (value: Leaf): string => (value.type === 'str' ? textOf(value) : literalText(value));
+
 /** Decrypts the values of a file's documents, and checks them all against the file's MAC. */
 export function openDocuments(
   documents: readonly Node[],
@@ -93,7 +96,7 @@ export function openDocuments(
     const opened = isEncrypted ? openLeaf(node, key, path) : node;
     if (!opened) return undefined;
     if (isEncrypted || !macOnlyEncrypted) mac.update(opened.bytes);
-    if (isEncrypted) secrets.add(opened.type === 'bool' ? textOf(opened).toLowerCase() : textOf(opened));
+    if (isEncrypted) secrets.add(writtenText(opened));
     return opened;
   };
   const open = (node: Node, place: Place): Node[] => {

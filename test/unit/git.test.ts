@@ -120,7 +120,7 @@ describe.each([
   });
 
   test('the files are those of a checkout, and the commit is as git shows it', async () => {
-    const { tree, commit, unreadable, links } = await pull(over(app));
+    const { tree, commit, unreadable } = await pull(over(app));
     expect(tree).toEqual(new Map(filesOnDisk(app.directory)));
     const [sha, author, seconds, subject] = app.git('log', '-1', '--format=%H%n%an <%ae>%n%ct%n%s').split('\n');
     expect({ ...commit, time: Date.parse(commit.time) }).toEqual({
@@ -129,7 +129,7 @@ describe.each([
       time: Number(seconds) * 1000,
       subject,
     });
-    expect([[...unreadable], [...links]]).toEqual([[], [['prod/base', 'base']]]);
+    expect([...unreadable]).toEqual([]);
   });
 
   test('each kind of ref leads to its commit, in one session', async () => {
@@ -251,12 +251,12 @@ describe('content', () => {
       vend: undefined,
       'app/logo.png': /is kept in Git LFS/,
       lfs: /^lfs\/big.yaml is kept in Git LFS/,
-      absolute: /leaves the repository/,
-      outside: /leaves the repository/,
+      absolute: /leads outside/,
+      outside: /leads outside/,
       dangling: /to nothing/,
-      loop: /in a loop/,
-      parent: /a folder that holds it/,
-      into: /into vendor\/charts, a submodule/,
+      loop: /back to itself/,
+      parent: /back to itself/,
+      into: /to nothing/,
       vendor: /^vendor\/charts is a submodule/,
       'vendor/charts/app': /^vendor\/charts is a submodule/,
     };
@@ -272,7 +272,7 @@ describe('content', () => {
       ['a', 'b'].map((name) => [`d${level}/${name}`, { link: `../d${level + 1}` }]),
     );
     doubling.commit({ ...Object.fromEntries(links.flat()), 'd30/file': '' });
-    expect(await failureOf(pull(overHttp(doubling)))).toMatch(/^TooLarge: .*more than 100,000 files and folders/);
+    expect(await failureOf(pull(overHttp(doubling)))).toMatch(/^TooLarge: .*more folders than the limit of 100,000/);
   });
 
   test('a small delta that declares a huge file is refused before it is applied', () => {
