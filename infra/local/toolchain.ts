@@ -5,7 +5,15 @@ import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { startReaper } from './reaper.ts';
 
 export type Tool =
-  'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize' | 'flux';
+  | 'etcd'
+  | 'etcdctl'
+  | 'kube-apiserver'
+  | 'kube-controller-manager'
+  | 'kubectl'
+  | 'helm'
+  | 'kustomize'
+  | 'flux'
+  | 'sops';
 
 /** Conda packages that are installed together, under one name in the cache. */
 interface Environment {
@@ -41,6 +49,7 @@ function environmentOf(tool: Tool): Environment {
     return { name: 'helm-4-kustomize-5', packages: ['kubernetes-helm=4', 'kustomize=5'] };
   }
   if (tool === 'flux') return { name: 'flux-2.8', packages: ['flux=2.8'] };
+  if (tool === 'sops') return { name: 'sops-3', packages: ['go-sops=3'] };
   const version = process.env.KUBEFERRY_KUBERNETES || '1.34';
   if (!KUBERNETES_VERSIONS.includes(version)) {
     throw new Error(`KUBEFERRY_KUBERNETES is ${JSON.stringify(version)}; use ${KUBERNETES_VERSIONS.join(' or ')}`);
