@@ -93,6 +93,7 @@ export class Repository {
     const direct = { wants: [commit], shallow: true };
     if (version === 2 || offered.includes('allow-reachable-sha1-in-want')) return direct;
     const refs = await this.#server.listRefs('');
+    if (refs.length === 0) throw new FetchError('NotFound', 'the repository is empty');
     const tip = refs.find(({ oid, peeled }) => (peeled ?? oid) === commit);
     if (tip) return { wants: [tip.oid], shallow: true };
     const histories = refs.filter(({ ref }) => (name ? ref === name : /^refs\/(heads|tags)\//.test(ref)));

@@ -24,6 +24,7 @@ export interface Capabilities {
 const SERVICE = packet('# service=git-upload-pack') + FLUSH;
 /** Azure DevOps and CodeCommit refuse a client that does not name `multi_ack_detailed`. */
 const ASKED = ['multi_ack_detailed', 'side-band-64k', 'ofs-delta', 'no-progress'];
+const NOTHING_OFFERED: Capabilities = { version: 1, shallow: false, filter: false, offered: [] };
 const [PACK_DATA, FATAL_ERROR] = [1, 3];
 /** isomorphic-git needs a URL, though the transport already knows where to go. */
 const UNUSED_URL = 'https://repository.invalid';
@@ -114,6 +115,8 @@ export class UploadPack {
   };
 
   readonly capabilities = once(async (): Promise<Capabilities> => {
+    // Older versions of git say nothing at all of an empty repository, which isomorphic-git takes for protocol v2.
+    if (String(await this.#advertisement()) === SERVICE + FLUSH) return NOTHING_OFFERED;
     const info = await getRemoteInfo2({ http: this.#http, url: UNUSED_URL, protocolVersion: 2 });
     const offered = Object.keys(info.capabilities).map((name) => name.trim());
     if (info.protocolVersion === 1) return { version: 1, shallow: offered.includes('shallow'), filter: false, offered };
@@ -122,6 +125,7 @@ export class UploadPack {
   });
 
   async listRefs(prefix: string): Promise<ServerRef[]> {
+    if ((await this.capabilities()) === NOTHING_OFFERED) return [];
     const refs = await listServerRefs({ http: this.#http, url: UNUSED_URL, prefix, symrefs: true, peelTags: true });
     if (refs.some(({ oid, peeled = oid }) => !/^[\da-f]{80}$/.test(oid + peeled))) {
       throw brokenAnswer('lists a ref without a hash');

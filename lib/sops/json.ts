@@ -1,6 +1,6 @@
 import { escaped } from '../base/control-characters.ts';
 import { MAX_DEPTH, TOO_DEEP } from '../yaml/budget.ts';
-import { leafOf, mapping, type Node, undecryptable } from './document.ts';
+import { leafOf, mapping, type Node, textOf, undecryptable } from './document.ts';
 import { literalText } from './yaml.ts';
 
 const STRING = /("[^"\\]*(?:\\.[^"\\]*)*"?)(\s*:)?/g;
@@ -27,6 +27,7 @@ const quoted = (text: string): string => JSON.stringify(text).replace(/[<>&\u202
 /** Indented with tabs, as sops writes it. */
 export function writeJson(node: Node, indent = ''): string {
   if (node.type === 'str') return quoted(node.bytes.toString());
+  if (node.type === 'float' && textOf(node) !== '-0') return JSON.stringify(Number(textOf(node)));
   if (node.type !== 'map' && node.type !== 'list') return literalText(node);
   if (indent.length > MAX_DEPTH) throw undecryptable(TOO_DEEP);
   const inner = `${indent}\t`;

@@ -52,7 +52,10 @@ function stringText(text: string): string {
 /** A value that is not a string, as YAML and JSON both spell it. */
 export function literalText({ type, bytes }: Leaf): string {
   if (type === 'null') return 'null';
-  return type === 'bool' ? bytes.toString().toLowerCase() : (FLOAT_WORDS[bytes.toString()] ?? bytes.toString());
+  const text = bytes.toString();
+  if (type !== 'float') return text.toLowerCase();
+  // Without an exponent, a large float would be read back as an integer.
+  return FLOAT_WORDS[text] ?? (Math.abs(Number(text)) > Number.MAX_SAFE_INTEGER ? Number(text).toExponential() : text);
 }
 
 /** Undefined for a mapping or list that needs lines of its own. */
