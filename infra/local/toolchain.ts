@@ -13,6 +13,8 @@ export type Tool =
   | 'helm'
   | 'kustomize'
   | 'flux'
+  | 'oras'
+  | 'cosign'
   | 'sops';
 
 /** Conda packages that are installed together, under one name in the cache. */
@@ -48,6 +50,7 @@ function environmentOf(tool: Tool): Environment {
   if (tool === 'helm' || tool === 'kustomize') {
     return { name: 'helm-4-kustomize-5', packages: ['kubernetes-helm=4', 'kustomize=5'] };
   }
+  if (tool === 'oras' || tool === 'cosign') return { name: 'oras-1-cosign-3.0', packages: ['oras=1', 'cosign=3.0'] };
   if (tool === 'flux') return { name: 'flux-2.8', packages: ['flux=2.8'] };
   if (tool === 'sops') return { name: 'sops-3', packages: ['go-sops=3'] };
   const version = process.env.KUBEFERRY_KUBERNETES || '1.34';
