@@ -1,3 +1,4 @@
+import { tmpdir } from 'node:os';
 import { required, VARIABLE } from '../../lib/aws/settings.ts';
 import { createHandler } from './handler.ts';
 
@@ -6,4 +7,5 @@ const layer = required(VARIABLE.layer);
 export const handler = createHandler({
   helm: async () => [`${layer}/helm/helm`],
   kustomize: async () => [`${layer}/kubectl/kubectl`, 'kustomize'],
+  scratch: tmpdir,
 });

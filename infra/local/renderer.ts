@@ -1,11 +1,16 @@
 import { execFile } from 'node:child_process';
+import { mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { once } from '../../lib/base/once.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Command } from '../../lib/programs/run.ts';
 import { UnavailableError } from '../../lib/renderer/build.ts';
 import type { Programs } from '../../lib/renderer/builder.ts';
 import { lazyRenderer } from '../../lib/renderer/lazy.ts';
 import type { Renderer } from '../../lib/renderer/renderer.ts';
+import { startReaper } from './reaper.ts';
 import { findOnPath, toolPath } from './toolchain.ts';
 
 /** The major versions that the render function has. Helm 3 cannot be given a cluster's exact capabilities. */
@@ -33,6 +38,13 @@ async function find(name: keyof typeof PROGRAMS): Promise<Command> {
   return [path, ...args];
 }
 
+/** Values may be secret, so the reaper removes the folder even if this process is killed in the middle of a render. */
+const scratch = once(() => {
+  const folder = mkdtempSync(join(tmpdir(), 'kubeferry-renders-'));
+  startReaper(folder);
+  return folder;
+});
+
 /** Helm and kustomize from the user's PATH, or else from the toolchain cache. A search that fails is made again. */
 export function localPrograms(): Programs {
   const found = new Map<string, Promise<Command>>();
@@ -43,7 +55,7 @@ export function localPrograms(): Programs {
         throw error;
       }),
     );
-  return { helm: command('helm'), kustomize: command('kustomize') };
+  return { helm: command('helm'), kustomize: command('kustomize'), scratch };
 }
 
 /** Renders in child processes of this one. */

@@ -1,7 +1,14 @@
 import { LIMITS } from '../api/names.ts';
 import { digestOf } from '../base/json.ts';
 import { SourceError } from '../manifests/manifest.ts';
-import { type Command, pastLimit, type RunLimits, runLimited, withFiles } from '../programs/run.ts';
+import {
+  type Command,
+  type ProgramOptions,
+  pastLimit,
+  type RunLimits,
+  runLimited,
+  withFiles,
+} from '../programs/run.ts';
 import { toYamlJson } from '../programs/yaml-json.ts';
 import type { Capabilities } from './capabilities.ts';
 import { type Chart, valuesFileOf } from './chart.ts';
@@ -25,13 +32,11 @@ const ENVIRONMENT = {
   // A folder that cannot be made, which spares Helm writing a file for each API group.
   KUBECACHEDIR: '/dev/null',
   // Most runs then end before their first collection, and a large one still collects well below the memory limit.
-  GOGC: '400',
+  GOGC: '1000',
   GOMEMLIMIT: '512MiB',
 };
 
-export interface TemplateOptions {
-  readonly limits?: RunLimits;
-  readonly signal?: AbortSignal;
+export interface TemplateOptions extends ProgramOptions {
   /** Answers what `settings.answers` does not. Without it, such a lookup finds nothing and goes to `onUnanswered`. */
   readonly read?: LookupReader;
   readonly onUnanswered?: (lookup: Lookup) => void;
@@ -90,7 +95,7 @@ async function run({ helm, chart, settings, read, ...options }: Run, capabilitie
     ...['--include-crds', '--skip-tests', '--disable-openapi-validation'],
     ...layers.map(({ file }) => `--values=${file}`),
   ];
-  return await withFiles(files, async (folder) => {
+  return await withFiles(options.scratch, files, async (folder) => {
     const { succeeded, stdout, stderr } = await runLimited(
       [...helm, 'template', ...flags, '--', releaseName, './chart.tgz'],
       {
@@ -114,7 +119,7 @@ export async function template(
   helm: Command,
   chart: Chart,
   settings: HelmSettings,
-  options: TemplateOptions = {},
+  options: TemplateOptions,
 ): Promise<Output> {
   const { capabilities, releaseName, namespace } = settings;
   if (/\p{Cc}/u.test(releaseName + namespace))

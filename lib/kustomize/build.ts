@@ -1,11 +1,11 @@
 import { LIMITS } from '../api/names.ts';
 import { SourceError } from '../manifests/manifest.ts';
-import { type Command, type RunLimits, runLimited, withFiles } from '../programs/run.ts';
+import { type Command, type ProgramOptions, type RunLimits, runLimited, withFiles } from '../programs/run.ts';
 import type { Tree } from '../trees/tree.ts';
 import { COPY_PREFIX, shownReference, type Walk, walkKustomizations } from './walk.ts';
 
 /** kustomize's time grows with the square of the number of objects: 2,000 with common labels take 11 s. */
-export const KUSTOMIZE_LIMITS: RunLimits = {
+const KUSTOMIZE_LIMITS: RunLimits = {
   cpuSeconds: 30,
   seconds: 50,
   memoryBytes: 2 ** 30,
@@ -26,7 +26,7 @@ export async function buildKustomizations(
   kustomize: Command,
   tree: Tree,
   folders: readonly string[],
-  { limits = KUSTOMIZE_LIMITS, signal }: { limits?: RunLimits; signal?: AbortSignal } = {},
+  { scratch, limits = KUSTOMIZE_LIMITS, signal }: ProgramOptions,
 ): Promise<string> {
   const walk = walkKustomizations(tree, folders);
   requireBuildable(walk);
@@ -35,7 +35,7 @@ export async function buildKustomizations(
   );
   const all = JSON.stringify({ resources: folders.map((folder) => `../tree/${folder}`) });
   const target = folders.length === 1 ? `tree/${folders[0]}` : 'all';
-  return withFiles([...files, ['all/kustomization.yaml', all]], async (folder) => {
+  return withFiles(scratch, [...files, ['all/kustomization.yaml', all]], async (folder) => {
     const ran = await runLimited([...kustomize, target], { name: 'kustomize', folder, limits, signal });
     if (ran.succeeded) return ran.stdout.toString();
     const cause = ran.stderr

@@ -2,7 +2,6 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
 import { readFile, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { pathInside } from '../base/paths.ts';
@@ -17,6 +16,14 @@ export interface RunLimits {
   readonly memoryBytes: number;
   /** Of standard output, and of each file that the program writes. */
   readonly outputBytes: number;
+}
+
+export interface ProgramOptions {
+  /** The folder in which each run gets one of its own. */
+  readonly scratch: string;
+  /** In place of the program's own. */
+  readonly limits?: RunLimits;
+  readonly signal?: AbortSignal;
 }
 
 export interface RunOptions {
@@ -119,10 +126,13 @@ function writeNew(folder: string, path: string, content: Uint8Array | string): v
 
 /** Calls `use` with a private folder that holds `files`, and removes the folder whatever happens. */
 export async function withFiles<T>(
+  scratch: string,
   files: Iterable<readonly [path: string, content: Uint8Array | string]>,
   use: (folder: string) => Promise<T>,
 ): Promise<T> {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'kubeferry-render-')));
+  // A cleaner of temporary files may have removed it from under a process that runs for weeks.
+  mkdirSync(scratch, { recursive: true, mode: 0o700 });
+  const folder = realpathSync(mkdtempSync(join(scratch, 'kubeferry-render-')));
   try {
     for (const [path, content] of files) writeNew(folder, path, content);
     return await use(folder);

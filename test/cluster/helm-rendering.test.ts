@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
-import { chmodSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { chmodSync, readdirSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { localPrograms, localRenderer } from '../../infra/local/renderer.ts';
 import { toolPath } from '../../infra/local/toolchain.ts';
 import { type Capabilities, readCapabilities } from '../../lib/helm/capabilities.ts';
@@ -16,10 +16,11 @@ import { processBuilder } from '../../lib/renderer/builder.ts';
 import { renderWithLookups } from '../../lib/renderer/lookups.ts';
 import { newRenderer } from '../../lib/renderer/render.ts';
 import { packTree } from '../../lib/trees/archive.ts';
-import { type Any, Cluster, objectsIn } from '../support/cluster.ts';
+import { type Any, Cluster, objectsIn, until } from '../support/cluster.ts';
 import { secret } from '../support/objects.ts';
 import { usePlane } from '../support/planes.ts';
-import { chartYaml, configMapText, messageOf, objectsOf, treeOf, useWitness } from '../support/rendering.ts';
+import { chartYaml, configMapText, messageOf, objectsOf, useWitness } from '../support/rendering.ts';
+import { treeOf } from '../support/trees.ts';
 
 type Files = Record<string, unknown>;
 
@@ -144,7 +145,7 @@ test('an install and an upgrade render what real Helm releases', async () => {
     // Helm creates the CRD itself, but does not always wait for discovery to list it.
     await cluster.apply(crd('Widget'));
     const args = [verb, 'web', 'chart', '-f', 'chart/values-prod.yaml', '-f', 'layer.yaml', '--no-hooks', '-o', 'json'];
-    const { stdout } = await withFiles(onDisk, (cwd) =>
+    const { stdout } = await withFiles(tmpdir(), onDisk, (cwd) =>
       promisify(execFile)(helm, args, { cwd, env: { HOME: cwd, KUBECONFIG: plane.kubeconfigPath } }),
     );
     const { manifest, hooks, info } = JSON.parse(stdout);
@@ -305,13 +306,7 @@ describe('limits', () => {
   const limited = (limits: Partial<RunLimits>) =>
     newRenderer(processBuilder(localPrograms(), { ...HELM_LIMITS, ...limits }));
 
-  /** Returns what renders have left in a temporary folder of the test's own. */
-  function leftovers(): () => string[] {
-    const folder = mkdtempSync(join(tmpdir(), 'kubeferry-leftovers-'));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    vi.stubEnv('TMPDIR', folder);
-    return () => readdirSync(folder);
-  }
+  const left = () => readdirSync(localPrograms().scratch());
 
   test.each([
     ['loops', LOOP, { cpuSeconds: 1 }, 'Helm was stopped after 1 s of CPU time'],
@@ -324,13 +319,26 @@ describe('limits', () => {
     ['prints too much', '{{ repeat 200000 "x" }}', { outputBytes: 2 ** 16 }, 'the limit for a Bundle'],
     ['includes itself', '{{ include .Template.Name . }}', {}, 'nested reference'],
   ])('a chart that %s fails, and leaves no file', async (_, template, limits, expected) => {
-    const left = leftovers();
     expect(messageOf(await limited(limits).render(requestFor(printing(template))))).toContain(expected);
     expect(left()).toEqual([]);
   });
 
+  test('a process that is killed in the middle of a render leaves no file', async () => {
+    const script = `
+      const { localRenderer } = await import('./infra/local/renderer.ts');
+      const { treeOf } = await import('./test/support/trees.ts');
+      const [files, helm] = JSON.parse(process.argv[1]);
+      const read = () => process.kill(process.pid, 'SIGKILL');
+      await localRenderer().render({ tree: treeOf(files), path: '', helm }, { read });`;
+    const input = JSON.stringify([printing('{{ lookup "v1" "Secret" "a" "b" }}'), { ...RELEASE, capabilities }]);
+    await withFiles(tmpdir(), [], async (TMPDIR) => {
+      const ran = promisify(execFile)(process.execPath, ['-e', script, input], { env: { ...process.env, TMPDIR } });
+      await expect(ran).rejects.toMatchObject({ signal: 'SIGKILL' });
+      await until('the files to be removed', () => readdirSync(TMPDIR).length === 0);
+    });
+  });
+
   test('many renders of a chart that loops hold up no other chart, and end when they are aborted', async () => {
-    const left = leftovers();
     const [patient, stop] = [limited({ cpuSeconds: 60 }), new AbortController()];
     const looping = Array.from({ length: 100 }, () =>
       patient.render(requestFor(printing(LOOP)), { signal: stop.signal }),
@@ -344,7 +352,7 @@ describe('limits', () => {
 });
 
 test('an older Helm on the PATH is passed over, and with none at all the result says what to install', async () => {
-  await withFiles([['helm', '#!/bin/sh\necho v3.19.0\n']], async (folder) => {
+  await withFiles(tmpdir(), [['helm', '#!/bin/sh\necho v3.19.0\n']], async (folder) => {
     chmodSync(join(folder, 'helm'), 0o755);
     vi.stubEnv('PATH', folder);
     expect(await localPrograms().helm()).toEqual([await toolPath('helm')]);

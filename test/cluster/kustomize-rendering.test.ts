@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
@@ -10,7 +11,8 @@ import { withFiles } from '../../lib/programs/run.ts';
 import { reachedFiles, remoteBases } from '../../lib/renderer/contents.ts';
 import type { Tree } from '../../lib/trees/tree.ts';
 import { type Any, objectsIn } from '../support/cluster.ts';
-import { configMapText, messageOf, objectsOf, treeOf, useWitness } from '../support/rendering.ts';
+import { configMapText, messageOf, objectsOf, useWitness } from '../support/rendering.ts';
+import { treeOf } from '../support/trees.ts';
 
 const renderer = localRenderer();
 const witness = useWitness();
@@ -20,7 +22,7 @@ const builtin = (kind: string, fields: object) => ({ apiVersion: 'builtin', kind
 async function printedBy(tool: 'kustomize' | 'flux', tree: Tree, args: string[]): Promise<Any[]> {
   const program = await toolPath(tool);
   const run = (cwd: string) => promisify(execFile)(program, args, { cwd, env: { HOME: cwd } });
-  return objectsIn((await withFiles(tree, run)).stdout);
+  return objectsIn((await withFiles(tmpdir(), tree, run)).stdout);
 }
 
 const patchOf = (value: string) => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {${value}: "yes"}\n`;

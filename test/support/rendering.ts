@@ -6,15 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 import type { RenderResult } from '../../lib/renderer/renderer.ts';
-import type { Tree } from '../../lib/trees/tree.ts';
 import type { Any } from './cluster.ts';
-
-/** A value that is not text or bytes is written as JSON, which is YAML too. */
-export function treeOf(files: Record<string, unknown>): Tree {
-  const bytesOf = (content: unknown) =>
-    Buffer.isBuffer(content) ? content : Buffer.from(typeof content === 'string' ? content : JSON.stringify(content));
-  return new Map(Object.entries(files).map(([path, content]) => [path, bytesOf(content)]));
-}
 
 export function chartYaml(name: string, more: object = {}): object {
   return { apiVersion: 'v2', name, version: '1.0.0', ...more };

@@ -1,7 +1,10 @@
 import type { Tree } from '../../lib/trees/tree.ts';
 
-export function treeOf(files: Record<string, string | Buffer>): Tree {
-  return new Map(Object.entries(files).map(([path, content]) => [path, Buffer.from(content)]));
+/** A value that is not text or bytes is written as JSON, which is YAML too. */
+export function treeOf(files: Record<string, unknown>): Tree {
+  const bytesOf = (content: unknown) =>
+    Buffer.isBuffer(content) ? content : Buffer.from(typeof content === 'string' ? content : JSON.stringify(content));
+  return new Map(Object.entries(files).map(([path, content]) => [path, bytesOf(content)]));
 }
 
 export function textsOf(tree: Tree): Record<string, string> {

@@ -10,7 +10,8 @@ import { contentsOf, reachedFiles } from '../../lib/renderer/contents.ts';
 import { renderWithLookups } from '../../lib/renderer/lookups.ts';
 import { decodeBuild, encodeBuild } from '../../lib/renderer/payload.ts';
 import { newRenderer } from '../../lib/renderer/render.ts';
-import { chartYaml, configMapText, messageOf, objectsOf, treeOf } from '../support/rendering.ts';
+import { chartYaml, configMapText, messageOf, objectsOf } from '../support/rendering.ts';
+import { treeOf } from '../support/trees.ts';
 
 const withoutPrograms = newRenderer(() => Promise.reject(new Error('no program may run')));
 const helm = { releaseName: 'web', namespace: 'shop' };
