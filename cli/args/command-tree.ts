@@ -245,6 +245,7 @@ function declareRolloutControl(command: DeclareCommand): void {
     )
       .addArgument(bundleName())
       .option('--force', "also overwrite clusters that are ahead of the hub's history")
+      .option('--rerun-hooks', "run the hooks of each cluster's revision again")
       .option('--prune-first', 'prune what this revision drops without waiting until the revision is healthy'),
   );
 }

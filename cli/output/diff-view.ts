@@ -18,6 +18,7 @@ const ACTION_COLOURS: Readonly<Record<ObjectChange['action'], Colour>> = {
   create: 'green',
   adopt: 'yellow',
   update: 'yellow',
+  run: 'green',
   'hand over': 'yellow',
   recreate: 'red',
   withdraw: 'red',

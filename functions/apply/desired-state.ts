@@ -11,7 +11,14 @@ import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 
 type HubLookups = Pick<
   DesiredState,
-  'currentPolicy' | 'pruneConsent' | 'lastCompleted' | 'lastApplied' | 'prunesFirst' | 'isRolledBack'
+  | 'currentPolicy'
+  | 'pruneConsent'
+  | 'lastCompleted'
+  | 'lastApplied'
+  | 'prunesFirst'
+  | 'isRolledBack'
+  | 'rerunRequest'
+  | 'statusRevision'
 >;
 
 /** What the engine may ask of the hub during a pass. Most passes ask nothing, so nothing is read beforehand. */
@@ -36,7 +43,11 @@ export function hubLookups(
       throw error;
     }
   };
+  // `status.objects` is set only by a pass that ran the engine.
+  const lastPass = status?.objects === undefined ? undefined : status.revision;
   return {
+    statusRevision: lastPass ?? status?.appliedRevision,
+    rerunRequest: async () => (await readBundle())?.metadata.annotations?.[CONTROL_ANNOTATIONS.rerunHooks],
     currentPolicy: async () => (await readBundle())?.spec.policy,
     pruneConsent: async () => consentOf(await readBundle(), delivery, cluster),
     isRolledBack: async (number) => rolledBackTo((await readBundle())?.spec ?? {}, number) !== undefined,
@@ -58,8 +69,6 @@ export function hubLookups(
     },
     async lastApplied(): Promise<LastApplied> {
       const notApplied = [...(status?.failures ?? []), ...(status?.pending ?? [])];
-      // `status.objects` is set only by a pass that ran the engine.
-      const lastPass = status?.objects === undefined ? undefined : status.revision;
       const [partly, wholly] = await Promise.all([
         load(lastPass),
         load(status?.appliedRevision ?? status?.readyRevision),

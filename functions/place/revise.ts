@@ -23,6 +23,7 @@ import type { SourceReads } from '../../lib/sources/reads.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
+import { ignoreDeleteAndTestHooks } from './ignored-hooks.ts';
 import { type HeldSources, holdSources } from './large-drop.ts';
 import { followPin, rolledBackError } from './pin.ts';
 import { isRotationOf, type Reading, type Rotated, rotate } from './rotate.ts';
@@ -171,10 +172,11 @@ async function fromSpec(
   const isComplete = [bundle.status?.latestRevision, pin].every(
     (named) => !named || listed.revisions.some(({ number }) => number === named),
   );
-  const [history, sources] = await Promise.all([
+  const [history, read] = await Promise.all([
     isComplete && hasRotations(bundle, listed) ? listed : readHistory(context.hub, keyOfBundle(bundle)),
     context.sources.read(bundle),
   ]);
+  const sources = await ignoreDeleteAndTestHooks(context, bundle, read, latestIfIntact(history));
   const reading = { bundle, sources, hubState };
   return pin
     ? fromPin(context, reading, history)

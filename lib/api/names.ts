@@ -35,6 +35,8 @@ export const CONTROL_ANNOTATIONS = {
   force: 'kubeferry.dev/force',
   /** `REVISION/GENERATION`: while the Bundle is at both, its prunes do not wait for the revision to be proven. */
   pruneFirst: 'kubeferry.dev/prune-first',
+  /** A new value, given together with a new `sync`, runs the hooks of each cluster's revision again. */
+  rerunHooks: 'kubeferry.dev/rerun-hooks',
   /** Stored with the next revision. */
   note: 'kubeferry.dev/note',
   /** Digests of the paths of the files that held no manifests at the last push. */
@@ -127,5 +129,7 @@ export const SECRET_FIELDS_ANNOTATION = 'kubeferry.dev/secret-fields';
 
 /** Added to a live object and removed again, only to move its resourceVersion. */
 export const FENCE_ANNOTATION = 'kubeferry.dev/fence';
+/** On the object of a hook: which run it was made for. */
+export const HOOK_RUN_ANNOTATION = 'kubeferry.dev/hook-run';
 
 export const CLAIMED_AT_ANNOTATION = 'kubeferry.dev/claimed-at';

@@ -84,6 +84,7 @@ const REASONS = {
   Recreate: {},
   Prune: {},
   Withdraw: {},
+  RunHook: {},
 } as const satisfies Record<string, Traits>;
 
 export type Reason = keyof typeof REASONS;

@@ -44,12 +44,14 @@ export function locate({ settings, manifests }: Content, isNamespaced: IsNamespa
 
 export function compareContent(from: Content, to: Content, isNamespaced: IsNamespaced): Comparison {
   const [before, after] = [locate(from, isNamespaced), locate(to, isNamespaced)];
-  const digests = new Map(before.map(({ key, manifest }) => [key, manifest.digest]));
+  const had = new Set(before.map(({ key }) => key));
+  // A hook may have the key of another manifest.
+  const digests = new Set(before.map(({ manifest }) => manifest.digest));
   const wanted = new Set(after.map(({ key }) => key));
   return {
     before,
-    added: after.filter(({ key }) => !digests.has(key)),
-    changed: after.filter(({ key, manifest }) => (digests.get(key) ?? manifest.digest) !== manifest.digest),
+    added: after.filter(({ key }) => !had.has(key)),
+    changed: after.filter(({ key, manifest }) => had.has(key) && !digests.has(manifest.digest)),
     dropped: before.filter(({ key }) => !wanted.has(key)),
   };
 }
@@ -93,7 +95,7 @@ function knownPolicy(object: KubeObject, { policy }: RevisionSettings): Policy |
 
 function isDelivered({ manifest }: Located, { settings }: Content): boolean {
   const policy = knownPolicy(manifest.object, settings);
-  return !policy?.absent && !policy?.skippedHook;
+  return !policy?.absent && !policy?.skippedHook && !policy?.hook;
 }
 
 /** Whether the manifest shows that its object is kept when it is dropped. */

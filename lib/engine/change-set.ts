@@ -11,6 +11,7 @@ import type { Change, DesiredState, Pass } from './pass/pass.ts';
 import { predictsHealthy } from './pass/predictions.ts';
 import type { TargetRendering } from './pass/render-for.ts';
 import type { Unapplied } from './steps/apply-all.ts';
+import type { Applied } from './steps/hooks.ts';
 import type { Proof } from './steps/proof.ts';
 import type { Leftover } from './steps/prune.ts';
 
@@ -19,6 +20,7 @@ export interface ChangeSet {
   readonly key: DeliveryKey;
   readonly dryRun: boolean;
   readonly snapshot: Snapshot;
+  /** Its `manifests` include the hooks, one for each object. */
   readonly rendering: TargetRendering;
   /** By key. A dry run gives the objects as it found them, and a real pass as it left them. */
   readonly live: ReadonlyMap<string, Observed>;
@@ -47,6 +49,7 @@ interface StepResults
   readonly desired: DesiredState;
   readonly dependencies: DependencyChecker;
   readonly found: ChangeSet['live'];
+  readonly hookHealth: Applied['hookHealth'];
 }
 
 export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
@@ -56,7 +59,9 @@ export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
   const awaited = dependencies.awaitedObjects(pass);
   const awaitsKinds = dependencies.awaitsKinds || unapplied.values().some(({ reason }) => reason === 'KindNotServed');
   const unhealthy = rendering.manifests.flatMap((manifest): [string, Health][] => {
-    const health = pass.inventory.entries.get(manifest.key)?.health;
+    const { health } = results.hookHealth?.has(manifest.key)
+      ? { health: results.hookHealth.get(manifest.key) }
+      : (pass.inventory.entries.get(manifest.key) ?? {});
     return health && !unapplied.has(manifest.key) && !predictsHealthy(pass, manifest.key)
       ? [[manifest.key, health]]
       : [];

@@ -6,15 +6,14 @@ import { DependencyChecker } from './pass/dependencies.ts';
 import { type DesiredState, type PassOptions, startPass } from './pass/pass.ts';
 import { renderFor } from './pass/render-for.ts';
 import type { Hub, Target } from './pass/target.ts';
-import { applyAll } from './steps/apply-all.ts';
 import { awaitTurn } from './steps/await-turn.ts';
 import { fenceOffLateWrites } from './steps/fence.ts';
 import { holdLargeDrop } from './steps/hold-drop.ts';
+import { applyWithHooks, planHooks } from './steps/hooks.ts';
 import { leaveNewerCrds } from './steps/leave-crds.ts';
 import { markUnwanted } from './steps/mark-unwanted.ts';
 import { recordNotices } from './steps/notices.ts';
 import { findObstructions, reportObstructions } from './steps/obstructions.ts';
-import { prove } from './steps/proof.ts';
 import { prune } from './steps/prune.ts';
 import { readLive } from './steps/read-live.ts';
 import { rebuildIfLost } from './steps/rebuild.ts';
@@ -35,11 +34,11 @@ export async function converge(
   const before = desired.stored?.inventory;
 
   const rendered = await renderFor(target, desired.snapshot, before?.entries);
-  const dependencies = new DependencyChecker(settings, rendered.kinds, rendered.manifests);
+  const dependencies = new DependencyChecker(settings, rendered.kinds, [...rendered.manifests, ...rendered.hooks]);
   const pass = startPass({ hub, target }, desired, options, rendered, dependencies.objectKeys);
 
   const hasNewRules = before?.rules !== RULES_VERSION || toJson(before?.healthChecks) !== toJson(settings.healthChecks);
-  const allWhole = spareFieldsOfHooks(pass, rendered.manifests) || hasNewRules;
+  const allWhole = spareFieldsOfHooks(pass, desired, rendered.hooks) || hasNewRules;
   await Promise.all([
     readLive(pass, rendered.manifests, { dependencies: dependencies.objectsToRead(), allWhole }),
     dependencies.readBundles(pass),
@@ -49,13 +48,14 @@ export async function converge(
   const { manifests } = rendering;
   await renameMarks(pass, manifests);
   const isRebuilt = await rebuildIfLost(pass, desired, manifests);
+  const runner = await planHooks(pass, desired, rendering, dependencies);
   markUnwanted(pass, desired, rendering, isRebuilt);
   const heldDrop = await holdLargeDrop(pass, desired, rendering);
   await fenceOffLateWrites(pass, manifests);
   const found = options.dryRun ? new Map(pass.live) : pass.live;
 
-  const unapplied = await applyAll(pass, manifests, dependencies);
-  const proof = await prove(pass, desired, manifests, unapplied);
+  const applied = await applyWithHooks(pass, desired, manifests, { dependencies, runner });
+  const { unapplied, proof, hookHealth } = applied;
   const obstructions = findObstructions(pass, manifests, unapplied);
   const leftovers = await prune(pass, desired, rendering, { proof, unapplied });
   const report = reportObstructions(pass, obstructions, unapplied);
@@ -63,7 +63,8 @@ export async function converge(
 
   const changeSet = toChangeSet(pass, {
     desired,
-    rendering: { ...rendering, warnings },
+    rendering: { ...rendering, manifests: applied.manifests, warnings },
+    hookHealth,
     dependencies,
     found,
     proof,

@@ -87,7 +87,10 @@ export function maskerFor(changeSet: ChangeSet, earlier: EarlierSecrets = NOT_RE
   };
   const ofAnyObject = once(() => [
     ...inputValues,
-    ...[...earlier.derived.values(), ...rendering.manifests.map(({ derived = [] }) => derived)].flat(),
+    ...[
+      ...earlier.derived.values(),
+      ...[...rendering.manifests, ...rendering.hooks].map(({ derived = [] }) => derived),
+    ].flat(),
   ]);
 
   return {

@@ -68,6 +68,16 @@ function autoscaler(parts: ObjectParts): Health {
   return failure ? failed(withReason('it cannot scale', failure.reason)) : requireCondition(status, 'AbleToScale');
 }
 
+export const WEBHOOK_CONFIGURATION = /^(Validating|Mutating)WebhookConfiguration\.admissionregistration\.k8s\.io$/;
+
+/** No public authority signs for a Service's name, so without a caBundle every call of the webhook fails. */
+export function webhookConfiguration({ webhooks }: Unstructured): Health {
+  const lacking = asList(webhooks).find(
+    ({ clientConfig }) => asMap(clientConfig).service && !asMap(clientConfig).caBundle,
+  );
+  return lacking ? progressing(`the webhook ${String(lacking.name)} calls a Service and has no caBundle`) : HEALTHY;
+}
+
 /** By `groupKind`. A kind of Kubernetes' own that is not here is healthy once it exists. */
 export const BUILT_IN_RULES: ReadonlyMap<string, HealthRule> = new Map<string, HealthRule>([
   ['Deployment.apps', deployment],

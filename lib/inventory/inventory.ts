@@ -6,13 +6,15 @@ import type { Health } from '../health/health.ts';
 import type { FieldPath } from '../kube/field-paths.ts';
 import type { ObjectRef } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selector.ts';
+import type { Hook } from '../manifests/hooks.ts';
 import type { Policy } from '../manifests/policy.ts';
+import type { HookRun } from './hook-run.ts';
 
 /** How long an unanswered create may take to land: a pass's deadline, then the API server's limit on one request. */
 export const LATE_WRITE_MS = 120_000;
 
 /** Raise this when the rules for drift or health change. Each Delivery then gets one pass that reads every object. */
-export const RULES_VERSION = 2;
+export const RULES_VERSION = 3;
 
 export type EntryState =
   /** The manifest has been applied. */
@@ -115,6 +117,10 @@ export interface Entry extends ObjectRef {
   readonly hasStatus?: boolean;
   /** A Job that deletes itself once it has finished. */
   readonly expires?: boolean;
+  /** The object is that of a hook, of this style. */
+  readonly hook?: Hook['style'];
+  /** For a hook that reads secret inputs: the digest of its manifest before they were filled in. */
+  readonly template?: string;
   /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
   /** The key of the manifest as written, if a template, an override or the kind's scope gave the object another. */
@@ -168,6 +174,7 @@ export interface Inventory {
   readonly healthChecks?: readonly HealthCheck[];
   /** By key: what the pods of an unhealthy workload say. Not masked. */
   readonly podCauses?: Readonly<Record<string, string>>;
+  readonly hooks?: HookRun;
   readonly awaited?: readonly AwaitedObject[];
   readonly namespaces?: { readonly selector: LabelSelector; readonly digest: string };
   /** The keys of objects for which a delete or a hand-over may be under way. */

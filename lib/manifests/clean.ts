@@ -1,12 +1,12 @@
-import { API_VERSION, LABEL, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION } from '../api/names.ts';
+import { API_VERSION, HOOK_RUN_ANNOTATION, LABEL, OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION } from '../api/names.ts';
 import { isRecord, type JsonObject } from '../base/json.ts';
 import { isBuiltInGroup } from '../kube/built-in.ts';
-import { groupOf, type KubeObject, LAST_APPLIED } from '../kube/objects.ts';
+import { groupOf, type KubeObject, LAST_APPLIED, type Metadata } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
 import { ParseError } from '../yaml/budget.ts';
 import { setField } from '../yaml/parse.ts';
 import { narrowInteger } from '../yaml/scalars.ts';
-import { checkAnnotations } from './policy.ts';
+import { checkAnnotations, isMarkedAsHook } from './policy.ts';
 import { dropShadowedEnv } from './shadowed-env.ts';
 import { splitTemplate } from './template-text.ts';
 
@@ -22,7 +22,13 @@ const SERVER_SET_FIELDS = [
 ];
 const EXPORT_ARTIFACTS = {
   labels: [LABEL.cluster],
-  annotations: [LAST_APPLIED, 'deployment.kubernetes.io/revision', OWNER_ANNOTATION, SECRET_FIELDS_ANNOTATION],
+  annotations: [
+    LAST_APPLIED,
+    'deployment.kubernetes.io/revision',
+    OWNER_ANNOTATION,
+    SECRET_FIELDS_ANNOTATION,
+    HOOK_RUN_ANNOTATION,
+  ],
 };
 /** In a Bundle that is itself delivered, a null in a patch removes a field, and one in a manifest may be a value. */
 const BUNDLE_FIELDS_WITH_NULLS = ['patch', 'jsonPatch', 'manifests'];
@@ -105,9 +111,14 @@ function cleanStringMap(metadata: JsonObject, field: 'labels' | 'annotations'): 
 }
 
 function cleanMetadata(metadata: unknown): void {
+  // See `hasGeneratedName`.
+  if (isRecord(metadata) && !metadata.name && metadata.generateName && isMarkedAsHook(metadata as unknown as Metadata))
+    metadata.name = metadata.generateName;
   if (!isRecord(metadata) || metadata.name === undefined || metadata.name === '') {
     const isGenerated = isRecord(metadata) && metadata.generateName !== undefined;
-    const hint = isGenerated ? '; generateName alone would make a new object on every pass' : '';
+    const hint = isGenerated
+      ? '; generateName alone would make a new object on every pass, so only a hook may use it'
+      : '';
     throw new ParseError(`the object has no metadata.name${hint}`);
   }
   checkName(metadata, 'name');

@@ -7,6 +7,7 @@ import {
   type ManagedFields,
   type Metadata,
 } from '../kube/objects.ts';
+import { BEFORE_HOOKS_WAVE, hookNames, hookOf, parseWave } from './hooks.ts';
 import type { Policy } from './policy.ts';
 
 type ImpliedPolicy = Partial<Pick<Policy, 'update' | 'recreate' | 'prune' | 'wave' | 'skippedHook'>>;
@@ -43,38 +44,19 @@ const IMPLIED_POLICIES: readonly (readonly [key: string, value: RegExp, policy: 
   [RANCHER_PRUNE, /^false$/, { prune: 'None' }],
 ];
 
-/** Ordinary waves and hook weights fit 32 bits, so hooks moved by this much never mix with them. */
-const HOOK_WAVE_OFFSET = 10_000_000_000;
-
-export function isHookWave(wave = 0): boolean {
-  return Math.abs(wave) > HOOK_WAVE_OFFSET / 2;
-}
-
-/** The hooks that are applied, earliest first. As in Argo CD, an upgrade hook counts as an install hook. */
-const APPLIED_HOOKS: readonly (readonly [names: readonly string[], firstWave: number])[] = [
-  [['PreSync', 'pre-install', 'pre-upgrade', 'crd-install'], -HOOK_WAVE_OFFSET],
-  [['Sync'], 0],
-  [['PostSync', 'post-install', 'post-upgrade'], HOOK_WAVE_OFFSET],
-];
-
-export function parseWave(text: string | undefined): number | undefined {
-  const wave = /^[-+]?\d{1,10}$/.test(text?.trim() ?? '') ? Number(text) : Number.NaN;
-  return wave === (wave | 0) ? wave | 0 : undefined;
-}
-
-function hookPolicy(annotations: Record<string, string>): ImpliedPolicy {
-  const wave = parseWave(annotations['argocd.argoproj.io/sync-wave']);
-  const argo = annotations['argocd.argoproj.io/hook'];
-  const names = (argo ?? annotations['helm.sh/hook']?.toLowerCase() ?? '').match(/[\w-]+/g);
-  if (!names) return { wave };
-  const applied = APPLIED_HOOKS.find(([hooks]) => names.some((name) => hooks.includes(name)));
-  if (!applied || names.includes('Skip')) return { skippedHook: names.join(',').slice(0, 63) };
-  return { wave: applied[1] + (wave ?? parseWave(annotations['helm.sh/hook-weight']) ?? 0) };
+function hookPolicy(metadata: Metadata): ImpliedPolicy {
+  const wave = parseWave(metadata.annotations?.['argocd.argoproj.io/sync-wave']);
+  const names = hookNames(metadata.annotations);
+  if (names.length === 0 || hookOf(metadata, {})) return { wave };
+  // Helm 2's word for a CRD that comes first. It is an ordinary object.
+  if (names.includes('crd-install')) return { wave: BEFORE_HOOKS_WAVE };
+  return { skippedHook: names.join(',').slice(0, 63) };
 }
 
 /** The policy that other tools' annotations ask for. An unknown value is ignored, as those tools ignore it. */
-export function otherToolsPolicy({ annotations, labels }: Metadata): ImpliedPolicy {
-  const policy = annotations ? hookPolicy(annotations) : {};
+export function otherToolsPolicy(metadata: Metadata): ImpliedPolicy {
+  const { annotations, labels } = metadata;
+  const policy = annotations ? hookPolicy(metadata) : {};
   for (const [key, pattern, implied] of IMPLIED_POLICIES) {
     const annotation = annotations?.[key];
     // Flux and Rancher read their switches from labels.
@@ -164,4 +146,11 @@ export function wasDeployedByTool(object: KubeObject): boolean {
       : argoIdMatches(object, id);
   const isHelm = annotations[HELM_RELEASE] !== undefined && wrote(MANAGERS.helm);
   return isArgo || isHelm || (FLUX_NAMES.some((key) => key in labels) && wrote(MANAGERS.flux));
+}
+
+/** Whether the object is part of another tool's installation, and not one that Helm kept when it uninstalled that. */
+export function isOfRelease(object: KubeObject): boolean {
+  const { metadata } = object;
+  if (otherToolsPolicy(metadata).prune === 'None' && metadata.annotations?.['helm.sh/resource-policy']) return false;
+  return metadata.annotations?.[HELM_RELEASE] !== undefined || wasDeployedByTool(object);
 }

@@ -3,6 +3,7 @@ import {
   CONTROL_ANNOTATIONS,
   DATA_LOSS_ANNOTATION,
   GROUP,
+  HOOK_RUN_ANNOTATION,
   OWNER_ANNOTATION,
   PAUSED_ANNOTATION,
   PRUNE_ANNOTATION,
@@ -10,8 +11,9 @@ import {
   UPDATE_ANNOTATION,
 } from '../api/names.ts';
 import type { BundlePolicy, Dependency } from '../api/types.ts';
-import { groupKind, groupOf, type HasMetadata, type KubeObject } from '../kube/objects.ts';
-import { otherToolsPolicy, parseWave } from './other-tools.ts';
+import { groupKind, groupOf, type HasMetadata, type KubeObject, type Metadata } from '../kube/objects.ts';
+import { type Hook, hookNames, hookOf, parseWave, type RunPolicy } from './hooks.ts';
+import { otherToolsPolicy } from './other-tools.ts';
 import { parseDependencies, parsePointers } from './policy-values.ts';
 
 export interface Policy {
@@ -21,13 +23,16 @@ export interface Policy {
   readonly prune: 'IfCreated' | 'All' | 'None';
   readonly takeOver: 'IfNoConflict' | 'Always' | 'Never';
   readonly onBlocked: 'Keep' | 'Withdraw';
-  /** Undefined when nothing sets it. Hooks lie outside the 32 bits of ordinary waves. */
+  /** Undefined when nothing sets it. */
   readonly wave: number | undefined;
   readonly dependsOn: Dependency[];
   /** JSON pointers. */
   readonly ignoreFields: string[];
   readonly absent: boolean;
   readonly allowDataLoss: boolean;
+  readonly run?: RunPolicy;
+  /** Set if the manifest is a hook that runs, by `run` or by another tool's annotation. */
+  readonly hook?: Hook;
   /** The hook, or other tool's switch, under which this manifest is never applied. */
   readonly skippedHook?: string;
 }
@@ -51,9 +56,9 @@ function closestMatch(text: string, choices: readonly string[]): string {
   return choices[lower.indexOf(closest(text.slice(0, 100).toLowerCase(), lower))] ?? '';
 }
 
-function enumAnnotation<Field extends keyof BundlePolicy & keyof Policy>(
+function enumAnnotation<Field extends (keyof BundlePolicy & keyof Policy) | 'run'>(
   field: Field,
-  ...choices: Policy[Field][]
+  ...choices: NonNullable<Policy[Field]>[]
 ): PolicyAnnotation {
   return {
     field,
@@ -80,6 +85,7 @@ const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
   [PRUNE_ANNOTATION, enumAnnotation('prune', 'None', 'IfCreated', 'All')],
   [`${PREFIX}take-over`, enumAnnotation('takeOver', 'IfNoConflict', 'Never', 'Always')],
   [`${PREFIX}on-blocked`, enumAnnotation('onBlocked', 'Keep', 'Withdraw')],
+  [`${PREFIX}run`, enumAnnotation('run', 'Once', 'EachRevision', 'OnChange')],
   [`${PREFIX}wave`, parsedAnnotation('wave', parseWave, 'an integer that fits 32 bits')],
   [
     `${PREFIX}depends-on`,
@@ -101,7 +107,7 @@ const POLICY_ANNOTATIONS = new Map<string, PolicyAnnotation>([
   [DATA_LOSS_ANNOTATION, booleanAnnotation('allowDataLoss')],
 ]);
 /** These mean something only on a live object, so a manifest that was exported from one may have them. */
-const LIVE_OBJECT_KEYS = [OWNER_ANNOTATION, PAUSED_ANNOTATION, SECRET_FIELDS_ANNOTATION];
+const LIVE_OBJECT_KEYS = [HOOK_RUN_ANNOTATION, OWNER_ANNOTATION, PAUSED_ANNOTATION, SECRET_FIELDS_ANNOTATION];
 const CONTROL_KEYS: readonly string[] = Object.values(CONTROL_ANNOTATIONS);
 
 const RECREATE_BY_KIND = new Map<string, Policy['recreate']>([
@@ -141,6 +147,11 @@ export function checkAnnotations(object: KubeObject, isTemplate: (text: string) 
   annotatedPolicy(object, isTemplate);
 }
 
+/** Whether the manifest has the annotation of a hook, whatever its value. */
+export function isMarkedAsHook({ annotations }: Metadata): boolean {
+  return hookNames(annotations).length > 0 || annotations?.[`${PREFIX}run`] !== undefined;
+}
+
 /** Our annotation wins, then another tool's, then the Bundle's policy, then the default for the kind. */
 export function policyOf(object: KubeObject, defaults: BundlePolicy = {}): Policy {
   const own = annotatedPolicy(object);
@@ -159,6 +170,7 @@ export function policyOf(object: KubeObject, defaults: BundlePolicy = {}): Polic
     ignoreFields: own.ignoreFields ?? [],
     absent: own.absent ?? false,
     allowDataLoss: own.allowDataLoss ?? false,
+    hook: hookOf(object.metadata, own),
     skippedHook: otherTools.skippedHook,
   };
 }

@@ -11,17 +11,23 @@ export interface SyncRequest extends ChangeRequest {
   readonly force?: boolean;
   /** Prune what the current revision drops although the revision is not proven. */
   readonly pruneFirst?: boolean;
+  /** Run the hooks of each cluster's revision again. */
+  readonly rerunHooks?: boolean;
 }
 
 /** Requests a new apply pass on every cluster of a Bundle, by changing an annotation. */
 export async function sync(
   hub: KubeClient,
   key: BundleKey,
-  { force, pruneFirst, awaitedStage }: SyncRequest,
+  { force, pruneFirst, rerunHooks, awaitedStage }: SyncRequest,
 ): Promise<BundleChange> {
   const edit = await editBundle(hub, key, ({ metadata, spec, status }) => {
     requireStage(spec, awaitedStage);
-    const annotations = force ? [CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.force] : [CONTROL_ANNOTATIONS.sync];
+    const annotations = [
+      CONTROL_ANNOTATIONS.sync,
+      ...(force ? [CONTROL_ANNOTATIONS.force] : []),
+      ...(rerunHooks ? [CONTROL_ANNOTATIONS.rerunHooks] : []),
+    ];
     const times = annotations.map((annotation) => [annotation, timeAfter(metadata.annotations?.[annotation])]);
     if (pruneFirst)
       times.push([CONTROL_ANNOTATIONS.pruneFirst, pruneFirstValue(status?.revision, metadata.generation)]);

@@ -10,6 +10,7 @@ import { matchesSelector } from '../kube/selector.ts';
 import { type Manifest, SourceError } from '../manifests/manifest.ts';
 import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
 import type { Original, Snapshot } from '../revisions/snapshot.ts';
+import { identifyHooks, type RenderedHook, withContainersFirst } from './hooks.ts';
 import { Kinds } from './kinds.ts';
 import { applyOverride, overrideMatches } from './override.ts';
 import { secretFieldsOf } from './secret-fields.ts';
@@ -36,6 +37,8 @@ export interface Rendered {
   readonly derived?: readonly string[];
   /** Pointers to the fields that hold that text. */
   readonly secretFields?: readonly string[];
+  /** Beside `secretFields`: the digest of the manifest before its templates were filled in. */
+  readonly templateDigest?: string;
   readonly original?: Original;
   /** For a copy made by `namespaceSelector`: the namespace that matched. */
   readonly copyFor?: string;
@@ -44,7 +47,9 @@ export interface Rendered {
 }
 
 export interface Rendering {
+  /** Without the hooks. */
   readonly manifests: readonly Rendered[];
+  readonly hooks: readonly RenderedHook[];
   readonly warnings: readonly string[];
   /** The keys of manifests that are marked never to be applied. What is on the cluster under them is left alone. */
   readonly skipped: ReadonlySet<string>;
@@ -141,6 +146,7 @@ class Renderer {
       secretFields: derived?.length
         ? secretFieldsOf(overridden.object, this.#snapshot.settings.secretInputs ?? [])
         : undefined,
+      templateDigest: derived?.length && policy.hook ? digestOf(overridden.object).slice(0, 16) : undefined,
       original,
       copyFor: this.#isCopied(manifest) ? targetNamespace : undefined,
       manifestKey: keyIfRenamed(refOf(manifest.object), ref),
@@ -241,8 +247,13 @@ export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
     );
   }
   const byKey = new Map<string, Rendered>();
+  const renderedHooks: Rendered[] = [];
   for (const { manifest, namespaces } of copies) {
     for (const rendered of namespaces.flatMap((namespace) => renderer.render(manifest, namespace) ?? [])) {
+      if (rendered.policy.hook) {
+        renderedHooks.push(rendered);
+        continue;
+      }
       const duplicate = byKey.get(rendered.key);
       const error: Cause = { reason: 'Invalid', message: 'it is defined twice, in different ways' };
       const isClash =
@@ -253,8 +264,10 @@ export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
       );
     }
   }
+  const hooks = identifyHooks(renderedHooks);
   return {
-    manifests: [...byKey.values()],
+    manifests: withContainersFirst([...byKey.values()], hooks),
+    hooks,
     warnings: renderer.warnings,
     skipped: new Set(renderer.skipped.keys()),
     kinds: renderer.kinds,

@@ -19,6 +19,7 @@ export const ACTIONS = {
   recreated: { verb: 'recreate', past: 'recreated', reason: 'Recreate', wouldBe: 'deleted and created again' },
   pruned: { verb: 'prune', past: 'pruned', reason: 'Prune', wouldBe: 'deleted' },
   withdrawn: { verb: 'withdraw', past: 'withdrawn', reason: 'Withdraw', wouldBe: 'withdrawn' },
+  ran: { verb: 'run', past: 'ran', reason: 'RunHook', wouldBe: 'run' },
   handedOver: { verb: 'hand over', past: 'handed over', reason: 'HandOver', wouldBe: 'handed over' },
 } as const satisfies Record<string, ActionWords>;
 

@@ -21,6 +21,7 @@ const ACTIONS = {
   recreated: 'Recreates',
   pruned: 'Prunes',
   withdrawn: 'Prunes',
+  ran: 'ObjectsWritten',
   handedOver: undefined,
 } as const satisfies Record<Action, string | undefined>;
 

@@ -223,21 +223,21 @@ describe('dependencies', () => {
 describe('waves', () => {
   it('start when the earlier ones are healthy, and are kept in repair afterwards', async () => {
     const ns = `${await fleet.scratch()}-own`;
-    const hook = annotated(deployment(ns, 'first'), { 'helm.sh/hook': 'pre-install' });
+    const first = annotated(deployment(ns, 'first'), { wave: '-1' });
     await fleet.put(ns, [
       namespace(ns),
       configMap(ns, 'second'),
-      hook,
+      first,
       annotated(configMap(ns, 'third'), { 'argocd.argoproj.io/sync-wave': '5' }),
     ]);
     expect((await fleet.reaches(ns, 'Pending')).status.pending).toMatchObject([
       { name: 'second', reason: 'EarlierWave' },
       { name: 'third' },
     ]);
-    await fleet.target.makeAvailable(hook);
+    await fleet.target.makeAvailable(first);
     await fleet.reaches(ns, 'Ready', 'Ready');
     expect(retries(ns)).toEqual([]);
-    await fleet.target.makeAvailable(hook, 0);
+    await fleet.target.makeAvailable(first, 0);
     await fleet.reaches(ns, 'Progressing', 'Available');
     await fleet.target.delete(configMap(ns, 'third'));
     await until('the repair', () => fleet.target.get(configMap(ns, 'third')));

@@ -27,6 +27,12 @@ const versionOn = async (cluster: Any, name: string) => (await cluster.get(setti
 const web = (name: string) => deployment(name, 'web', {}, { env: [{ name: 'MODE', value: 'live' }] });
 const migration = (name: string) => job(name, 'migrate', 'app:1', { ttlSecondsAfterFinished: 0 });
 const hook = (name: string) => annotated(job(name, 'seed', 'app:1'), { 'helm.sh/hook': 'post-install' });
+const upgradeHook = (name: string) => annotated(hook(name), { 'helm.sh/hook': 'post-install,post-upgrade' });
+const withHooks = (name: string, version: string, testName: string) => [
+  settings(name, version),
+  upgradeHook(name),
+  annotated(configMap(name, testName), { 'helm.sh/hook': 'test' }),
+];
 const claim = (name: string) => {
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   return object('v1', 'PersistentVolumeClaim', 'data', { spec }, name);
@@ -100,11 +106,37 @@ export const SCENARIOS: Record<string, Scenario> = {
       await fleet.target.setStatus(hook(name), completedJobStatus());
       await fleet.reaches(name, 'Ready', 'Ready');
     },
-    async after({ name, fleet }) {
+    async after({ name, fleet, push }) {
       const uid = await fleet.target.uid(hook(name));
       await fleet.target.delete(settings(name, ''));
       await expect.poll(() => versionOn(fleet.target, name)).toBe('1');
       expect(await fleet.target.uid(hook(name))).toBe(uid);
+      await push([settings(name, '2'), hook(name)], {}, 'ready');
+      expect(await fleet.target.uid(hook(name))).toBe(uid);
+    },
+  },
+  'upgrade-hook': {
+    async before({ name, fleet, push }) {
+      await push(withHooks(name, '1', 'first'));
+      await fleet.target.setStatus(upgradeHook(name), completedJobStatus());
+      await fleet.reaches(name, 'Ready', 'Ready');
+    },
+    async after({ name, fleet, push }) {
+      const uid = await fleet.target.uid(upgradeHook(name));
+      await push(withHooks(name, '1', 'second'), {}, 'ready');
+      expect((await fleet.bundle(name)).status.latestRevision).toBe(1);
+      await push(withHooks(name, '2', 'third'));
+      expect([uid, undefined]).not.toContain(await fleet.target.uid(upgradeHook(name)));
+    },
+  },
+  'running-hook': {
+    async before({ name, push }) {
+      await push([settings(name, '1'), hook(name)]);
+    },
+    async after({ name, fleet }) {
+      await fleet.reaches(name, 'Progressing', 'Ready');
+      await fleet.target.setStatus(hook(name), completedJobStatus());
+      await fleet.reaches(name, 'Ready', 'Ready');
     },
   },
   // The release wrote an export's ownerReferences, and its revisions still hold them.

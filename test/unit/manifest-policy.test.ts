@@ -66,24 +66,22 @@ describe('policy', () => {
     ['argocd.argoproj.io/hook', 'SyncFail', { skippedHook: 'SyncFail' }],
     ['argocd.argoproj.io/hook', 'Skip', { skippedHook: 'Skip' }],
     ['helm.sh/hook', 'test', { skippedHook: 'test' }],
-    ['helm.sh/hook', 'pre-delete, post-rollback', { skippedHook: 'pre-delete,post-rollback' }],
+    ['helm.sh/hook', 'pre-delete, post-delete', { skippedHook: 'pre-delete,post-delete' }],
     ['helm.sh/hook', 'pre-delete,post-install', { skippedHook: undefined }],
   ])('reads %s: %s', (key, value, expected) => {
     expect(policyOf(annotated({ [key]: value }))).toMatchObject(expected);
   });
 
-  test('puts hooks outside every ordinary wave, by weight', () => {
-    const hook = (name, weight) => annotated({ 'helm.sh/hook': name, 'helm.sh/hook-weight': weight });
-    const waves = [
-      hook('pre-install', '-5'),
-      annotated({ 'argocd.argoproj.io/hook': 'PreSync', 'helm.sh/hook': 'test' }),
-      hook('pre-upgrade', '2147483647'),
-      ours('wave', '-2147483648'),
-      ours('wave', '2147483647'),
-      hook('post-install', '-2147483648'),
-      hook('post-install', '1'),
-    ].map((each) => policyOf(each).wave);
-    expect(waves.slice(1).map((wave, index) => wave > waves[index])).toEqual(Array(6).fill(true));
+  test.each([
+    [{ 'helm.sh/hook': 'Post-Install, pre-upgrade' }, { stages: { install: ['post'], upgrade: ['pre'], rollback: [] } }],
+    [{ 'helm.sh/hook': 'pre-rollback', 'helm.sh/hook-weight': ' -5' }, { weight: -5, deletes: ['beforeCreation'] }],
+    [{ 'helm.sh/hook': 'pre-install', 'helm.sh/hook-weight': 'x' }, { weight: 0 }],
+    [{ 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': 'hook-failed, hook-succeeded' }, { deletes: ['succeeded', 'failed'] }],
+    [{ 'argocd.argoproj.io/hook': 'PostSync', 'helm.sh/hook': 'test' }, { style: 'argo', stages: { rollback: ['healthy'] } }],
+    [{ 'kubeferry.dev/run': 'Once', 'kubeferry.dev/wave': '2' }, { run: 'Once', weight: 2, stages: { upgrade: ['sync'] } }],
+    [{ 'kubeferry.dev/run': 'OnChange', 'helm.sh/hook': 'pre-install' }, { stages: { upgrade: ['pre'] } }],
+  ])('reads the hook %j', (annotations, expected) => {
+    expect(policyOf(annotated(annotations)).hook).toMatchObject(expected);
   });
 
   test.each([

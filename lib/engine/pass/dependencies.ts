@@ -120,7 +120,8 @@ export class DependencyChecker {
       const isUncertain = this.#kinds.mapper.isStale(ref.apiVersion);
       return { message: `${waits}: the cluster does not serve its kind`, isUncertain, retry: true };
     }
-    const isFinishedJob = live.state === 'absent' && entry?.state === 'applied' && entry.expires && !entry.health;
+    const isFinishedJob =
+      live.state === 'absent' && (entry?.state === 'applied' || entry?.hook) && entry.expires && !entry.health;
     if (isFinishedJob) return undefined;
     const unmet = whyUnmet({ ready, hasStatus: mapping.hasStatus }, wholeObject(live), pass.healthChecks);
     return unmet && { ...unmet, message: `${waits}: ${unmet.message}` };

@@ -227,8 +227,8 @@ export class OtherBundles {
     try {
       const snapshot = await this.#wantedSnapshot(bundle);
       const key = this.#keyHere(bundle);
-      const { manifests = [] } = snapshot ? await renderFor(this.#target, snapshot) : {};
-      return manifests
+      const { manifests = [], hooks = [] } = snapshot ? await renderFor(this.#target, snapshot) : {};
+      return [...manifests, ...hooks]
         .filter(({ policy }) => !policy.absent)
         .map((manifest) => [manifest.key, { key, hasEntry: false }]);
     } catch (error) {

@@ -40,6 +40,10 @@ export interface DesiredState extends Pick<DeliverySpec, 'sync' | 'pruneDeselect
   readonly lastApplied?: () => Promise<LastApplied | undefined>;
   /** Whether `sync --prune-first` was run for this revision. */
   readonly prunesFirst?: () => Promise<boolean>;
+  /** The value that the last `sync --rerun-hooks` gave its annotation. */
+  readonly rerunRequest?: () => Promise<string | undefined>;
+  /** The revision of the last pass that ran the engine, as the Delivery's status has it. */
+  readonly statusRevision?: number;
   /** The keys of the unhealthy objects that a promotion has excused. */
   readonly excused?: ReadonlySet<string>;
 }

@@ -1,4 +1,5 @@
 import type { Cause } from '../../api/reasons.ts';
+import type { HookRun } from '../../inventory/hook-run.ts';
 import type { Entry, EntryIn, HeldDrop, Inventory, Notices } from '../../inventory/inventory.ts';
 import type { InventoryStore, StoredInventory } from '../../inventory/store.ts';
 import { keyOf } from '../../kube/objects.ts';
@@ -15,7 +16,7 @@ type Deletion = 'intended' | 'unanswered';
 export class WorkingInventory {
   readonly #entries: Map<string, Entry>;
   readonly #deletions: Map<string, Deletion>;
-  readonly #header: InventoryHeader;
+  #header: InventoryHeader;
   /** Undefined in a dry run. */
   readonly #store: InventoryStore | undefined;
   #stored: StoredInventory | undefined;
@@ -59,6 +60,20 @@ export class WorkingInventory {
   /** The manifest is pending or has failed. */
   recordNotApplied(key: string, entry: EntryIn<'held'>): void {
     this.#entries.set(key, entry);
+  }
+
+  /** The object is that of a hook. Await `save` before creating it. */
+  recordHook(key: string, entry: EntryIn<'present'>): void {
+    this.#entries.set(key, entry);
+  }
+
+  /** The object of a hook is from now on applied or pruned like any other. */
+  releaseHook(key: string): void {
+    this.#update(key, { state: 'held', hook: undefined, expires: undefined, digest: undefined, template: undefined });
+  }
+
+  recordHookRun(hooks: HookRun | undefined): void {
+    this.#header = { ...this.#header, hooks };
   }
 
   /** Adds the entries that were rebuilt from the marks on live objects. */
@@ -164,7 +179,7 @@ export class WorkingInventory {
   /** The inventory to store once the pass has ended. Of its deletions, only those that got no answer are still open. */
   finish(header: InventoryHeader): Inventory {
     return this.#build(
-      header,
+      { ...header, hooks: this.#header.hooks },
       this.deleting.filter((key) => this.#deletions.get(key) === 'unanswered'),
     );
   }

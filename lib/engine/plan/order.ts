@@ -1,3 +1,4 @@
+import { WEBHOOK_CONFIGURATION } from '../../health/built-in.ts';
 import { isBuiltInGroup } from '../../kube/built-in.ts';
 import { groupKind, groupOf, keyOf, nameOf, type TypeMeta } from '../../kube/objects.ts';
 import { CRD_KIND, crdKeyOf } from '../../render/kinds.ts';
@@ -39,6 +40,11 @@ export function phaseOf(type: TypeMeta): number {
   return PHASE_OF.get(groupKind(type)) ?? (isBuiltInGroup(groupOf(type.apiVersion)) ? WORKLOADS : CUSTOM_RESOURCES);
 }
 
+/** Such an object is unhealthy only for want of a caBundle, which a later wave or a hook may be there to add. */
+export function awaitsCaBundle(type: TypeMeta): boolean {
+  return WEBHOOK_CONFIGURATION.test(groupKind(type));
+}
+
 export interface OrderedManifest {
   readonly manifest: Rendered;
   /** Keys of the Bundle's objects that must exist before this one can be created: its namespace, CRD and templates. */
@@ -72,7 +78,7 @@ function link(nodes: ReadonlyMap<string, Node>, node: Node, dependencyKeys: read
   const containers = among([ref.namespace && `Namespace//${ref.namespace}`, mapping && crdKeyOf(mapping)]);
   node.prerequisites = [...containers, ...templates];
   node.awaits = [...templates, ...among(dependencyKeys)];
-  // A hook that runs before the install still needs its namespace.
+  // An object of an early wave still needs its namespace.
   for (const container of containers) {
     if (container.manifest.policy.wave === undefined) container.wave = Math.min(container.wave, node.wave);
   }

@@ -7,13 +7,24 @@ import { type Pass, WRITES_AT_ONCE } from '../pass/pass.ts';
 import { predictsHealthy } from '../pass/predictions.ts';
 import { classifyError } from '../plan/errors.ts';
 import { type NotApplied, OUT_OF_TIME, pending } from '../plan/not-applied.ts';
-import { type OrderedManifest, orderManifests, type Round } from '../plan/order.ts';
+import { awaitsCaBundle, type OrderedManifest, orderManifests, type Round } from '../plan/order.ts';
 import { applyObject } from './apply-object.ts';
 import type { MappedManifest } from './entries.ts';
 import { type ObjectPlan, planObject, saveIntents } from './plan-object.ts';
 
 /** The manifests that are pending or have failed, by key. */
 export type Unapplied = ReadonlyMap<string, NotApplied & { readonly ref: ObjectRef }>;
+
+/** The first object that later waves must wait for, in words. */
+export interface NotReady {
+  readonly wave: number;
+  readonly object: string;
+}
+
+export interface WaveGate {
+  /** Runs the hooks that come before the wave. Gives, in words, the one that the wave must wait for. */
+  before(wave: number, notReady: NotReady | undefined): Promise<string | undefined>;
+}
 
 interface PlannedManifest {
   readonly ordered: OrderedManifest;
@@ -53,7 +64,7 @@ function firstNotReady(pass: Pass, round: Round, unapplied: Unapplied): string |
   for (const { manifest } of round.phases.flat()) {
     if (unapplied.get(manifest.key)?.reason === 'Paused') continue;
     if (unapplied.has(manifest.key)) return `${nameOf(manifest.ref)}, which is not applied`;
-    const isUnhealthy = pass.inventory.entries.get(manifest.key)?.health !== undefined;
+    const isUnhealthy = pass.inventory.entries.get(manifest.key)?.health !== undefined && !awaitsCaBundle(manifest.ref);
     if (isUnhealthy && !predictsHealthy(pass, manifest.key)) return `${nameOf(manifest.ref)}, which is not healthy`;
   }
   return undefined;
@@ -64,15 +75,17 @@ export async function applyAll(
   pass: Pass,
   manifests: readonly Rendered[],
   dependencies: DependencyChecker,
+  gate?: WaveGate,
 ): Promise<Unapplied> {
   const rounds = orderManifests(manifests, (manifest) => dependencies.keysFor(manifest));
   const unapplied = new Map<string, NotApplied & { readonly ref: ObjectRef }>();
-  let notReady: { readonly wave: number; readonly object: string } | undefined;
+  let notReady: NotReady | undefined;
+  let awaitedHook: string | undefined;
 
   const planManifest = async (ordered: OrderedManifest, wave: number): Promise<PlannedManifest> => {
     const { manifest, cycle } = ordered;
     const unmet = cycle ? [unmetByCycle(cycle)] : dependencies.unmetFor(pass, manifest);
-    const earlierWave = notReady && notReady.wave < wave ? notReady.object : undefined;
+    const earlierWave = awaitedHook ?? (notReady && notReady.wave < wave ? notReady.object : undefined);
     return { ordered, mapped: withMapping(ordered), plan: await planObject(pass, manifest, { unmet, earlierWave }) };
   };
   const applyManifest = async (planned: PlannedManifest): Promise<void> => {
@@ -84,13 +97,15 @@ export async function applyAll(
   };
 
   for (const round of rounds) {
+    awaitedHook = await gate?.before(round.wave, notReady);
     const phases = await Promise.all(
       round.phases.map((phase) => Promise.all(phase.map((ordered) => planManifest(ordered, round.wave)))),
     );
     if (pass.now() <= pass.stopAt) await saveIntents(pass, phases.flat());
     for (const phase of phases) await pMap(phase, applyManifest, { concurrency: WRITES_AT_ONCE });
-    const object = notReady || round === rounds.at(-1) ? undefined : firstNotReady(pass, round, unapplied);
+    const object = notReady || (round === rounds.at(-1) && !gate) ? undefined : firstNotReady(pass, round, unapplied);
     if (object) notReady = { wave: round.wave, object };
   }
+  await gate?.before(Number.POSITIVE_INFINITY, notReady);
   return unapplied;
 }

@@ -38,7 +38,7 @@ function contentOf({ apiVersion, metadata, status, ...content }: KubeObject): ob
   };
 }
 
-function changesExisting(pass: Pass, manifest: Rendered): boolean {
+export function changesExisting(pass: Pass, manifest: Rendered): boolean {
   const live = pass.live.get(manifest.key);
   if (live?.state !== 'present' || skipsUpdate(manifest, live) || manifest.policy.takeOver === 'Never') return false;
   return manifest.policy.absent || !contains(wholeObject(live), contentOf(manifest.object));

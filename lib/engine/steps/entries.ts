@@ -36,7 +36,7 @@ export function newEntry<State extends EntryState>(
   const { ref, policy, copyFor, manifestKey } = manifest;
   const { apiVersion, plural } = mapping;
   return {
-    ...before,
+    ...(!before?.hook && before),
     ...ref,
     apiVersion,
     plural,

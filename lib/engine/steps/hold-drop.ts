@@ -124,8 +124,9 @@ export async function holdLargeDrop(
 ): Promise<HeldDrop | undefined> {
   const { inventory } = pass;
   const wanted = new Set(rendering.manifests.map(({ key }) => key));
+  const countsHooks = desired.snapshot.manifests.length === 0;
   const unjudged = (desired.stored?.inventory?.entries ?? []).filter(
-    (entry) => entry.hold || entry.awaitsHandOver || !isUnwanted(entry),
+    (entry) => entry.hold || entry.awaitsHandOver || (!isUnwanted(entry) && (!entry.hook || countsHooks)),
   );
   const dropped = unjudged.map(keyOf).flatMap((key) => {
     const entry = inventory.entries.get(key);

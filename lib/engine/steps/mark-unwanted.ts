@@ -35,7 +35,7 @@ export function markUnwanted(
     if (!hasNameless) inventory.markForPrune(key);
   };
   for (const [key, entry] of inventory.entries) {
-    if (wanted.has(key) || entry.state === 'left') continue;
+    if (wanted.has(key) || entry.hook || entry.state === 'left') continue;
     if (entry.state === 'absent' || skipped.has(key)) inventory.forget(key);
     else if (allKept) inventory.keep(key, isMarkedKept(live.get(key)) ? KEPT_BEFORE : allKept);
     else markLeaving(key, entry);

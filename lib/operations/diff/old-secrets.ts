@@ -50,7 +50,8 @@ export async function readOldSecrets(
   const readable = snapshots.filter((snapshot) => snapshot !== undefined);
   for (const snapshot of readable.filter(({ settings }) => settings.secretInputs || hasOlderEntries)) {
     for (const value of secretInputValues(snapshot.settings)) inputs.add(value);
-    for (const { key, digest, derived: made } of (await renderFor(target, snapshot)).manifests) {
+    const { manifests, hooks } = await renderFor(target, snapshot);
+    for (const { key, digest, derived: made } of [...manifests, ...hooks]) {
       rendered.add(`${key} ${digest}`);
       if (made?.length) derived.set(key, [...(derived.get(key) ?? []), ...made]);
     }

@@ -1,0 +1,103 @@
+// What a cluster has had of a Bundle, where its inventory records no run of hooks.
+import { bundleId, type DeliveryKey } from '../../api/names.ts';
+import { healthOf } from '../../health/health.ts';
+import { type Inventory, isWanted } from '../../inventory/inventory.ts';
+import { isMarkedFor, parseOwner } from '../../inventory/marks.ts';
+import { hasCode } from '../../kube/errors.ts';
+import { groupKind, keyOf } from '../../kube/objects.ts';
+import { type Observed, observe, wholeObject } from '../../kube/observe.ts';
+import { isOfRelease } from '../../manifests/other-tools.ts';
+import type { RenderedHook } from '../../render/hooks.ts';
+import { CRD_KIND, locationOf } from '../../render/kinds.ts';
+import type { Rendered, Rendering } from '../../render/render.ts';
+import type { Snapshot } from '../../revisions/snapshot.ts';
+import type { DesiredState, Pass } from '../pass/pass.ts';
+import { renderFor } from '../pass/render-for.ts';
+import { inventoryStore, type Target } from '../pass/target.ts';
+import { isStillInstalling, type Past, runsToCompletion } from '../plan/hook-run.ts';
+import { changesExisting } from './await-turn.ts';
+
+/**
+ * Whether the live objects show that the application is installed: by another tool, or by this Bundle under any cluster
+ * name. Namespaces, CRDs and objects that were kept on purpose outlive an installation, so they show nothing.
+ */
+function isInstalled(key: DeliveryKey, manifests: readonly Rendered[], live: ReadonlyMap<string, Observed>): boolean {
+  const found = manifests
+    .filter(({ ref, policy }) => !policy.absent && !['Namespace', CRD_KIND].includes(groupKind(ref)))
+    .map((manifest) => live.get(manifest.key));
+  const objects = found.flatMap((one) => wholeObject(one) ?? []).filter(({ metadata }) => !parseOwner(metadata)?.kept);
+  const isDeployed = objects.some((object) => {
+    const owner = parseOwner(object.metadata);
+    return owner ? bundleId(owner) === bundleId(key) : isOfRelease(object);
+  });
+  if (isDeployed) return true;
+  // An install must not be assumed from a read that failed.
+  for (const one of found) if (one?.state === 'unreadable' && !hasCode(one.cause, 403, 404)) throw one.cause;
+  return false;
+}
+
+/** The inventory, unless it is that of an earlier Bundle of the same name. */
+export function ownInventory(inventory: Inventory | undefined, history: string): Inventory | undefined {
+  return inventory?.provenance.history === history ? inventory : undefined;
+}
+
+/**
+ * Whether the Bundle's next pass on this cluster is an install, and not an upgrade. `snapshot` is any rendering of the
+ * Bundle: without an inventory, its objects tell whether there is a release to adopt.
+ */
+export async function isInstallNext(target: Target, history: string, snapshot: Snapshot): Promise<boolean> {
+  const inventory = ownInventory((await inventoryStore(target).read(target.key))?.inventory, history);
+  if (inventory) return inventory.hooks !== undefined && isStillInstalling(inventory.hooks);
+  const { manifests, kinds } = await renderFor(target, snapshot);
+  const requests = manifests.flatMap(({ key, ref, isNameless }) => {
+    const mapping = isNameless ? undefined : kinds.mapper.findAnyVersion(ref);
+    return mapping ? { key, at: locationOf(ref, mapping) } : [];
+  });
+  return !isInstalled(target.key, manifests, await observe(target.tenantClient, requests));
+}
+
+function hadThisRevision(pass: Pass, hooks: readonly RenderedHook[]): Past {
+  const unfinished = hooks.filter((hook) => {
+    const live = pass.live.get(hook.key);
+    const object = runsToCompletion(hook) && isMarkedFor(pass.key, live) ? wholeObject(live) : undefined;
+    return object && healthOf(object, pass.healthChecks).state !== 'Healthy';
+  });
+  return { had: 'thisRevision', unfinished: new Set(unfinished.map(({ id }) => id)) };
+}
+
+function hadOtherRevision({ entries, provenance }: Inventory, { manifests, hooks }: Rendering): Past {
+  const had = new Map(entries.filter(isWanted).map((entry) => [keyOf(entry), entry]));
+  const named = new Set([...manifests, ...hooks].map(({ key }) => key));
+  const differs = ({ key, digest, policy }: Rendered): boolean => {
+    if (policy.absent) return had.has(key);
+    return policy.update === 'CreateOnly' ? !had.has(key) : had.get(key)?.digest !== digest;
+  };
+  const ran = hooks.flatMap(({ id, key }) => {
+    const { digest, health } = had.get(key) ?? {};
+    return digest && !health ? [[id, digest]] : [];
+  });
+  return {
+    had: 'other',
+    revision: provenance.revision,
+    isChanged: manifests.some(differs) || had.keys().some((key) => !named.has(key)),
+    ran: Object.fromEntries(ran),
+  };
+}
+
+/** Call once the live objects are read, and a lost inventory is rebuilt. */
+export function readPast(pass: Pass, desired: DesiredState, rendering: Rendering, isSameRevision: boolean): Past {
+  const { manifests, hooks } = rendering;
+  const inventory = ownInventory(desired.stored?.inventory, desired.provenance.history);
+  if (inventory) return isSameRevision ? hadThisRevision(pass, hooks) : hadOtherRevision(inventory, rendering);
+  const wasLost = desired.hadInventory && (manifests.length === 0 || pass.inventory.entries.size > 0);
+  if (!wasLost && !isInstalled(pass.key, manifests, pass.live)) return { had: 'nothing' };
+  const { statusRevision = desired.provenance.revision } = desired;
+  if (desired.hadInventory && statusRevision === desired.provenance.revision) return hadThisRevision(pass, hooks);
+  const isMissing = ({ key, policy }: Rendered): boolean => !policy.absent && pass.live.get(key)?.state !== 'present';
+  return {
+    had: 'other',
+    revision: desired.statusRevision,
+    isChanged: manifests.some((manifest) => isMissing(manifest) || changesExisting(pass, manifest)),
+    ran: Object.fromEntries(hooks.map(({ id, digest }) => [id, digest])),
+  };
+}
