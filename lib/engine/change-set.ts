@@ -53,18 +53,19 @@ interface StepResults
 }
 
 export function toChangeSet(pass: Pass, results: StepResults): ChangeSet {
-  const { desired, rendering, dependencies, found, unapplied, remedies, proof, leftovers } = results;
+  const { desired, rendering, dependencies, found, unapplied, remedies, proof, leftovers, hookHealth } = results;
   const { key, dryRun, changes, healthChecks } = pass;
   const { namespaces } = rendering;
   const awaited = dependencies.awaitedObjects(pass);
   const awaitsKinds = dependencies.awaitsKinds || unapplied.values().some(({ reason }) => reason === 'KindNotServed');
   const unhealthy = rendering.manifests.flatMap((manifest): [string, Health][] => {
-    const { health } = results.hookHealth?.has(manifest.key)
-      ? { health: results.hookHealth.get(manifest.key) }
-      : (pass.inventory.entries.get(manifest.key) ?? {});
-    return health && !unapplied.has(manifest.key) && !predictsHealthy(pass, manifest.key)
-      ? [[manifest.key, health]]
-      : [];
+    const { key } = manifest;
+    if (hookHealth?.has(key)) {
+      const health = hookHealth.get(key);
+      return health ? [[key, health]] : [];
+    }
+    const health = pass.inventory.entries.get(key)?.health;
+    return health && !unapplied.has(key) && !predictsHealthy(pass, key) ? [[key, health]] : [];
   });
   return {
     key,

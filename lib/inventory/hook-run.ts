@@ -33,6 +33,8 @@ export interface HookRun {
   readonly rerun?: string;
   /** `sync --rerun-hooks` started this run, so it does not wait for a hook of an earlier one. */
   readonly isRerun?: boolean;
+  /** Tasks were added after the install had got past its pre-install hooks. */
+  readonly wasInstalled?: boolean;
 }
 
 export function isUnderWay({ state }: HookTask): boolean {

@@ -48,7 +48,9 @@ describe.skipIf(!hasCases)('real applications', () => {
     for (const one of await all('Deployment')) await target.makeAvailable(one);
     for (const one of await all('DaemonSet'))
       await target.setStatus(one, { observedGeneration: one.metadata.generation });
-    for (const one of await target.list(object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', ''))) {
+    for (const one of await target.list(
+      object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', ''),
+    )) {
       const caBundle = Buffer.from(target.plane.ca).toString('base64');
       const webhooks = one.webhooks.map((hook: Any) => ({ ...hook, clientConfig: { ...hook.clientConfig, caBundle } }));
       await target.patch(one, { webhooks }, 'controller');

@@ -16,6 +16,14 @@ export function failedJobStatus(): Any {
   return { startTime, failed: 1, conditions };
 }
 
+async function finish({ target }: Fleet, one: Any): Promise<void> {
+  const { image } = (one.spec.template ?? one).spec.containers[0];
+  const [ofJob, phase] = image === 'fails' ? [failedJobStatus(), 'Failed'] : [completedJobStatus(), 'Succeeded'];
+  const status = one.kind === 'Job' ? ofJob : { phase };
+  const patch = { metadata: { resourceVersion: one.metadata.resourceVersion }, status };
+  if (image !== 'hangs') await target.patch(one, patch, 'kubelet', 'status').catch(ignoreCodes(404, 409));
+}
+
 /** Stands in for the first target's kubelets: each Job and Pod succeeds, unless its image is `fails` or `hangs`. */
 export function useJobRunner(fleet: Fleet): void {
   let isStopped = false;
@@ -23,13 +31,8 @@ export function useJobRunner(fleet: Fleet): void {
   const finishAll = async (): Promise<void> => {
     for (const type of [job('', '', ''), object('v1', 'Pod', '')]) {
       const all: Any[] = await fleet.target.client.list({ ...(await fleet.target.at(type)), namespace: undefined });
-      for (const one of all.filter(({ status }) => !status.startTime && (status.phase ?? 'Pending') === 'Pending')) {
-        const { image } = (one.spec.template ?? one).spec.containers[0];
-        const ofJob = image === 'fails' ? failedJobStatus() : completedJobStatus();
-        const status = one.kind === 'Job' ? ofJob : { phase: image === 'fails' ? 'Failed' : 'Succeeded' };
-        const patch = { metadata: { resourceVersion: one.metadata.resourceVersion }, status };
-        if (image !== 'hangs') await fleet.target.patch(one, patch, 'kubelet', 'status').catch(ignoreCodes(404, 409));
-      }
+      const isNew = ({ status }: Any) => !status.startTime && (status.phase ?? 'Pending') === 'Pending';
+      for (const one of all.filter(isNew)) await finish(fleet, one);
     }
   };
   beforeAll(() => {
@@ -48,7 +51,7 @@ export function lifecycle(fleet: Fleet, ns: string, from = 0): string[] {
   return fleet.target.proxy.requests.slice(from).flatMap(({ method, path, status, body, isWrite }) => {
     const [, plural, name] = path.match(`/namespaces/${ns}/(\\w+)/?([^/]*)$`) ?? [];
     const isCreate = status === 201;
-    if (!plural || !isWrite || !(isCreate || (method === 'DELETE' && status === 200))) return [];
+    if (!plural || !isWrite || body.includes('sh.helm.release') || !(isCreate || (method === 'DELETE' && status === 200))) return [];
     return `${isCreate ? '+' : '-'}${plural}/${name || JSON.parse(body).metadata.name}`;
   });
 }

@@ -73,12 +73,27 @@ describe('policy', () => {
   });
 
   test.each([
-    [{ 'helm.sh/hook': 'Post-Install, pre-upgrade' }, { stages: { install: ['post'], upgrade: ['pre'], rollback: [] } }],
-    [{ 'helm.sh/hook': 'pre-rollback', 'helm.sh/hook-weight': ' -5' }, { weight: -5, deletes: ['beforeCreation'] }],
+    [
+      { 'helm.sh/hook': 'Post-Install, pre-upgrade' },
+      { stages: { install: ['post'], upgrade: ['pre'], rollback: [] } },
+    ],
+    [
+      { 'helm.sh/hook': 'pre-rollback', 'helm.sh/hook-weight': ' -5' },
+      { weight: -5, deletes: ['beforeCreation'] },
+    ],
     [{ 'helm.sh/hook': 'pre-install', 'helm.sh/hook-weight': 'x' }, { weight: 0 }],
-    [{ 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': 'hook-failed, hook-succeeded' }, { deletes: ['succeeded', 'failed'] }],
-    [{ 'argocd.argoproj.io/hook': 'PostSync', 'helm.sh/hook': 'test' }, { style: 'argo', stages: { rollback: ['healthy'] } }],
-    [{ 'kubeferry.dev/run': 'Once', 'kubeferry.dev/wave': '2' }, { run: 'Once', weight: 2, stages: { upgrade: ['sync'] } }],
+    [
+      { 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': 'hook-failed, hook-succeeded' },
+      { deletes: ['succeeded', 'failed'] },
+    ],
+    [
+      { 'argocd.argoproj.io/hook': 'PostSync', 'helm.sh/hook': 'test' },
+      { style: 'argo', stages: { rollback: ['healthy'] } },
+    ],
+    [
+      { 'kubeferry.dev/run': 'Once', 'kubeferry.dev/wave': '2' },
+      { run: 'Once', weight: 2, stages: { upgrade: ['sync'] } },
+    ],
     [{ 'kubeferry.dev/run': 'OnChange', 'helm.sh/hook': 'pre-install' }, { stages: { upgrade: ['pre'] } }],
   ])('reads the hook %j', (annotations, expected) => {
     expect(policyOf(annotated(annotations)).hook).toMatchObject(expected);

@@ -27,13 +27,15 @@ export interface RunFacts {
   readonly hooks: readonly RenderedHook[];
   /** Whether `namespaceSelector` has just come to match this namespace. */
   readonly isNewNamespace: (namespace: string) => boolean;
+  /** Some webhook had no caBundle at the last pass. */
+  readonly lacksCaBundle: boolean;
   readonly sync?: string;
   readonly rerun?: string;
   /** Differs between passes, so that no two runs have the same marks. */
   readonly nonce: number;
 }
 
-type Plan = Pick<HookRun, 'event' | 'tasks' | 'isRerun'>;
+type Plan = Pick<HookRun, 'event' | 'tasks' | 'isRerun' | 'wasInstalled'>;
 
 /** A Job or Pod runs and ends. Any other hook is done once it is there, or for Argo CD, healthy. */
 export function runsToCompletion({ ref }: Pick<Rendered, 'ref'>): boolean {
@@ -41,8 +43,8 @@ export function runsToCompletion({ ref }: Pick<Rendered, 'ref'>): boolean {
 }
 
 /** An install lasts until its pre-install hooks are through, since no ordinary object is applied before that. */
-export function isStillInstalling({ event, tasks }: HookRun): boolean {
-  return event === 'install' && tasks.some((task) => task.stage === 'pre' && isOpen(task));
+export function isStillInstalling({ event, tasks, wasInstalled }: HookRun): boolean {
+  return event === 'install' && !wasInstalled && tasks.some((task) => task.stage === 'pre' && isOpen(task));
 }
 
 function isOpen({ state }: HookTask): boolean {
@@ -113,29 +115,29 @@ function rerun(facts: RunFacts, last: HookRun): Plan {
   const { event } = last;
   const openStages = new Set(last.tasks.filter(isOpen).map(({ stage }) => stage));
   const hasSucceeded = succeededJobs(facts, last);
+  // The command reaches every cluster, so it must not seed the databases of those that are well.
+  const mayRepeat = ({ hook }: RenderedHook): boolean =>
+    hook.run !== 'Once' && (hook.stages.upgrade.length > 0 || facts.lacksCaBundle);
   const tasks =
     openStages.size > 0
       ? last.tasks.map((task) =>
           openStages.has(task.stage) && !hasSucceeded(task) ? newTask(facts, task.hook, task.stage) : task,
         )
-      : tasksAt(
-          facts,
-          event === 'install' ? event : 'upgrade',
-          facts.hooks.filter(({ hook }) => hook.run !== 'Once'),
-        );
-  return { event, tasks, isRerun: true };
+      : tasksAt(facts, event === 'install' ? event : 'upgrade', facts.hooks.filter(mayRepeat));
+  return { event, tasks, isRerun: true, wasInstalled: !isStillInstalling(last) };
 }
 
 function withNewNamespaces(facts: RunFacts, last: HookRun): Plan {
   const added = facts.hooks.filter((one) => isInNewNamespace(facts, one) && !last.hooks[one.id]);
-  return { ...last, tasks: [...last.tasks, ...tasksAt(facts, 'install', added)] };
+  const tasks = [...last.tasks, ...tasksAt(facts, 'install', added)];
+  return added.length > 0 ? { ...last, tasks, wasInstalled: !isStillInstalling(last) } : last;
 }
 
-function toRun(facts: RunFacts, { event, tasks, isRerun }: Plan, once?: readonly string[]): HookRun {
+function toRun(facts: RunFacts, { event, tasks, isRerun, wasInstalled }: Plan, once?: readonly string[]): HookRun {
   const hooks = Object.fromEntries(facts.hooks.map(({ id, digest }) => [id, digest]));
   const { revision, digest } = facts.provenance;
   return {
-    ...{ revision, digest, event, hooks, isRerun, sync: facts.sync, rerun: facts.rerun },
+    ...{ revision, digest, event, hooks, isRerun, wasInstalled, sync: facts.sync, rerun: facts.rerun },
     once: once?.length ? once : undefined,
     tasks: tasks.filter(({ hook }) => hook in hooks),
     content: contentOf(facts.manifests),

@@ -26,7 +26,7 @@ function contains(live: unknown, wanted: unknown): boolean {
 /** What applying the manifest would set, other than our own marks. */
 function contentOf({ apiVersion, metadata, status, ...content }: KubeObject): object {
   const { stringData, data, ...rest } = content;
-  const { labels, annotations = {} } = metadata;
+  const { labels = {}, annotations = {} } = metadata;
   const own = Object.entries(annotations).filter(([name]) => !name.startsWith('kubeferry.dev/'));
   const encoded = Object.entries(content.kind === 'Secret' && isRecord(stringData) ? stringData : {}).map(
     ([key, text]) => [key, Buffer.from(String(text)).toString('base64')],
@@ -38,10 +38,15 @@ function contentOf({ apiVersion, metadata, status, ...content }: KubeObject): ob
   };
 }
 
+/** Whether `live` has all that `wanted` sets. */
+export function hasContentOf(live: KubeObject | undefined, wanted: KubeObject): boolean {
+  return contains(live, contentOf(wanted));
+}
+
 export function changesExisting(pass: Pass, manifest: Rendered): boolean {
   const live = pass.live.get(manifest.key);
   if (live?.state !== 'present' || skipsUpdate(manifest, live) || manifest.policy.takeOver === 'Never') return false;
-  return manifest.policy.absent || !contains(wholeObject(live), contentOf(manifest.object));
+  return manifest.policy.absent || !hasContentOf(wholeObject(live), manifest.object);
 }
 
 /**

@@ -3,7 +3,7 @@ import { bundleId, type DeliveryKey } from '../../api/names.ts';
 import { healthOf } from '../../health/health.ts';
 import { type Inventory, isWanted } from '../../inventory/inventory.ts';
 import { isMarkedFor, parseOwner } from '../../inventory/marks.ts';
-import { hasCode } from '../../kube/errors.ts';
+import { ApiError, hasCode } from '../../kube/errors.ts';
 import { groupKind, keyOf } from '../../kube/objects.ts';
 import { type Observed, observe, wholeObject } from '../../kube/observe.ts';
 import { isOfRelease } from '../../manifests/other-tools.ts';
@@ -15,7 +15,7 @@ import type { DesiredState, Pass } from '../pass/pass.ts';
 import { renderFor } from '../pass/render-for.ts';
 import { inventoryStore, type Target } from '../pass/target.ts';
 import { isStillInstalling, type Past, runsToCompletion } from '../plan/hook-run.ts';
-import { changesExisting } from './await-turn.ts';
+import { changesExisting, hasContentOf } from './await-turn.ts';
 
 /**
  * Whether the live objects show that the application is installed: by another tool, or by this Bundle under any cluster
@@ -84,8 +84,29 @@ function hadOtherRevision({ entries, provenance }: Inventory, { manifests, hooks
   };
 }
 
+/** The API server rewrites values such as `1000m`, so a manifest that seems to differ from its object gets a dry run. */
+async function wouldChange(pass: Pass, manifest: Rendered): Promise<boolean> {
+  const { key, ref, object, mapping, policy } = manifest;
+  const live = wholeObject(pass.live.get(key));
+  if (!live || policy.absent) return policy.absent === (live !== undefined);
+  if (!changesExisting(pass, manifest) || !mapping) return false;
+  const body = { ...object, metadata: { ...object.metadata, namespace: ref.namespace } };
+  try {
+    const at = locationOf(ref, mapping);
+    return !hasContentOf(live, await pass.tenantClient.apply(at, body, { uid: live.metadata.uid }, { dryRun: true }));
+  } catch (error) {
+    if (error instanceof ApiError && error.code < 429) return true;
+    throw error;
+  }
+}
+
+async function changesAny(pass: Pass, manifests: readonly Rendered[]): Promise<boolean> {
+  for (const manifest of manifests) if (await wouldChange(pass, manifest)) return true;
+  return false;
+}
+
 /** Call once the live objects are read, and a lost inventory is rebuilt. */
-export function readPast(pass: Pass, desired: DesiredState, rendering: Rendering, isSameRevision: boolean): Past {
+export async function readPast(pass: Pass, desired: DesiredState, rendering: Rendering, isSameRevision: boolean): Promise<Past> {
   const { manifests, hooks } = rendering;
   const inventory = ownInventory(desired.stored?.inventory, desired.provenance.history);
   if (inventory) return isSameRevision ? hadThisRevision(pass, hooks) : hadOtherRevision(inventory, rendering);
@@ -93,11 +114,10 @@ export function readPast(pass: Pass, desired: DesiredState, rendering: Rendering
   if (!wasLost && !isInstalled(pass.key, manifests, pass.live)) return { had: 'nothing' };
   const { statusRevision = desired.provenance.revision } = desired;
   if (desired.hadInventory && statusRevision === desired.provenance.revision) return hadThisRevision(pass, hooks);
-  const isMissing = ({ key, policy }: Rendered): boolean => !policy.absent && pass.live.get(key)?.state !== 'present';
   return {
     had: 'other',
     revision: desired.statusRevision,
-    isChanged: manifests.some((manifest) => isMissing(manifest) || changesExisting(pass, manifest)),
+    isChanged: await changesAny(pass, manifests),
     ran: Object.fromEntries(hooks.map(({ id, digest }) => [id, digest])),
   };
 }

@@ -53,10 +53,11 @@ export async function planHooks(
       sync,
       isNewNamespace: (namespace: string) => inventory !== undefined && !known.has(namespace),
       rerun: sync === last?.sync ? last?.rerun : ((await desired.rerunRequest?.()) ?? last?.rerun),
+      lacksCaBundle: inventory?.entries.some((entry) => entry.health && awaitsCaBundle(entry)) ?? false,
       nonce: pass.now(),
     };
     const isSame = isSameRevision(pass, desired);
-    const run = last ? nextRun(facts, last, isSame) : firstRun(facts, readPast(pass, desired, rendering, isSame));
+    const run = last ? nextRun(facts, last, isSame) : firstRun(facts, await readPast(pass, desired, rendering, isSame));
     runner = new HookRunner(pass, run, rendering, dependencies);
   } else pass.inventory.recordHookRun(undefined);
   sortOutHookEntries(pass, desired, rendering, runner?.hooks ?? []);

@@ -4,6 +4,11 @@ metadata: {name: app}
 data: {version: {{ .Values.version | quote }}}
 ---
 apiVersion: v1
+kind: LimitRange
+metadata: {name: app}
+spec: {limits: [{type: Container, default: {cpu: 1000m}}]}
+---
+apiVersion: v1
 kind: ServiceAccount
 metadata: {name: app}
 {{- $always := "pre-install,pre-upgrade,pre-rollback" }}

@@ -1,10 +1,19 @@
 import { describe, expect, it } from 'vitest';
 import { sync } from '../../lib/operations/sync.ts';
-import { useUser } from '../e2e/cli.ts';
+import { useUser } from './cli.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { failedJobStatus, lifecycle, useJobRunner } from '../support/hook-runs.ts';
-import { annotated, completedJobStatus, configMap, deployment, job, namespace, object, secret } from '../support/objects.ts';
+import {
+  annotated,
+  completedJobStatus,
+  configMap,
+  deployment,
+  job,
+  namespace,
+  object,
+  secret,
+} from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet();
@@ -13,7 +22,8 @@ useJobRunner(fleet);
 
 const helm = (manifest: Any, events: string, deletes?: string) =>
   annotated(manifest, { 'helm.sh/hook': events, ...(deletes && { 'helm.sh/hook-delete-policy': deletes }) });
-const argo = (manifest: Any, phase: string, more = {}) => annotated(manifest, { 'argocd.argoproj.io/hook': phase, ...more });
+const argo = (manifest: Any, phase: string, more = {}) =>
+  annotated(manifest, { 'argocd.argoproj.io/hook': phase, ...more });
 const task = (ns: string, name: string, image = 'app:1') => job(ns, name, image);
 const app = (ns: string, version: string) => configMap(ns, 'app', { version });
 const ALWAYS = 'pre-install,pre-upgrade';
@@ -37,13 +47,19 @@ async function loseInventory(ns: string): Promise<void> {
 describe('a hook', () => {
   it('does not run for drift, a sync, a lost inventory, or a revision that changes nothing on the cluster', async () => {
     const ns = await fleet.scratch();
-    const manifests = [app(ns, '1'), helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded'), argo(task(ns, 'check'), 'PostSync')];
+    const manifests = [
+      app(ns, '1'),
+      helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded'),
+      argo(task(ns, 'check'), 'PostSync'),
+    ];
     await ready(ns, manifests);
     await fleet.target.delete(task(ns, 'check'));
     await fleet.target.delete(app(ns, '1'));
     await started(app(ns, '1'));
     await user.runs(`sync ${ns} --wait ready`);
-    const overrides = [{ clusterSelector: { matchLabels: { is: 'other' } }, target: { name: 'app' }, patch: { data: { a: 'b' } } }];
+    const overrides = [
+      { clusterSelector: { matchLabels: { is: 'other' } }, target: { name: 'app' }, patch: { data: { a: 'b' } } },
+    ];
     expect((await ready(ns, manifests, { overrides })).status.revision).toBe(2);
     await loseInventory(ns);
     expect(runs(ns)).toEqual(['migrate', 'check']);
@@ -103,6 +119,13 @@ describe('a hook', () => {
     expect(runs(ns)).toEqual(['first', 'admin', 'seed', 'seed']);
   });
 
+  it('that is only for an install is not run again by --rerun-hooks where it has succeeded', async () => {
+    const ns = await fleet.scratch();
+    await ready(ns, [app(ns, '1'), helm(task(ns, 'seed'), 'post-install'), helm(task(ns, 'migrate'), ALWAYS)]);
+    await user.runs(`sync ${ns} --rerun-hooks --wait ready`);
+    expect(runs(ns)).toEqual(['migrate', 'seed', 'migrate']);
+  });
+
   it('whose pod is running is not cut short by the next revision', async () => {
     const ns = await fleet.scratch();
     const migrate = helm(task(ns, 'migrate', 'hangs'), ALWAYS);
@@ -119,8 +142,16 @@ describe('a hook', () => {
   it('deletes neither data nor an object that is no hook', async () => {
     const ns = await fleet.scratch();
     const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
-    const claim = helm(object('v1', 'PersistentVolumeClaim', 'data', { spec }, ns), ALWAYS, 'before-hook-creation,hook-succeeded');
-    const manifests = (version: string) => [app(ns, version), helm(app(ns, 'hook'), 'pre-upgrade', 'hook-succeeded'), claim];
+    const claim = helm(
+      object('v1', 'PersistentVolumeClaim', 'data', { spec }, ns),
+      ALWAYS,
+      'before-hook-creation,hook-succeeded',
+    );
+    const manifests = (version: string) => [
+      app(ns, version),
+      helm(app(ns, 'hook'), 'pre-upgrade', 'hook-succeeded'),
+      claim,
+    ];
     await ready(ns, manifests('1'));
     await ready(ns, manifests('2'));
     await fleet.target.apply(configMap(ns, 'theirs'));
@@ -147,7 +178,12 @@ describe('a hook', () => {
   it('is run again to give a repaired webhook its caBundle', async () => {
     const ns = await fleet.scratch();
     const webhooks = (caBundle?: string) => [
-      { name: 'check.example.com', sideEffects: 'None', admissionReviewVersions: ['v1'], clientConfig: { caBundle, service: { namespace: ns, name: 'web' } } },
+      {
+        name: 'check.example.com',
+        sideEffects: 'None',
+        admissionReviewVersions: ['v1'],
+        clientConfig: { caBundle, service: { namespace: ns, name: 'web' } },
+      },
     ];
     const config = (caBundle?: string) =>
       object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', ns, { webhooks: webhooks(caBundle) });
@@ -171,7 +207,10 @@ describe('a hook', () => {
     const hooks = [helm(task(ns, 'seed'), 'post-install'), helm(task(ns, 'migrate'), 'pre-upgrade')];
     await fleet.put(ns, [app(ns, '1'), ...hooks], { mode: 'Report' });
     const { status } = await fleet.when(ns, (found) => found.status.differences);
-    expect(status.differences.map(({ name, reason }: Any) => `${name} ${reason}`)).toEqual(['app Create', 'seed RunHook']);
+    expect(status.differences.map(({ name, reason }: Any) => `${name} ${reason}`)).toEqual([
+      'app Create',
+      'seed RunHook',
+    ]);
     expect(runs(ns)).toEqual([]);
     await fleet.remove(ns);
     const line = (version: string) => `${ns} --cluster a -f ${user.write(`${ns}.json`, [app(ns, version), ...hooks])}`;
@@ -208,7 +247,12 @@ describe('a hook', () => {
 
 it("a Helm hook waits for no workload's health, and gets its namespace first", async () => {
   const ns = `${await fleet.scratch()}-own`;
-  await fleet.deliver(ns, [namespace(ns), deployment(ns, 'db'), helm(task(ns, 'init'), 'post-install'), helm(task(ns, 'early'), ALWAYS)]);
+  await fleet.deliver(ns, [
+    namespace(ns),
+    deployment(ns, 'db'),
+    helm(task(ns, 'init'), 'post-install'),
+    helm(task(ns, 'early'), ALWAYS),
+  ]);
   expect(lifecycle(fleet, ns)).toEqual(['+jobs/early', '+deployments/db', '+jobs/init']);
 });
 
@@ -218,7 +262,10 @@ it("Argo CD's hooks run by phase and wave at each change, under new names if gen
   const manifests = (image: string) => [
     argo(task(ns, 'smoke'), 'PostSync'),
     annotated(configMap(ns, image), { 'argocd.argoproj.io/sync-wave': '2' }),
-    argo(task(ns, 'between'), 'Sync', { 'argocd.argoproj.io/sync-wave': '1', 'argocd.argoproj.io/hook-delete-policy': 'HookSucceeded' }),
+    argo(task(ns, 'between'), 'Sync', {
+      'argocd.argoproj.io/sync-wave': '1',
+      'argocd.argoproj.io/hook-delete-policy': 'HookSucceeded',
+    }),
     annotated(deployment(ns, 'web', {}, { image }), { 'argocd.argoproj.io/sync-wave': '3' }),
     argo(generated, 'PreSync'),
     argo(task(ns, 'never'), 'Skip'),

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { toolPath } from '../../infra/local/toolchain.ts';
-import { useUser } from '../e2e/cli.ts';
+import { useUser } from './cli.ts';
 import { type Any, objectsIn } from '../support/cluster.ts';
 import { lifecycle, useJobRunner } from '../support/hook-runs.ts';
 import { configMap, job, object, secret } from '../support/objects.ts';
@@ -40,7 +40,9 @@ async function objectsOf(ns: string): Promise<string[]> {
       fleet.target.list(type, 'owner!=helm'),
     ),
   );
-  return all.flat().map(({ kind, metadata, data }) => `${kind} ${metadata.name} ${(metadata.labels ?? {}).version} ${data?.version}`);
+  return all
+    .flat()
+    .map(({ kind, metadata, data }) => `${kind} ${metadata.name} ${metadata.labels?.version} ${data?.version}`);
 }
 
 /** Does one thing with each tool, and compares what was created and deleted, in order, and what is there afterwards. */
@@ -49,7 +51,6 @@ async function compare(theirs: string, ours: string, byHelm: () => Promise<unkno
   await Promise.all([byHelm(), byUs()]);
   const [expected, actual] = [theirs, ours].map((ns) =>
     lifecycle(fleet, ns, from)
-      .filter((line) => !line.includes('sh.helm.release'))
       // Ordinary objects are created side by side.
       .map((line) => line.replace(/^\+\w+\/app$/, '+app')),
   );
@@ -58,7 +59,9 @@ async function compare(theirs: string, ours: string, byHelm: () => Promise<unkno
   expect(await objectsOf(ours)).toEqual(await objectsOf(theirs));
 }
 
-test('an install, an upgrade, a failed upgrade and a rollback run the hooks that Helm runs', { timeout: 180_000 }, async () => {
+test('an install, an upgrade, a failed upgrade and a rollback run the hooks that Helm runs', {
+  timeout: 180_000,
+}, async () => {
   const [theirs, ours] = [await scratch(), await scratch()];
   const both = (line: string, byUs: () => Promise<unknown>) => compare(theirs, ours, () => helm(theirs, line), byUs);
   await both('install app CHART', () => push(ours, 'version=1'));
