@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { toolPath } from '../../infra/local/toolchain.ts';
-import { useUser } from './cli.ts';
 import { type Any, objectsIn } from '../support/cluster.ts';
 import { lifecycle, useJobRunner } from '../support/hook-runs.ts';
 import { configMap, job, object, secret } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
+import { useUser } from './cli.ts';
 
 const CHART = join(import.meta.dirname, 'hook-chart');
 const fleet = useFleet();

@@ -1,6 +1,5 @@
 import { describe, expect, it } from 'vitest';
 import { sync } from '../../lib/operations/sync.ts';
-import { useUser } from './cli.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { failedJobStatus, lifecycle, useJobRunner } from '../support/hook-runs.ts';
@@ -15,6 +14,7 @@ import {
   secret,
 } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
+import { useUser } from './cli.ts';
 
 const fleet = useFleet();
 const user = useUser(() => fleet.hub.plane.kubeconfig);

@@ -51,7 +51,13 @@ export function lifecycle(fleet: Fleet, ns: string, from = 0): string[] {
   return fleet.target.proxy.requests.slice(from).flatMap(({ method, path, status, body, isWrite }) => {
     const [, plural, name] = path.match(`/namespaces/${ns}/(\\w+)/?([^/]*)$`) ?? [];
     const isCreate = status === 201;
-    if (!plural || !isWrite || body.includes('sh.helm.release') || !(isCreate || (method === 'DELETE' && status === 200))) return [];
+    if (
+      !plural ||
+      !isWrite ||
+      body.includes('sh.helm.release') ||
+      !(isCreate || (method === 'DELETE' && status === 200))
+    )
+      return [];
     return `${isCreate ? '+' : '-'}${plural}/${name || JSON.parse(body).metadata.name}`;
   });
 }

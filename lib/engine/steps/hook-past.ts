@@ -106,7 +106,12 @@ async function changesAny(pass: Pass, manifests: readonly Rendered[]): Promise<b
 }
 
 /** Call once the live objects are read, and a lost inventory is rebuilt. */
-export async function readPast(pass: Pass, desired: DesiredState, rendering: Rendering, isSameRevision: boolean): Promise<Past> {
+export async function readPast(
+  pass: Pass,
+  desired: DesiredState,
+  rendering: Rendering,
+  isSameRevision: boolean,
+): Promise<Past> {
   const { manifests, hooks } = rendering;
   const inventory = ownInventory(desired.stored?.inventory, desired.provenance.history);
   if (inventory) return isSameRevision ? hadThisRevision(pass, hooks) : hadOtherRevision(inventory, rendering);
