@@ -3,6 +3,7 @@ import { hasCode, isNotServed, messageOf, UnreachableError } from '../lib/kube/e
 import { UsageError } from '../lib/operations/errors.ts';
 import { NAMESPACE_HINT } from '../lib/operations/hints.ts';
 import { printError } from './output/terminal.ts';
+import { WaitTimeout } from './wait/timeout.ts';
 
 const BROKEN_PIPE_CODE = 141;
 
@@ -13,6 +14,12 @@ function describeError(error: unknown): string {
     const { name } = error.details;
     return `the hub has no namespace ${name}: ${name === ADMIN_NAMESPACE ? 'run kubeferry install' : NAMESPACE_HINT}`;
   }
+  if (
+    hasCode(error, 403) &&
+    / cannot \w+ resource /.test(error.message) &&
+    error.message.includes(`in the namespace "${ADMIN_NAMESPACE}"`)
+  )
+    return `${error.message}\nif your Bundles are in another namespace, name it with -n: the context's namespace is not used`;
   return error instanceof UnreachableError ? `cannot reach the hub: ${error.message}` : messageOf(error);
 }
 
@@ -31,6 +38,7 @@ export async function runCommand(command: string, run: () => Promise<unknown>): 
     return typeof code === 'number' ? code : 0;
   } catch (error) {
     printError(describeError(error));
+    if (error instanceof WaitTimeout) return error.exitCode;
     return error instanceof UsageError || command === 'diff' ? 2 : 1;
   }
 }

@@ -839,6 +839,14 @@ spec:
                         type: integer
                         minimum: 1
                         description: The one revision that it may start for.
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
+                      at:
+                        description: When it was made.
+                        type: string
+                        maxLength: 64
                 pruneApprovals:
                   description: Large drops that may be pruned; set by `push --allow-prune` and `approve --prune`.
                   maxItems: 64
@@ -866,6 +874,14 @@ spec:
                         items:
                           type: string
                           maxLength: 64
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
+                      at:
+                        description: When it was made.
+                        type: string
+                        maxLength: 64
                 promotions:
                   description: Gates that were passed by hand; set by `promote`.
                   maxItems: 64
@@ -884,6 +900,10 @@ spec:
                         type: string
                         maxLength: 64
                         description: When it was made.
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
                       enters:
                         description: A stage that starts without its approval.
                         type: string
@@ -973,6 +993,10 @@ spec:
                         type: string
                         maxLength: 64
                         description: When it was made.
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
                       contents:
                         description: Digests of content that is not delivered again.
                         maxItems: 64
@@ -991,6 +1015,46 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                suspensions:
+                  description: The latest suspensions and their ends, oldest first; set by `suspend` and `resume`.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - action
+                      - at
+                    properties:
+                      action:
+                        type: string
+                        enum:
+                          - Suspend
+                          - Resume
+                        description: What was done.
+                      at:
+                        type: string
+                        maxLength: 64
+                        description: When.
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
+                      clusters:
+                        description: The clusters that a Bundle named; by default all.
+                        maxItems: 1000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      reason:
+                        description: Why.
+                        type: string
+                        maxLength: 500
+                      until:
+                        description: When the suspension ends by itself.
+                        type: string
+                        maxLength: 64
               description: What is wanted.
             status:
               type: object

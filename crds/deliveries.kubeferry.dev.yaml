@@ -482,6 +482,28 @@ spec:
                 objects:
                   description: How many objects the revision has on this cluster.
                   type: integer
+                images:
+                  description: The images on the cluster when it was last read, up to 500.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - image
+                      - workload
+                    properties:
+                      image:
+                        type: string
+                        description: The image, as the live object names it.
+                      workload:
+                        type: string
+                        description: The first object that has it, and how many more do.
+                      state:
+                        description: The workload is not healthy; has a new image that is not healthy yet; or is no longer wanted.
+                        type: string
+                        enum:
+                          - Unhealthy
+                          - Replacing
+                          - Leftover
                 hasInventory:
                   description: An inventory has been written on the target.
                   type: boolean

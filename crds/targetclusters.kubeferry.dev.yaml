@@ -127,6 +127,49 @@ spec:
                         maxLength: 512
                         pattern: ^[!-~]+$
                         description: The user that their objects are read and written as.
+                suspend:
+                  description: Stop every Bundle's writes to the cluster.
+                  type: boolean
+                suspensions:
+                  description: The latest suspensions and their ends, oldest first; set by `suspend` and `resume`.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - action
+                      - at
+                    properties:
+                      action:
+                        type: string
+                        enum:
+                          - Suspend
+                          - Resume
+                        description: What was done.
+                      at:
+                        type: string
+                        maxLength: 64
+                        description: When.
+                      by:
+                        description: Who made it. The hub refuses any name but your own.
+                        type: string
+                        maxLength: 512
+                      clusters:
+                        description: The clusters that a Bundle named; by default all.
+                        maxItems: 1000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      reason:
+                        description: Why.
+                        type: string
+                        maxLength: 500
+                      until:
+                        description: When the suspension ends by itself.
+                        type: string
+                        maxLength: 64
               description: What is wanted.
             status:
               type: object

@@ -1,13 +1,16 @@
 import { Argument, type Command, Option } from 'commander';
 import {
   commaSeparated,
+  parseAnnotation,
   parseLabel,
   parseName,
   parseNamespace,
   parseRevision,
   parseTenant,
+  parseTimeout,
   repeated,
 } from './parsers.ts';
+import { declareQueries, declareTenant } from './query-commands.ts';
 import {
   bundleName,
   clusterName,
@@ -81,9 +84,17 @@ function declareSetup(command: DeclareCommand): void {
         repeated(parseTenant),
       ),
     )
+    .addOption(
+      new RepeatableOption(
+        '--annotation <key=value>',
+        'set a value for templates, or remove it with KEY-',
+        repeated(parseAnnotation),
+      ),
+    )
     .option('--state-namespace <name>', 'where the cluster keeps its inventories', parseNamespace)
     .option('--replace', 'let the name stand for another cluster than before')
     .option('--clone', 'admit a copy of a cluster that has joined, at another address');
+  declareTenant(command);
   withStackFlags(
     command(
       'run',
@@ -137,21 +148,28 @@ function declareDelivery(command: DeclareCommand): void {
     command(
       'diff',
       'show what a push would change on each cluster',
-      "Takes push's arguments and writes nothing. Exits with 0 for no differences, 1 for some, and 2 for an error.",
-      ['diff web -f manifests/', 'diff web -f manifests/ --bundle bundle.yaml'],
+      "Takes push's arguments and writes nothing. With --from or --to it compares two revisions. Exits with 0 for no differences, 1 for some, and 2 for an error.",
+      ['diff web -f manifests/', 'diff web -f manifests/ --bundle bundle.yaml --summary', 'diff web --from 7 --to 8'],
       () => import('../commands/diff.ts'),
     ),
-  ).addOption(output());
+  )
+    .option('--from <revision>', 'compare this revision; by default the last that completed', parseRevision)
+    .option('--to <revision>', 'with this one; by default the one being delivered', parseRevision)
+    .addOption(new RepeatableOption('--only <cluster>', "show this cluster's part alone", commaSeparated(parseName)))
+    .option('--summary', 'name the objects that change, without their lines')
+    .addOption(output());
   command(
     'status',
     'show the fleet, or why one Bundle waits or fails',
     '',
-    ['status', 'status web --watch'],
+    ['status', 'status web --watch', 'status --cluster prod-eu', 'status --check'],
     () => import('../commands/status.ts'),
   )
     .addArgument(bundleName().argOptional())
     .addOption(new Option('-w, --watch', 'keep it up to date').conflicts('output'))
     .option('-A, --all-namespaces', "show tenants' Bundles too")
+    .addOption(new Option('--cluster <name>', 'show one cluster, and why it is not ready').argParser(parseName))
+    .addOption(new Option('--check', 'exit with 1 unless all that is shown is Ready').conflicts('watch'))
     .addOption(output());
   withConfirmFlags(
     command(
@@ -169,9 +187,6 @@ function declareDelivery(command: DeclareCommand): void {
 }
 
 function declareRolloutControl(command: DeclareCommand): void {
-  command('history', "list a Bundle's revisions", '', ['history web'], () => import('../commands/history.ts'))
-    .addArgument(bundleName())
-    .addOption(output());
   withConfirmFlags(
     withWaitFlags(
       command(
@@ -220,21 +235,29 @@ function declareRolloutControl(command: DeclareCommand): void {
   command(
     'suspend',
     "stop a Bundle's writes",
-    'Drift is not repaired until it is resumed.',
-    ['suspend web', 'suspend web --cluster prod-eu'],
+    'Drift is not repaired until it is resumed. With --all it stops every Bundle on a cluster, later ones too.',
+    [
+      'suspend web',
+      'suspend web --cluster prod-eu',
+      'suspend --all --cluster prod-eu --for 4h --reason "etcd upgrade"',
+    ],
     () => import('../commands/suspend.ts'),
   )
-    .addArgument(bundleName())
-    .addOption(clusters('on this cluster alone'));
+    .addArgument(bundleName().argOptional())
+    .addOption(clusters('on this cluster alone'))
+    .option('--all', 'every Bundle of every namespace; needs --cluster')
+    .option('--reason <text>', 'why, for status and the history')
+    .option('--for <time>', 'end by itself after this long', parseTimeout);
   command(
     'resume',
     'undo a suspend',
     '',
-    ['resume web', 'resume web --cluster prod-eu'],
+    ['resume web', 'resume web --cluster prod-eu', 'resume --all --cluster prod-eu'],
     () => import('../commands/resume.ts'),
   )
-    .addArgument(bundleName())
-    .addOption(clusters('undo the suspend of this cluster'));
+    .addArgument(bundleName().argOptional())
+    .addOption(clusters('undo the suspend of this cluster'))
+    .option('--all', 'undo a suspend --all');
   withWaitFlags(
     command(
       'sync',
@@ -300,6 +323,7 @@ function declareOperations(command: DeclareCommand): void {
 export const COMMAND_GROUPS = {
   'Set up:': declareSetup,
   'Deliver:': declareDelivery,
+  'Look up:': declareQueries,
   'Steer:': declareRolloutControl,
   'Operate:': declareOperations,
 };

@@ -48,7 +48,7 @@ async function listNames(of: Collection, { values }: PartialCommandLine): Promis
 }
 
 async function valuesFor(option: Option, typed: PartialCommandLine): Promise<Candidate[]> {
-  if (option.long === '--cluster') return listNames(TARGET_CLUSTERS, typed);
+  if (option.long === '--cluster' || option.long === '--only') return listNames(TARGET_CLUSTERS, typed);
   if (option.long === '--namespace') return listNames(NAMESPACES, typed);
   return (option.long === '--wait' ? ['applied', 'ready'] : (option.argChoices ?? [])).map((word) => [word]);
 }
@@ -67,6 +67,7 @@ async function candidatesFor(program: Command, typed: PartialCommandLine, word: 
   const argument = command.registeredArguments[typed.operands];
   if (!argument) return flags;
   if (argument.argChoices) return argument.argChoices.map((choice) => [choice]);
+  if (argument.name() !== 'name') return [];
   const isCluster = ['join', 'leave'].includes(command.name());
   return listNames(
     isCluster ? TARGET_CLUSTERS : { ...BUNDLES, namespace: typed.values.namespace ?? ADMIN_NAMESPACE },

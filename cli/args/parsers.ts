@@ -1,8 +1,10 @@
 import { InvalidArgumentError } from 'commander';
+import { GROUP } from '../../lib/api/names.ts';
 import { durationMs } from '../../lib/base/duration.ts';
 import type { LabelSelector } from '../../lib/kube/selector.ts';
 import { isLabelKey, isLabelValue, isNamespaceName, isSubdomain } from '../../lib/kube/syntax.ts';
 import type { KeyUpdate } from '../../lib/operations/clusters/join.ts';
+import { TOLERABLE, type Tolerable } from '../../lib/operations/status/tolerance.ts';
 import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
 
 const DURATION = /^(\d+(\.\d+)?(ms|s|m|h))+$/;
@@ -61,6 +63,20 @@ function parseKeyUpdate(text: string, form: string): KeyUpdate {
 export function parseLabel(text: string): KeyUpdate {
   const [key, value] = parseKeyUpdate(text, 'KEY=VALUE, or KEY- to remove it');
   return [labelKey(key), value && labelValue(value)];
+}
+
+export function parseAnnotation(text: string): KeyUpdate {
+  const [key, value] = parseKeyUpdate(text, 'KEY=VALUE, or KEY- to remove it');
+  if (key.startsWith(`${GROUP}/`)) refuse(`Keys under ${GROUP}/ are kubeferry's own.`);
+  return [isLabelKey(key) ? key : refuse(`"${key}" is not an annotation key.`), value];
+}
+
+export function parseSubject(text: string): string {
+  return text.trim() ? text : refuse('It is empty.');
+}
+
+export function parseTolerable(text: string): Tolerable {
+  return TOLERABLE.find((word) => word === text) ?? refuse(`Give ${TOLERABLE.join(' or ')}, or both with a comma.`);
 }
 
 export function parseTenant(text: string): KeyUpdate {

@@ -5,6 +5,7 @@ import {
   parseNamespace,
   parseSelector,
   parseTimeout,
+  parseTolerable,
   parseWaitCondition,
   repeated,
 } from './parsers.ts';
@@ -29,6 +30,13 @@ export const timeout = (): Option =>
 export function withWaitFlags(declared: Command): Command {
   return declared
     .option('--wait <goal>', 'wait for applied, ready or stage=NAME', parseWaitCondition)
+    .addOption(
+      new RepeatableOption(
+        '--tolerate <states>',
+        'do not wait for clusters that are suspended or unreachable',
+        commaSeparated(parseTolerable),
+      ),
+    )
     .addOption(timeout());
 }
 
@@ -66,7 +74,7 @@ export function withPushFlags(declared: Command): Command {
       .option('--target-namespace <name>', 'the namespace for manifests that name none', parseNamespace)
       .option('--recreate', 'delete and create an object whose change is immutable')
       .option('--no-recreate', 'undo an earlier --recreate')
-      .option('--take-over', 'adopt existing objects even where values conflict')
+      .option('--take-over', 'adopt existing objects even where values conflict, in this push')
       .option('--no-take-over', 'undo an earlier --take-over')
       .option('--force', 'deliver content that was rolled back')
       .option('--note <text>', 'a note for the history'),

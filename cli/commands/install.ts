@@ -15,5 +15,7 @@ export async function run(options: InstallOptions): Promise<void> {
     return printData({ apiVersion: 'v1', kind: 'List', items: installedObjects() }, options.output ?? 'yaml');
   await install(openHub(options));
   if (options.output) return printData({ apiVersion: 'v1', kind: 'List', items: installedObjects() }, options.output);
-  say(`installed the CRDs, the roles and the namespace ${ADMIN_NAMESPACE} on ${hubAccess(options).cluster.server}`);
+  say(
+    `installed the CRDs, the roles, the admission policies and the namespace ${ADMIN_NAMESPACE} on ${hubAccess(options).cluster.server}`,
+  );
 }

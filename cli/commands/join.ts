@@ -19,6 +19,7 @@ export interface JoinOptions extends HubOptions {
   readonly roleArn?: string;
   readonly hub?: boolean;
   readonly label?: KeyUpdate[];
+  readonly annotation?: KeyUpdate[];
   readonly tenant?: KeyUpdate[];
   readonly stateNamespace?: string;
   readonly replace?: boolean;
@@ -72,6 +73,12 @@ function printRegistration(
   const { name } = options;
   const labels = Object.entries(cluster.metadata.labels ?? {}).map((pair) => pair.join('='));
   say(`${name}: ${isNew ? 'joined' : 'updated'}${labels.length > 0 ? `, labelled ${labels.join(', ')}` : ''}`);
+  for (const [key, value] of options.annotation ?? [])
+    say(`${name}: the annotation ${key} is ${value === undefined ? 'removed' : 'set'}`);
+  for (const [tenant, user] of options.tenant ?? [])
+    say(
+      `${name}: Bundles of the namespace ${tenant} ${user ? `may deliver here, as ${user}` : 'may no longer deliver here; their objects stay'}`,
+    );
   if (kubeconfig) printServer(options, kubeconfig);
   if (options.hub) {
     say(
@@ -84,7 +91,17 @@ export async function run(options: JoinOptions): Promise<void> {
   const { name, fromKubeconfig, fromContext, label: labels, tenant: tenants, stateNamespace, replace, clone } = options;
   const route = parseRoute(options);
   const kubeconfig = fromKubeconfig === undefined ? undefined : flattenKubeconfig(fromKubeconfig, fromContext);
-  const request = { name, route, kubeconfig, labels, tenants, stateNamespace, replace, clone };
+  const request = {
+    name,
+    route,
+    kubeconfig,
+    labels,
+    annotations: options.annotation,
+    tenants,
+    stateNamespace,
+    replace,
+    clone,
+  };
   const { removed, warning } = await joinCluster(openHub(options), request, (registration) =>
     printRegistration(options, registration, kubeconfig),
   );

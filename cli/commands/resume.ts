@@ -1,13 +1,21 @@
 import { listSome } from '../../lib/base/words.ts';
-import { resume } from '../../lib/operations/suspend.ts';
-import { keyFor } from '../args/bundle-options.ts';
+import { resume, setClusterSuspension } from '../../lib/operations/suspend.ts';
+import { type SuspendOptions, suspendedKey } from '../args/suspend-options.ts';
 import { openHub } from '../input/hub.ts';
 import { say, warn } from '../output/terminal.ts';
-import type { SuspendOptions } from './suspend.ts';
+
+const outcome = (isResumed: unknown): string => (isResumed ? 'resumed' : 'had no suspension to lift');
 
 export async function run(options: SuspendOptions): Promise<void> {
-  const { name, cluster: clusters } = options;
-  const { written, warnings } = await resume(openHub(options), keyFor(options), clusters);
-  say(`${name}: ${written ? 'resumed' : 'had no suspension to lift'}${clusters ? ` on ${listSome(clusters)}` : ''}`);
+  const { cluster: clusters } = options;
+  const key = suspendedKey(options);
+  const hub = openHub(options);
+  if (!key) {
+    const { changed } = await setClusterSuspension(hub, 'Resume', { clusters });
+    for (const name of clusters ?? []) say(`${name}: ${outcome(changed.includes(name))}`);
+    return;
+  }
+  const { written, warnings } = await resume(hub, key, clusters);
+  say(`${key.bundle}: ${outcome(written)}${clusters ? ` on ${listSome(clusters)}` : ''}`);
   warnings.forEach(warn);
 }

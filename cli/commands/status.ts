@@ -8,11 +8,14 @@ import { messageOf } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
 import type { HasMetadata } from '../../lib/kube/objects.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
+import { listClusters } from '../../lib/operations/fleet/clusters.ts';
 import type { StatusObjects, StatusScope } from '../../lib/operations/status/read.ts';
 import { readStatus, staleStatusWarning, statusQueries } from '../../lib/operations/status/read.ts';
 import { publicStatus, summarizeBundles } from '../../lib/operations/status/summary.ts';
+import { fleetScope } from '../input/fleet-scope.ts';
 import { type HubOptions, openHub } from '../input/hub.ts';
 import { type Format, printData } from '../output/data.ts';
+import { clusterDetailLines } from '../output/fleet-view.ts';
 import { LiveText } from '../output/live-text.ts';
 import { detailLines, overviewLines } from '../output/status-view.ts';
 import { isInteractive, type Line, print, warn, warning } from '../output/terminal.ts';
@@ -25,6 +28,8 @@ const HEARTBEAT_CHECK_MS = 5000;
 export interface StatusOptions extends HubOptions {
   readonly name?: string;
   readonly allNamespaces?: boolean;
+  readonly cluster?: string;
+  readonly check?: boolean;
   readonly watch?: boolean;
   readonly output?: Format;
 }
@@ -72,15 +77,33 @@ async function watch(hub: KubeClient, options: StatusOptions, first: StatusObjec
   }
 }
 
-export async function run(options: StatusOptions): Promise<void> {
+async function clusterStatus(hub: KubeClient, options: StatusOptions): Promise<boolean> {
   const { name, output } = options;
-  if (name && options.allNamespaces) throw new UsageError('a Bundle is named within one namespace: use -n, not -A');
-  const hub = openHub(options);
+  const { items, warnings } = await listClusters(hub, { ...fleetScope(options), bundle: name });
+  warnings.forEach(warn);
+  if (output) await printData(items[0], output);
+  else print(items.flatMap(clusterDetailLines));
+  return warnings.length === 0 && items.every(({ state }) => state === 'Ready');
+}
+
+/** Resolves to whether all that it shows is Ready, and known to be current. */
+async function bundleStatus(hub: KubeClient, options: StatusOptions): Promise<boolean> {
+  const { name, output } = options;
   const objects = await readStatus(hub, scopeOf(options));
-  if (options.watch) return Promise.race([watch(hub, options, objects), waitForInterrupt()]);
+  if (options.watch) return Promise.race([watch(hub, options, objects), waitForInterrupt().then(() => true)]);
   const staleness = staleStatusWarning(objects, Date.now());
   if (staleness) warn(staleness);
-  if (!output) return print(statusLines(options, objects));
-  const items = summarizeBundles(objects.bundles, objects.deliveries, objects.fleet).map(publicStatus);
-  await printData(name ? items[0] : { apiVersion: 'v1', kind: 'List', items }, output);
+  const rows = summarizeBundles(objects.bundles, objects.deliveries, objects.fleet);
+  const items = rows.map(publicStatus);
+  if (output) await printData(name ? items[0] : { apiVersion: 'v1', kind: 'List', items }, output);
+  else print(statusLines(options, objects));
+  return !staleness && rows.every(({ state }) => state === 'Ready');
+}
+
+export async function run(options: StatusOptions): Promise<number> {
+  const { name, cluster, check } = options;
+  if (name && options.allNamespaces) throw new UsageError('a Bundle is named within one namespace: use -n, not -A');
+  if (cluster && options.watch) throw new UsageError('--watch does not go with --cluster');
+  const isReady = await (cluster ? clusterStatus : bundleStatus)(openHub(options), options);
+  return check && !isReady ? 1 : 0;
 }

@@ -1,18 +1,22 @@
 import { commandFor } from '../../lib/api/commands.ts';
-import { listSome } from '../../lib/base/words.ts';
-import { suspend } from '../../lib/operations/suspend.ts';
-import type { BundleOptions } from '../args/bundle-options.ts';
-import { keyFor } from '../args/bundle-options.ts';
+import { formatTime, listSome } from '../../lib/base/words.ts';
+import { setClusterSuspension, suspend } from '../../lib/operations/suspend.ts';
+import { type SuspendOptions, suspendedKey } from '../args/suspend-options.ts';
 import { openHub } from '../input/hub.ts';
 import { say } from '../output/terminal.ts';
 
-export interface SuspendOptions extends BundleOptions {
-  readonly cluster?: string[];
-}
-
-export async function run(options: SuspendOptions): Promise<void> {
-  const { name, cluster: clusters } = options;
-  const key = keyFor(options);
-  await suspend(openHub(options), key, clusters);
-  say(`${name}: suspended on ${clusters ? listSome(clusters) : `every cluster until ${commandFor('resume', key)}`}`);
+export async function run(
+  options: SuspendOptions & { readonly reason?: string; readonly for?: number },
+): Promise<void> {
+  const { cluster: clusters, reason, for: forMs } = options;
+  const key = suspendedKey(options);
+  const [hub, request] = [openHub(options), { clusters, reason, forMs }];
+  const { until } = key
+    ? await suspend(hub, key, request)
+    : (await setClusterSuspension(hub, 'Suspend', request)).record;
+  const flag = clusters && `--cluster ${clusters.join()}`;
+  const resume = key ? commandFor('resume', key, flag) : `kubeferry resume --all ${flag}`;
+  const end = `until ${until ? `${formatTime(until)} UTC, or ` : ''}${resume}`;
+  const where = clusters ? listSome(clusters) : 'every cluster';
+  say(key ? `${key.bundle}: suspended on ${where} ${end}` : `${where}: every Bundle is suspended ${end}`);
 }

@@ -1,3 +1,4 @@
+import { commandFor } from '../../lib/api/commands.ts';
 import { bundleId } from '../../lib/api/names.ts';
 import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
@@ -10,7 +11,7 @@ import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
 import type { Colour } from './terminal.ts';
-import { columnWidths, type Line, paint, plain, type Span, table, wrap } from './terminal.ts';
+import { columnWidths, type Line, paint, plain, type Span, table, terminalWidth, wrap } from './terminal.ts';
 
 const STATE_COLOURS: Readonly<Record<StateName, Colour>> = {
   Failed: 'red',
@@ -35,7 +36,7 @@ const STATE_COLOURS: Readonly<Record<StateName, Colour>> = {
 const MAX_GROUPS = 12;
 const MAX_PROBLEMS = 20;
 
-function badge(state: StateName): Span {
+export function badge(state: StateName): Span {
   return paint(STATE_COLOURS[state], state);
 }
 
@@ -87,7 +88,7 @@ function matrixLines(rows: readonly BundleOverview[], nameOf: (row: BundleOvervi
   return [...table([...heading, ...names], cells), ...(allFit ? [] : [paint('dim', `Not shown: ${rest.join(', ')}.`)])];
 }
 
-function capped<T>(items: readonly T[], most: number, linesOf: (item: T) => Line[]): Line[] {
+export function capped<T>(items: readonly T[], most: number, linesOf: (item: T) => Line[]): Line[] {
   return [
     ...items.slice(0, most).flatMap(linesOf),
     ...(items.length > most ? [`  and ${items.length - most} more`] : []),
@@ -130,7 +131,7 @@ export function overviewLines(
   return [...matrixLines(rows, nameOf, width), ...paragraphs([problems, fleetLines(fleet)])];
 }
 
-function paragraphs(blocks: readonly (readonly Line[])[]): Line[] {
+export function paragraphs(blocks: readonly (readonly Line[])[]): Line[] {
   return blocks.flatMap((block) => (block.length > 0 ? ['', ...block] : []));
 }
 
@@ -152,22 +153,35 @@ function rolloutLines(bundle: Bundle): Line[] {
   ];
 }
 
+/** As many names as fit in `width` columns, and a count of the rest. A pipe has room for all. */
+export function namesWithin(names: readonly string[], width: number): string {
+  if (names.join(', ').length <= width) return names.join(', ');
+  let used = ` and ${names.length} more`.length - 2;
+  const fitting = names.findIndex((name) => {
+    used += name.length + 2;
+    return used > width;
+  });
+  return listSome(names, Math.max(1, fitting));
+}
+
 /** Lists a Bundle's clusters, one line per state and revision, with the causes that no finding shows. */
 function clusterLines({ clusters }: BundleOverview): Line[] {
   if (clusters.length === 0) return [];
   const cause = ({ state, message }: ClusterDisplayState): string =>
-    ['Unreachable', 'Stalled', 'Deleting'].includes(state) ? message : '';
+    ['Unreachable', 'Stalled', 'Deleting', 'Suspended'].includes(state) ? message : '';
   const groups = [...Map.groupBy(clusters, ({ state, revision }) => `${state} ${revision}`).values()];
   const stateWidth = Math.max(...groups.map(([first]) => first?.state.length ?? 0)) + 2;
   const lines = capped(groups, MAX_GROUPS, (group) => {
     const [{ state, revision }] = group as [ClusterDisplayState];
-    const names = listSome(
-      group.map(({ cluster }) => cluster),
-      state === 'Ready' || state === 'Behind' ? 4 : 12,
-    );
     const lead = `${' '.repeat(stateWidth - state.length)}rev ${revision}  `;
-    const causes = capped(group.filter(cause), 3, (one) =>
-      wrap(`${group.length > 1 ? `${one.cluster}: ` : ''}${one.message}`, 4, 2),
+    const rows = state === 'Ready' || state === 'Behind' ? 1 : 3;
+    const names = namesWithin(
+      group.map(({ cluster }) => cluster),
+      rows * (terminalWidth() - 2 - state.length - lead.length),
+    );
+    const byCause = [...Map.groupBy(group.filter(cause), cause)];
+    const causes = capped(byCause, 3, ([message, some]) =>
+      wrap(`${group.length > 1 ? `${listSome(some.map(({ cluster }) => cluster))}: ` : ''}${message}`, 4, 2),
     );
     return [...wrap([badge(state), lead, names], 2, state.length + lead.length), ...causes];
   });
@@ -176,6 +190,12 @@ function clusterLines({ clusters }: BundleOverview): Line[] {
 
 function commandLine(label: string, { command, alternative }: NextCommand): Line {
   return [`${label}: ${alternative ? `${alternative}, or ` : ''}`, paint('bold', command)];
+}
+
+function reviewLines(bundle: Bundle): Line[] {
+  const { rollout, revision } = bundle.status ?? {};
+  if (rollout?.waitsFor !== 'Approval') return [];
+  return [commandLine('To review it', { command: commandFor('diff', keyOfBundle(bundle), `--to ${revision}`) })];
 }
 
 /** What a rotation waits for, and its command unless that is the Bundle's `next`. */
@@ -225,7 +245,7 @@ export function detailLines(row: BundleOverview): Line[] {
       clusterLines(row),
       ...findings,
       warnings.length > 0 ? [paint('yellow', 'Warnings:'), ...warnings] : [],
-      next ? [commandLine('Next', next)] : [],
+      next ? [...reviewLines(bundle), commandLine('Next', next)] : [],
     ]),
   ];
 }

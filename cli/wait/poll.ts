@@ -5,6 +5,7 @@ import { readWatcherWarning } from '../../lib/operations/status/watcher-health.t
 import { LiveText } from '../output/live-text.ts';
 import { isInteractive, type Line, paint, print, warn, warning, wrap } from '../output/terminal.ts';
 import type { InformerSet } from './informer-set.ts';
+import { WaitTimeout } from './timeout.ts';
 
 /** No progress is shown for this long, since most waits end sooner. */
 const QUIET_MS = 300;
@@ -14,7 +15,7 @@ const TICK_MS = 200;
 export type PollResult<T> =
   | { readonly result: T }
   /** `awaited` ends the sentence "waiting for". */
-  | { readonly awaited: string; readonly bar?: Line };
+  | { readonly awaited: string; readonly bar?: Line; readonly isAtApproval?: boolean };
 
 function progressLines(awaited: string, bar: Line | undefined, elapsedMs: number): Line[] {
   if (!isInteractive()) return [`waiting for ${awaited}`];
@@ -26,10 +27,12 @@ async function timeoutError(
   informers: InformerSet,
   timeoutMs: number,
   awaited: string,
+  isAtApproval: boolean | undefined,
 ): Promise<Error> {
   const cause = informers.error ? undefined : await readWatcherWarning(hub);
-  return new Error(
+  return new WaitTimeout(
     [`timed out after ${formatDuration(timeoutMs)} waiting for ${awaited}`, cause ?? []].flat().join('\n'),
+    isAtApproval && !informers.error,
   );
 }
 
@@ -59,7 +62,7 @@ export async function awaitResult<T>(
       if ('result' in seen) return seen.result;
       const elapsed = Date.now() - startedAt;
       const awaited = informers.error ? `the hub: ${messageOf(informers.error)}` : seen.awaited;
-      if (elapsed >= timeoutMs) throw await timeoutError(hub, informers, timeoutMs, awaited);
+      if (elapsed >= timeoutMs) throw await timeoutError(hub, informers, timeoutMs, awaited, seen.isAtApproval);
       if (elapsed >= QUIET_MS) live.show(progressLines(awaited, seen.bar, elapsed));
       await informers.nextChange(Math.min(TICK_MS, timeoutMs - elapsed));
     }

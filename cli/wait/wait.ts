@@ -1,12 +1,15 @@
 import { commandFor } from '../../lib/api/commands.ts';
 import { type BundleKey, SOURCE_PREFIX } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
-import type { Bundle, SourceRead } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, SourceRead } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { Informer } from '../../lib/kube/informer.ts';
 import { nameSelector } from '../../lib/kube/paths.ts';
 import type { BundleChange } from '../../lib/operations/bundles.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
+import { statusQueries } from '../../lib/operations/status/read.ts';
+import { type Tolerable, toleratedProgress } from '../../lib/operations/status/tolerance.ts';
 import type { WaitCondition } from '../../lib/operations/status/wait-condition.ts';
 import { evaluateWait, type WaitProgress } from '../../lib/operations/status/wait-condition.ts';
 import { readWatcherWarning } from '../../lib/operations/status/watcher-health.ts';
@@ -22,6 +25,7 @@ const BAR_WIDTH = 24;
 
 export interface WaitOptions {
   readonly wait?: WaitCondition;
+  readonly tolerate?: readonly Tolerable[];
   readonly timeout: number;
 }
 
@@ -43,12 +47,20 @@ class BundleWait {
   readonly #key: BundleKey;
   readonly #informers: InformerSet;
   readonly #informer: Informer<Bundle, Bundle>;
+  readonly #tolerated: readonly Tolerable[];
+  /** Watched only if some clusters are tolerated. */
+  readonly #deliveries?: Informer<Delivery, Delivery>;
   readonly #deletedUids = new Set<string | undefined>();
 
-  constructor(hub: KubeClient, key: BundleKey) {
+  constructor(hub: KubeClient, key: BundleKey, tolerated: readonly Tolerable[] = []) {
+    this.#tolerated = tolerated;
     this.#hub = hub;
     this.#key = key;
     this.#informers = new InformerSet(hub);
+    if (tolerated.length > 0)
+      this.#deliveries = this.#informers.watch<Delivery>(
+        ...statusQueries({ namespace: key.namespace, name: key.bundle }).deliveries,
+      );
     this.#informer = this.#informers.watch<Bundle>(
       { ...BUNDLES, namespace: key.namespace },
       {
@@ -96,9 +108,17 @@ class BundleWait {
       return { result: { is: 'failed', message: 'a later push or rollback has replaced this one' } };
     }
     if (!isObserved(bundle)) return unseen;
-    const progress = evaluateWait(bundle, condition);
-    if (progress.is === 'awaited') return { awaited: progress.message, bar: progressBar(bundle, condition) };
+    const progress = this.#progress(bundle, condition);
+    const isAtApproval = bundle.status?.rollout?.waitsFor === 'Approval';
+    if (progress.is === 'awaited')
+      return { awaited: progress.message, bar: progressBar(bundle, condition), isAtApproval };
     return (await this.#isFresh(bundle, change)) ? { result: { ...progress, bundle } } : unseen;
+  }
+
+  #progress(bundle: Bundle, condition: WaitCondition): WaitProgress {
+    const progress = evaluateWait(bundle, condition);
+    if (progress.is !== 'awaited' || condition.until === 'stage' || !this.#deliveries) return progress;
+    return toleratedProgress(bundle, this.#deliveries.values(), condition.until, this.#tolerated) ?? progress;
   }
 
   /**
@@ -120,16 +140,17 @@ class BundleWait {
 export async function withWait(
   hub: KubeClient,
   key: BundleKey,
-  { wait: condition, timeout }: WaitOptions,
+  { wait: condition, timeout, tolerate }: WaitOptions,
   change: () => Promise<BundleChange>,
 ): Promise<number> {
+  if (tolerate && !condition) throw new UsageError('--tolerate goes with --wait');
   const changeAndWarn = async (): Promise<BundleChange> => {
     const changed = await change();
     changed.warnings.forEach(warn);
     return changed;
   };
   if (condition) {
-    const waiting = new BundleWait(hub, key);
+    const waiting = new BundleWait(hub, key, tolerate);
     return waiting.until(condition, timeout, await changeAndWarn());
   }
   const [, cause] = await Promise.all([changeAndWarn(), readWatcherWarning(hub)]);

@@ -18,6 +18,8 @@ import {
   unknown,
 } from '../../lib/status/conditions.ts';
 import { deliveryConditions, stalledPrune } from '../../lib/status/delivery.ts';
+import { REMOVED } from '../../lib/status/removal.ts';
+import { imagesIn } from './images.ts';
 import { proofStatus, settledRotation } from './proof.ts';
 
 /** How a pass ended. */
@@ -100,11 +102,11 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
     differences: capForStatus(findings.differences),
     warnings: capForStatus(findings.warnings),
     dependencies: dependencies.length > 0 ? [...dependencies] : undefined,
-    ...(!dryRun && { hasInventory: !isEmptied || undefined, proven }),
+    ...(!dryRun && { hasInventory: !isEmptied || undefined, proven, images: imagesIn(changeSet) }),
     removed: removed || undefined,
     pruneRequest: pruneRequestOf(changeSet),
   };
-  const progress = isEmptied ? 'it has been removed' : `its removal waits for ${summarizeFindings(awaited)}`;
+  const progress = isEmptied ? REMOVED : `its removal waits for ${summarizeFindings(awaited)}`;
   const conditions = withHeldDrop(
     changeSet,
     isRemoval && findings.failures.length === 0
@@ -123,6 +125,7 @@ export function toStatus(delivery: Delivery, { conditions, details }: Outcome, n
     revision: spec.revision,
     conditions: conditionsFor(delivery, conditions, now),
     hasInventory: status?.hasInventory,
+    images: status?.images,
     appliedRevision: conditions.Applied.status === 'True' && !spec.report ? spec.revision : status?.appliedRevision,
     readyRevision: isReady ? spec.revision : status?.readyRevision,
     unreadySince: isReady ? undefined : (status?.unreadySince ?? new Date(now).toISOString()),

@@ -4,8 +4,9 @@ import { consentDigest } from '../../lib/drops/approvals.ts';
 import { nextStep } from '../../lib/placement/rollout.ts';
 import { nextRotation, type RotationStep } from '../../lib/placement/rotation.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
+import { isSuspended } from '../../lib/placement/suspensions.ts';
 import { shownDigest } from '../../lib/revisions/history.ts';
-import { type AssignInput, enforcedRevision, enforcedRotation, isSuspended, rolloutInput } from './rollout-input.ts';
+import { type AssignInput, enforcedRevision, enforcedRotation, rolloutInput } from './rollout-input.ts';
 
 export interface Assignment {
   readonly specs: readonly DeliverySpec[];
@@ -27,7 +28,7 @@ export function commonSpec(
     cluster: cluster.metadata.name,
     clusterUid: cluster.metadata.uid ?? '',
     clusterDigest: clusterDigestOf(cluster),
-    suspend: isSuspended(bundle, cluster.metadata.name) || undefined,
+    suspend: isSuspended(bundle, cluster) || undefined,
     sync: bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.sync],
     pruneApprovals: consentDigest(bundle),
   };

@@ -16,6 +16,7 @@ import { addFinalizer, deleteAbandonedDeliveries, finalize } from './finalizer.t
 import { readHubState } from './hub-state.ts';
 import { isRollUp, resolveRevision, updateHistory } from './revise.ts';
 import { type Placement, writeBundleStatus, writeStalledStatus } from './status.ts';
+import { endExpiredSuspensions, nextExpiry, suspendables } from './suspensions.ts';
 import { ifTornDown } from './teardown.ts';
 
 /** The queue redelivers after 1 s and then 2 s, which gets past most faults of the hub with no change of status. */
@@ -70,6 +71,8 @@ async function place(
   const candidates = fleet.filter((cluster) =>
     isCandidate(keyOfBundle(asRead).namespace, asRead.spec.targets, cluster),
   );
+  const suspended = suspendables(bundle, fleet, (one) => existing.has(one.metadata.name) || candidates.includes(one));
+  await endExpiredSuspensions(hub, suspended, services.now());
   const selection = select(bundle, fleet, existing);
   const selected = selection.clusters;
   const { history, target } = resolved;
@@ -99,6 +102,7 @@ async function place(
     selection,
     rollout,
     rotationWait,
+    resumesAt: nextExpiry(suspended),
     fleet: mayLag ? undefined : fleet,
   };
 }

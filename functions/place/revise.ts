@@ -7,6 +7,7 @@ import { shortId } from '../../lib/drops/approvals.ts';
 import { baseRevision } from '../../lib/drops/judge.ts';
 import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
 import type { Message } from '../../lib/queue/message.ts';
+import { authorOf } from '../../lib/revisions/author.ts';
 import {
   type History,
   markCompleted,
@@ -69,6 +70,7 @@ async function saveIfChanged(
     history: latest?.history ?? bundle.metadata.uid ?? '',
     origins: originsIn(bundle.spec),
     createdAt: new Date(services.now()).toISOString(),
+    author: isObserved(bundle) ? undefined : authorOf(bundle.metadata),
     // A revision that a changed source or input brings about does not inherit the last push's note.
     note: bundle.status?.observedGeneration === bundle.metadata.generation ? undefined : note?.slice(0, 500),
   };

@@ -14,12 +14,12 @@ import type {
 import { pluralize } from '../../lib/base/words.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
 import { emptyStageWarnings } from '../../lib/placement/empty-stages.ts';
+import { isSuspended, suspensionMessage } from '../../lib/placement/suspensions.ts';
 import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
-import { isDeparting, removalProgress, stallByDependents } from '../../lib/status/removal.ts';
+import { isDeparting, REMOVED, removalProgress, stallByDependents } from '../../lib/status/removal.ts';
 import { awaitsRotation, needsRevision } from '../../lib/status/rotation.ts';
-import { isSuspended } from './rollout-input.ts';
 
 /** Of the reasons for Unknown, the first that any cluster has is the Bundle's. */
 const UNKNOWN_REASONS = ['Progressing', 'Pending', 'ClusterUnreachable', 'Suspended'];
@@ -70,7 +70,8 @@ function clusterStatus(
   const { name } = cluster.metadata;
   const delivery = deliveries.get(name);
   const cause = unreachableCause(cluster);
-  if (isSuspended(bundle, name)) return { name, applied: unknown('Suspended', 'it is suspended') };
+  if (isSuspended(bundle, cluster))
+    return { name, applied: unknown('Suspended', suspensionMessage(bundle, name, cluster)) };
   if (cause !== undefined) return { name, applied: unknown('ClusterUnreachable', cause) };
   const applied = currentCondition(delivery, 'Applied');
   const hasRevision = delivery?.spec.revision === revision && !isWaitingTurn(bundle, delivery);
@@ -126,6 +127,12 @@ function beingRemoved({ deliveries }: RollUpInput): Delivery[] {
   return [...deliveries.values()].filter(isDeparting);
 }
 
+/** A removal that is only finishing, or that has not reported yet, needs no way out. */
+function isRemovalStuck(delivery: Delivery): boolean {
+  if (delivery.spec.dependents) return true;
+  return isObserved(delivery) && currentCondition(delivery, 'Applied')?.message !== REMOVED;
+}
+
 function describeRemoval(delivery: Delivery): string {
   return `${delivery.spec.cluster}: ${removalProgress(delivery)}`;
 }
@@ -169,12 +176,15 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
   const { bundle, rollout, rotation } = input;
   const stalled = stallByDependents(beingRemoved(input)) ?? stalledRemoval(input);
   if (bundle.metadata.deletionTimestamp) {
-    const remaining = beingRemoved(input);
-    const stuck = remaining.find((delivery) => delivery.spec.dependents || isObserved(delivery));
+    const remaining = beingRemoved(input).filter((delivery) => !(delivery.status?.removed && isObserved(delivery)));
+    const stuck = remaining.find(isRemovalStuck);
     const { status = 'Unknown', reason = 'Progressing' } =
       (stuck?.spec.remove && currentCondition(stuck, 'Applied')) ?? {};
     const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
-    const message = `its deletion waits for ${pluralize(remaining.length, 'cluster')}${stuck ? `: ${describeRemoval(stuck)}${remedy}` : ''}`;
+    const cause = stuck ? `: ${describeRemoval(stuck)}${remedy}` : '';
+    const message = remaining[0]
+      ? `its deletion waits for ${pluralize(remaining.length, 'cluster')}${cause}`
+      : 'its deletion is being finished';
     return deriveConditions(
       { status, reason, message },
       undefined,

@@ -1,9 +1,11 @@
 // Turns the hub's objects into the input of the rollout's state machine.
+
 import { lastCondition } from '../../lib/api/conditions.ts';
 import type { Bundle, Delivery, DeliveryRotation, Promotion, TargetCluster } from '../../lib/api/types.ts';
 import { stageOf } from '../../lib/placement/gates.ts';
 import { inRolloutOrder } from '../../lib/placement/order.ts';
 import type { ClusterState, RolloutCluster, RolloutInput, RolloutRevision } from '../../lib/placement/rollout-state.ts';
+import { isSuspended } from '../../lib/placement/suspensions.ts';
 import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
 import { hasCompleted, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
@@ -16,10 +18,6 @@ export interface AssignInput {
   readonly history: History;
   readonly target: Revision;
   readonly now: number;
-}
-
-export function isSuspended({ spec }: Bundle, cluster: string): boolean {
-  return spec.suspend === true || (spec.suspendedClusters?.includes(cluster) ?? false);
 }
 
 /** The revision that was last applied for real. In Report mode `spec.revision` is only compared with the cluster. */
@@ -62,7 +60,7 @@ function reportedState(delivery: Delivery | undefined): ClusterState {
 }
 
 function stateOf(bundle: Bundle, cluster: TargetCluster, delivery: Delivery | undefined): ClusterState {
-  if (isSuspended(bundle, cluster.metadata.name)) return 'suspended';
+  if (isSuspended(bundle, cluster)) return 'suspended';
   return unreachableCause(cluster) === undefined ? reportedState(delivery) : 'unreachable';
 }
 

@@ -22,6 +22,8 @@ import { rollUp } from './roll-up.ts';
 /** What one pass found and wrote, from which the Bundle's status is made. */
 export interface Placement extends ResolvedRevision, Distributed, Pick<Assignment, 'rotationWait'> {
   readonly bundle: Bundle;
+  /** When the next suspension ends by itself. */
+  readonly resumesAt?: number;
   /** The clusters that match the targets, before `count` narrows them to the selection. */
   readonly candidates: readonly TargetCluster[];
   readonly selection: ClusterSelection;
@@ -34,11 +36,16 @@ export interface Placement extends ResolvedRevision, Distributed, Pick<Assignmen
 function scheduleRetry(
   { services }: PlaceContext,
   { messages }: Work,
-  { bundle, rollout, needsRetry, refusals }: Placement,
+  { bundle, rollout, needsRetry, refusals, resumesAt }: Placement,
 ): Promise<Retry> | undefined {
   const request = { messages, chain: isObserved(bundle) ? bundle.status?.retry : undefined, now: services.now() };
-  if (rollout?.soakUntil) return ensureRetry(services.queues, { ...request, at: Date.parse(rollout.soakUntil) });
-  return needsRetry || refusals.length > 0 ? ensureRetry(services.queues, request) : undefined;
+  if (rollout?.soakUntil)
+    return ensureRetry(services.queues, {
+      ...request,
+      at: Math.min(Date.parse(rollout.soakUntil), resumesAt ?? Number.POSITIVE_INFINITY),
+    });
+  if (needsRetry || refusals.length > 0) return ensureRetry(services.queues, request);
+  return resumesAt === undefined ? undefined : ensureRetry(services.queues, { ...request, at: resumesAt });
 }
 
 /** Writes the status if it differs, and records Events. Returns false if the Bundle changed after it was read. */

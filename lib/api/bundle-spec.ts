@@ -13,6 +13,7 @@ import {
 } from './fields.ts';
 import { LIMITS } from './names.ts';
 import { chartOrigin, decrypt, gitOrigin, interval, ociOrigin } from './origin-spec.ts';
+import { author, signature, suspensions } from './record-spec.ts';
 
 const localRef = z.strictObject({ name: objectName.describe("Its name, in the Bundle's namespace.") });
 
@@ -165,6 +166,7 @@ const rollout = z.strictObject({
 export const approval = z.strictObject({
   stage: shortName.describe('The stage that may start.'),
   revision: z.int().min(1).describe('The one revision that it may start for.'),
+  ...signature,
 });
 
 export const pruneApproval = z.strictObject({
@@ -190,6 +192,7 @@ export const excusedObject = z.strictObject({
 export const promotion = z.strictObject({
   revision: z.int().min(1).describe('The one revision that it holds for.'),
   at: z.string().max(64).describe('When it was made.'),
+  by: author,
   enters: shortName.optional().describe('A stage that starts without its approval.'),
   passes: z.array(shortName).max(32).optional().describe('Stages that count as passed.'),
   clusters: z.array(shortName).max(1000).optional().describe('Clusters that the rollout no longer waits for.'),
@@ -207,6 +210,7 @@ export const rollback = z.strictObject({
   to: z.int().min(1).describe('The revision that was pinned.'),
   from: z.int().min(1).describe('The latest revision then. The revisions after `to`, up to this one, are rolled back.'),
   at: z.string().max(64).describe('When it was made.'),
+  by: author,
   contents: z.array(z.string().max(64)).max(64).optional().describe('Digests of content that is not delivered again.'),
 });
 
@@ -229,7 +233,7 @@ export const bundleSpec = z.strictObject({
   rollout: rollout.optional().describe('How a new revision moves through the fleet.'),
   approvals: z.array(approval).max(64).optional().describe('Stages that have been approved; set by `approve`.'),
   pruneApprovals: z
-    .array(pruneApproval)
+    .array(pruneApproval.extend(signature))
     .max(64)
     .optional()
     .describe('Large drops that may be pruned; set by `push --allow-prune` and `approve --prune`.'),
@@ -238,4 +242,5 @@ export const bundleSpec = z.strictObject({
   rollbacks: z.array(rollback).max(64).optional().describe('What has been rolled back, oldest first; set with a pin.'),
   suspend: z.boolean().optional().describe('Stop all writes to targets.'),
   suspendedClusters: z.array(shortName).max(1000).optional().describe('Stop all writes to these clusters.'),
+  suspensions,
 });

@@ -58,6 +58,10 @@ export const LIMITS = {
   listedInStatus: 100,
   /** Each rollout makes workloads unhealthy for a while, and the API server checks each line of each status write. */
   unhealthyInStatus: 20,
+  imagesInStatus: 500,
+  /** Of approvals, and of suspensions. */
+  records: 64,
+  reasonLength: 500,
 } as const;
 
 /** Clusters are hashed into this many buckets, which are dealt out to the watch shards. */
@@ -131,5 +135,8 @@ export const SECRET_FIELDS_ANNOTATION = 'kubeferry.dev/secret-fields';
 export const FENCE_ANNOTATION = 'kubeferry.dev/fence';
 /** On the object of a hook: which run it was made for. */
 export const HOOK_RUN_ANNOTATION = 'kubeferry.dev/hook-run';
+
+/** On a Bundle: `GENERATION:UID:USER`, the user who pushed that generation. The hub refuses any name but the writer's. */
+export const AUTHOR_ANNOTATION = 'kubeferry.dev/author';
 
 export const CLAIMED_AT_ANNOTATION = 'kubeferry.dev/claimed-at';

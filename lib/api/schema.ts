@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { bundleSpec, excusedObject } from './bundle-spec.ts';
 import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
 import { tenantSpec } from './origin-spec.ts';
+import { suspensions } from './record-spec.ts';
 import { bundleStatus, deliveryStatus } from './status.ts';
 
 export const eksCluster = z.strictObject({
@@ -44,6 +45,8 @@ export const targetClusterSpec = z
       .optional()
       .meta(keyedBy('namespace'))
       .describe('Who may deliver here besides the admin namespace; by default nobody.'),
+    suspend: z.boolean().optional().describe("Stop every Bundle's writes to the cluster."),
+    suspensions,
   })
   .meta(rules(exactlyOneOf('eks', 'hub', 'kubeconfigSecretRef')));
 

@@ -110,9 +110,19 @@ export const bundleDependency = z.strictObject({
   state: z.enum(['Met', 'Unmet', 'Unknown', 'Cycle']).describe('Its state on this cluster at the last pass.'),
 });
 
+export const imageUse = z.strictObject({
+  image: z.string().describe('The image, as the live object names it.'),
+  workload: z.string().describe('The first object that has it, and how many more do.'),
+  state: z
+    .enum(['Unhealthy', 'Replacing', 'Leftover'])
+    .optional()
+    .describe('The workload is not healthy; has a new image that is not healthy yet; or is no longer wanted.'),
+});
+
 export const deliveryStatus = z.strictObject({
   ...common,
   objects: z.int().optional().describe('How many objects the revision has on this cluster.'),
+  images: z.array(imageUse).optional().describe('The images on the cluster when it was last read, up to 500.'),
   hasInventory: z.boolean().optional().describe('An inventory has been written on the target.'),
   proven: z
     .boolean()

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Metadata } from '../kube/objects.ts';
 import type * as spec from './bundle-spec.ts';
 import type * as origin from './origin-spec.ts';
+import type { suspension } from './record-spec.ts';
 import type * as schema from './schema.ts';
 import type * as status from './status.ts';
 
@@ -23,6 +24,8 @@ export type ChartOrigin = z.infer<typeof origin.chartOrigin>;
 export type Decrypt = z.infer<typeof origin.decrypt>;
 export type OriginStatus = z.infer<typeof origin.originStatus>;
 export type TenantSpec = z.infer<typeof origin.tenantSpec>;
+export type Suspension = z.infer<typeof suspension>;
+export type ImageUse = z.infer<typeof status.imageUse>;
 export type EksCluster = z.infer<typeof schema.eksCluster>;
 export type TargetClusterSpec = z.infer<typeof schema.targetClusterSpec>;
 export type DeliverySpec = z.infer<typeof schema.deliverySpec>;

@@ -17,3 +17,9 @@ export function formatDuration(ms: number): string {
   if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)}m`;
   return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
 }
+
+/** A time in UTC, to the minute: `2027-01-08 14:05`. Text that is no time is given back. */
+export function formatTime(time: string): string {
+  const ms = Date.parse(time);
+  return Number.isNaN(ms) ? time : new Date(ms).toISOString().slice(0, 16).replace('T', ' ');
+}

@@ -29,9 +29,13 @@ export function toFindings(changeSet: ChangeSet, masker: Masker = maskerFor(chan
       },
     };
   };
+  // Until a kind is served its scope is not known, so only a namespace that the manifest names is shown.
+  const unscoped = new Set(
+    rendering.manifests.flatMap(({ key, mapping, object }) => (mapping || object.metadata.namespace ? [] : key)),
+  );
   const withRemedy = (ref: ObjectRef, { reason, message }: Cause): MaskedFinding => {
     const remedy = remedies.get(keyOf(ref));
-    return finding(ref, {
+    return finding(unscoped.has(keyOf(ref)) ? { ...ref, namespace: undefined } : ref, {
       reason,
       message: remedy ? `${truncateMessage(message, LONGEST_FINDING / 2)}; ${remedy}` : message,
     });

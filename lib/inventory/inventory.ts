@@ -114,6 +114,10 @@ export interface Entry extends ObjectRef {
   readonly health?: Health;
   /** Set beside `health`: the object was healthy on this cluster before, so it is not excused. */
   readonly wasHealthy?: boolean;
+  /** The container images that the live object names. */
+  readonly images?: readonly string[];
+  /** Set beside `health`: the images that it had when it was last healthy. */
+  readonly oldImages?: readonly string[];
   readonly hasStatus?: boolean;
   /** A Job that deletes itself once it has finished. */
   readonly expires?: boolean;

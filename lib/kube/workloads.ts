@@ -6,6 +6,8 @@ import type { KubeObject } from './objects.ts';
 const POD_SPEC_POINTERS = ['/spec', '/spec/template/spec', '/spec/jobTemplate/spec/template/spec'];
 
 export interface PodSpec {
+  readonly containers?: unknown;
+  readonly initContainers?: unknown;
   readonly serviceAccountName?: string;
   readonly serviceAccount?: string;
 }

@@ -77,7 +77,9 @@ function restoreEmptyAnnotations(parsed: unknown, copied: unknown): void {
 function checkTypeMeta(object: JsonObject, field: string, pattern: RegExp): void {
   const value = object[field];
   if (value === undefined || value === null || value === '') throw new ParseError(`the object has no ${field}`);
-  if (typeof value !== 'string' || !pattern.test(value)) throw new ParseError(`${field} is not well formed`);
+  if (typeof value === 'string' && pattern.test(value)) return;
+  const shown = typeof value === 'object' ? 'a list or a mapping' : JSON.stringify(String(value).slice(0, 80));
+  throw new ParseError(`${field} is not well formed: it is ${shown}`);
 }
 
 function checkName(metadata: JsonObject, field: 'name' | 'namespace'): void {

@@ -1,4 +1,4 @@
-import type { BundleKey } from '../api/names.ts';
+import { type BundleKey, LIMITS } from '../api/names.ts';
 import type { BundleSpec, Finding } from '../api/types.ts';
 import { toJson } from '../base/json.ts';
 import { withApproval, withoutSpent } from '../drops/approvals.ts';
@@ -6,6 +6,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { BundleChange, BundlePatch, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
 import { requireStage } from './status/wait-condition.ts';
+import { type Signature, sign } from './user.ts';
 
 export interface ApproveRequest extends ChangeRequest {
   readonly stage: string;
@@ -17,16 +18,15 @@ export interface ApproveResult extends BundleChange {
   readonly revision: number;
 }
 
-/** Adds an approval and drops those of revisions before `current`. Undefined if the approval is already there. */
+/** Adds an approval and keeps the earlier ones for the history. Undefined if the approval is already there. */
 export function approvalPatch(
   { approvals = [] }: BundleSpec,
   stage: string,
   revision: number,
-  current: number | undefined,
+  signature: Signature,
 ): BundlePatch | undefined {
   if (approvals.some((one) => one.stage === stage && one.revision === revision)) return undefined;
-  const kept = approvals.filter((one) => one.revision >= (current ?? revision));
-  return { spec: { approvals: [...kept, { stage, revision }] } };
+  return { spec: { approvals: [...approvals, { stage, revision, ...signature }].slice(-LIMITS.records) } };
 }
 
 /** Lets one revision of a Bundle enter a rollout stage that needs approval. */
@@ -48,7 +48,8 @@ export async function approve(hub: KubeClient, key: BundleKey, request: ApproveR
   // Approving a future revision would release a push that nobody has reviewed.
   if (revision > ((observed ?? bundle).status?.latestRevision ?? 0))
     throw new Error(`${name} has no revision ${revision} yet`);
-  const edit = await editBundle(hub, key, ({ spec }) => approvalPatch(spec, stage, revision, current));
+  const signature = await sign(hub);
+  const edit = await editBundle(hub, key, ({ spec }) => approvalPatch(spec, stage, revision, signature));
   const warnings =
     current && current !== revision ? [`${name} is at revision ${current}, which this approval does not release`] : [];
   return { ...edit, spec: edit.before.spec, revision, warnings };
@@ -73,8 +74,13 @@ export async function approvePrune(
     throw new Error(`kubeferry has not seen the latest change to ${name} yet, so there is nothing to approve`);
   const { pruneRequest, leftovers = [], latestRevision = 0 } = bundle.status ?? {};
   if (!pruneRequest) throw new Error(`${name} has no drop that waits for approval`);
+  const signature = await sign(hub);
   const edit = await editBundle(hub, key, ({ spec: { pruneApprovals: before = [] } }) => {
-    const pruneApprovals = withApproval(withoutSpent(before, deliveries, latestRevision), pruneRequest);
+    if (before.some(({ by, at, ...approval }) => toJson(approval) === toJson(pruneRequest))) return undefined;
+    const pruneApprovals = withApproval(withoutSpent(before, deliveries, latestRevision), {
+      ...pruneRequest,
+      ...signature,
+    });
     return toJson(pruneApprovals) === toJson(before) ? undefined : { spec: { pruneApprovals } };
   });
   const listed = leftovers.filter(({ reason }) => reason === 'PruneNeedsApproval');

@@ -9,6 +9,7 @@ import { lastRotatedAt } from '../status/rotation.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
 import { requireStage, stageNamesOf } from './status/wait-condition.ts';
+import { whoAmI } from './user.ts';
 
 const PROMOTIONS_KEPT = 40;
 const MOST_EXCUSED = 500;
@@ -109,10 +110,11 @@ export async function promote(hub: KubeClient, key: BundleKey, request: PromoteR
     throw new Error(`kubeferry has not seen the latest change to ${name} yet, so there is nothing to promote`);
   const promotion = promotionOf(bundle, await readDeliveries(hub, key), request, Date.now());
   if (!promotion) return { before: bundle, spec: bundle.spec, warnings: [] };
+  const by = await whoAmI(hub);
   const edit = await editBundle(hub, key, ({ spec, status }) => {
     if (status?.revision !== promotion.revision)
       throw new Error(`${name} changed meanwhile; see ${commandFor('status', key)}`);
-    return { spec: { promotions: [...(spec.promotions ?? []), promotion].slice(-PROMOTIONS_KEPT) } };
+    return { spec: { promotions: [...(spec.promotions ?? []), { ...promotion, by }].slice(-PROMOTIONS_KEPT) } };
   });
   const { spec, status } = bundle;
   const [names, present] = [stageNamesOf(spec), status?.rollout?.stage];

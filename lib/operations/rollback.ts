@@ -15,8 +15,10 @@ import { deliveredContent } from '../sources/revision-spec.ts';
 import { SourceReader } from '../sources/source-reader.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, readFleet, waitUntilObserved } from './bundles.ts';
+import { findRevision } from './revisions/find.ts';
 import { type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
 import { hasMadeNoRevision, requireStage } from './status/wait-condition.ts';
+import { whoAmI } from './user.ts';
 
 export interface RollbackRequest extends ChangeRequest {
   /** By default, the result of `previousRevision`. */
@@ -53,15 +55,6 @@ export function previousRevision(bundle: Bundle, history: History): Revision {
   const hasOthers = history.revisions.some((revision) => revision.number < number);
   const more = hasOthers ? ' that completed and was never rolled back; name another with --to' : ' to go back to';
   throw new Error(`${metadata.name} has no earlier revision${more}`);
-}
-
-function findRevision({ revisions }: History, number: number): Revision {
-  const found = revisions.find((revision) => revision.number === number);
-  if (!found)
-    throw new Error(
-      `revision ${number} is not in the history, which has ${revisions.map((one) => one.number).join(', ') || 'none'}`,
-    );
-  return found;
 }
 
 function warningsFor(key: BundleKey, { spec }: Bundle, { number }: Revision, skipsGates: boolean): string[] {
@@ -143,7 +136,7 @@ export async function planRollback(hub: KubeClient, key: BundleKey, request: Rol
   if (!bundle) throw new Error(`kubeferry has not seen the latest change to ${name}, so name the revision with --to`);
   const { spec, status } = bundle;
   const [history, deliveries] = await Promise.all([readHistory(hub, key), readDeliveries(hub, key)]);
-  const to = request.to ? findRevision(history, request.to) : previousRevision(bundle, history);
+  const to = request.to ? findRevision(history.revisions, request.to) : previousRevision(bundle, history);
   const store = new RevisionStore(hub);
   const snapshot =
     (await withPresentValues(hub, store, bundle, history, deliveries, to)) ?? (await store.loadIfIntact(key, to));
@@ -168,7 +161,9 @@ export async function planRollback(hub: KubeClient, key: BundleKey, request: Rol
 
 /** Pins the Bundle to the plan's revision, until it has new content. Refuses if the Bundle has changed since the plan. */
 export async function rollback(hub: KubeClient, key: BundleKey, plan: RollbackPlan): Promise<BundleChange> {
-  const { bundle, to, rollbacks } = plan;
+  const { bundle, to } = plan;
+  const by = await whoAmI(hub);
+  const rollbacks = plan.rollbacks?.map((one, index, all) => (index === all.length - 1 ? { ...one, by } : one));
   const revision = to.number;
   const edit = await editBundle(hub, key, ({ metadata, spec, status }) => {
     const hasNewRevision = rollbacks && (status?.latestRevision ?? 0) > (rollbacks.at(-1)?.from ?? 0);

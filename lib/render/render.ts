@@ -14,6 +14,7 @@ import { identifyHooks, type RenderedHook, withContainersFirst } from './hooks.t
 import { Kinds } from './kinds.ts';
 import { applyOverride, overrideMatches } from './override.ts';
 import { secretFieldsOf } from './secret-fields.ts';
+import { spacedTemplateWarnings } from './spaced-templates.ts';
 import { fillTemplates, hasTemplate, readsVariable } from './template.ts';
 
 const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-error';
@@ -268,7 +269,7 @@ export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
   return {
     manifests: withContainersFirst([...byKey.values()], hooks),
     hooks,
-    warnings: renderer.warnings,
+    warnings: [...renderer.warnings, ...spacedTemplateWarnings(snapshot)],
     skipped: new Set(renderer.skipped.keys()),
     kinds: renderer.kinds,
   };

@@ -32,6 +32,8 @@ export interface RevisionSummary {
   readonly needs: string[];
   readonly blobs: readonly string[];
   readonly note?: string;
+  /** Who pushed it. Undefined for an edit with kubectl, or a change to a source. */
+  readonly author?: string;
 }
 
 /** Later values of one revision's secret inputs. Like a revision, it has an immutable Secret with this in an annotation. */

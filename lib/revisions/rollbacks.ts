@@ -6,7 +6,7 @@ import type { History, Revision } from './history.ts';
 import type { Snapshot } from './snapshot.ts';
 import type { RevisionStore } from './store.ts';
 
-const ROLLBACKS_KEPT = 32;
+export const ROLLBACKS_KEPT = 32;
 const CONTENTS_PER_ROLLBACK = 64;
 
 type Recorded = Pick<BundleSpec, 'rollbacks'>;

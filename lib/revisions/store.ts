@@ -88,7 +88,7 @@ export class RevisionStore {
   async save(
     key: BundleKey,
     snapshot: Snapshot,
-    { origins, ...header }: Pick<Revision, 'number' | 'history' | 'createdAt' | 'note' | 'origins'>,
+    { origins, ...header }: Pick<Revision, 'number' | 'history' | 'createdAt' | 'author' | 'note' | 'origins'>,
     existing: History['blobs'],
   ): Promise<Revision> {
     const { data, blobs } = await this.#writeBlobs(key, snapshot, existing);

@@ -3,6 +3,9 @@ import type { Cause } from '../api/reasons.ts';
 import type { Delivery } from '../api/types.ts';
 import { listSome } from '../base/words.ts';
 
+/** The message of a Delivery whose objects have gone. */
+export const REMOVED = 'it has been removed';
+
 /** `web depends on it`, `api, web depend on it`. */
 export function dependOnIt(bundles: readonly string[]): string {
   return `${listSome(bundles)} ${bundles.length === 1 ? 'depends' : 'depend'} on it`;

@@ -284,7 +284,7 @@ describe('two Bundles and one object', () => {
       else await fleet.hub.apply(source(moving));
       if (!isHeld)
         expect((await fleet.reaches(heir, 'ManifestsFailed')).status.failures).toMatchObject([
-          { reason: 'OwnedByOther', message: expect.stringContaining(`kubeferry/${ns}/a`) },
+          { reason: 'OwnedByOther', message: expect.stringContaining(`belongs to kubeferry/${ns}:`) },
         ]);
       await fleet.deliver(ns, [configMap(ns, 'stays')]);
       gate.resolve(undefined);

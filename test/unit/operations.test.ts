@@ -8,7 +8,7 @@ import { RemovalLog } from '../../lib/operations/removal/log.ts';
 import { previousRevision } from '../../lib/operations/rollback.ts';
 import { publicStatus } from '../../lib/operations/status/summary.ts';
 import { evaluateWait } from '../../lib/operations/status/wait-condition.ts';
-import { resumePatch, suspendPatch } from '../../lib/operations/suspend.ts';
+import { suspensionPatch } from '../../lib/operations/suspend.ts';
 import type { Any } from '../support/cluster.ts';
 import { configMap } from '../support/objects.ts';
 
@@ -116,21 +116,22 @@ describe('the default revision of a rollback', () => {
 });
 
 test.each([
-  ['is added', [], [{ stage: 'prod', revision: 2 }]],
+  ['is added', [], [{ stage: 'prod', revision: 2, by: 'me', at: 'now' }]],
   ['is not repeated', [{ stage: 'prod', revision: 2 }], undefined],
   [
-    'drops older ones only',
+    'keeps the earlier ones, and is signed',
     [
       { stage: 'prod', revision: 1 },
       { stage: 'test', revision: 2 },
     ],
     [
+      { stage: 'prod', revision: 1 },
       { stage: 'test', revision: 2 },
-      { stage: 'prod', revision: 2 },
+      { stage: 'prod', revision: 2, by: 'me', at: 'now' },
     ],
   ],
 ])('an approval %s', (_, approvals, expected) => {
-  expect(approvalPatch({ approvals }, 'prod', 2, 2)?.spec?.approvals).toEqual(expected);
+  expect(approvalPatch({ approvals }, 'prod', 2, { by: 'me', at: 'now' })?.spec?.approvals).toEqual(expected);
 });
 
 test.each([
@@ -140,8 +141,13 @@ test.each([
   [{ suspendedClusters: ['b'] }, ['b', 'a'], { suspendedClusters: ['a', 'b'] }, { suspendedClusters: null }],
   [{ suspendedClusters: ['a', 'b'] }, ['a'], undefined, { suspendedClusters: ['b'] }],
 ])('on %j, for the clusters %j, suspend sets %j and resume sets %j', (spec, clusters, suspended, resumed) => {
-  expect(suspendPatch(spec, clusters)?.spec).toEqual(suspended);
-  expect(resumePatch(spec, clusters)?.spec).toEqual(resumed);
+  for (const [action, patch] of [
+    ['Suspend', suspended],
+    ['Resume', resumed],
+  ] as const) {
+    const record = { action, at: 'now', clusters };
+    expect(suspensionPatch(spec, record)).toEqual(patch && { ...patch, suspensions: [record] });
+  }
 });
 
 describe('a wait', () => {

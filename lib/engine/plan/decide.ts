@@ -1,4 +1,4 @@
-import { deliveryId } from '../../api/names.ts';
+import { bundleId } from '../../api/names.ts';
 import type { Reason } from '../../api/reasons.ts';
 import type { Entry } from '../../inventory/inventory.ts';
 import type { Owner } from '../../inventory/marks.ts';
@@ -116,7 +116,7 @@ function whenPresent(manifest: Rendered, facts: ApplyFacts, live: Present): Appl
   if (live.metadata.deletionTimestamp) return { do: 'skip', cause: waitForDeletion(live.metadata) };
   if (skipsUpdate(manifest, live)) return NOTHING;
   if (ownership.is === 'taken' && !(ownership.isOutranked && policy.takeOver === 'Always'))
-    return fail('OwnedByOther', `it belongs to ${deliveryId(ownership.by)}: ${remedyFor(ownership)}`);
+    return fail('OwnedByOther', `it belongs to ${bundleId(ownership.by)}: ${remedyFor(ownership)}`);
   if (policy.absent) return { do: 'delete', live };
   if (ownership.is === 'foreign' || ownership.is === 'taken') {
     return policy.takeOver === 'Never'

@@ -6,6 +6,7 @@ import { addedTo, namesOf } from '../../inventory/added-fields.ts';
 import { blankFields } from '../../inventory/blank-fields.ts';
 import { changedSharedFields, specVersion, unhealthyStatus } from '../../inventory/drift.ts';
 import { ignoredPointers } from '../../inventory/ignored-fields.ts';
+import { imageFields, NO_IMAGES } from '../../inventory/images.ts';
 import type { Entry, EntryIn, EntryState } from '../../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../../inventory/marks.ts';
 import { contestedPointers, digestAt } from '../../inventory/shared-fields.ts';
@@ -56,10 +57,18 @@ export function hasTtl(object: KubeObject): boolean {
   return groupKind(object) === 'Job.batch' && valueAt(object, '/spec/ttlSecondsAfterFinished') !== undefined;
 }
 
-/** The health fields of an entry. An unhealthy object's entry remembers whether the object was ever healthy. */
-function withHistory(health: Entry['health'], before: Entry | undefined): Pick<Entry, 'health' | 'wasHealthy'> {
+/** The health and the images of a live object. An unhealthy object's entry remembers whether the object was ever healthy. */
+function withHistory(
+  live: KubeObject,
+  health: Entry['health'],
+  before: Entry | undefined,
+): Pick<Entry, 'health' | 'wasHealthy' | 'images' | 'oldImages'> {
   const wasDelivered = before?.digest !== undefined || before?.state === 'present';
-  return { health, wasHealthy: (health && (before?.wasHealthy || (wasDelivered && !before.health))) || undefined };
+  return {
+    ...imageFields(live, health, before),
+    health,
+    wasHealthy: (health && (before?.wasHealthy || (wasDelivered && !before.health))) || undefined,
+  };
 }
 
 /** Controllers fill in the blanks of a ServiceAccount, and of a claim or another object that holds data. */
@@ -109,7 +118,7 @@ export function writtenEntry(
     digest: manifest.digest,
     fingerprint: fingerprintOf(object, Object.keys(shared)),
     shared: Object.keys(shared).length > 0 ? shared : undefined,
-    ...withHistory(unhealthyStatus(object, context.healthChecks, mapping.hasStatus), before),
+    ...withHistory(object, unhealthyStatus(object, context.healthChecks, mapping.hasStatus), before),
     expires: (created && hasTtl(object)) || undefined,
     // With no version, every pass reads the whole object, and so notices when the controller gives the field up.
     version: leftToControllers.length > 0 ? undefined : object.metadata.resourceVersion,
@@ -128,7 +137,7 @@ export function unchangedEntry(
   if (mapped.manifest.policy.absent) return newEntry('absent', mapped);
   // A Job that its TTL has deleted. If the Job was seen to fail, it has still failed.
   const health = before?.health?.state === 'Failed' ? before.health : undefined;
-  return { ...newEntry('applied', mapped, before), version: undefined, health };
+  return { ...newEntry('applied', mapped, before), ...NO_IMAGES, version: undefined, health };
 }
 
 function refreshedEntry(
@@ -159,7 +168,7 @@ function refreshedEntry(
     uid: isOurs ? metadata.uid : undefined,
     spared: sparedIn({ manifest, entry: before, requestId }, metadata),
     version: hasControlledField ? undefined : metadata.resourceVersion,
-    ...withHistory(unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
+    ...withHistory(object, unhealthyStatus(object, healthChecks, mapping.hasStatus), before),
   };
   return withFieldsOf(context, mapped, refreshed, object);
 }
@@ -173,7 +182,7 @@ export function notAppliedEntry(
 ): EntryIn<'held'> {
   const entry = newEntry('held', mapped, before);
   if (live.state !== 'present') {
-    return { ...entry, uid: live.state === 'unreadable' ? before?.uid : undefined, version: undefined };
+    return { ...entry, ...(live.state === 'absent' && { ...NO_IMAGES, uid: undefined }), version: undefined };
   }
   const { metadata, object } = live;
   // The watcher compares the object with `stamp` and `health`, since no fingerprint describes it.
@@ -182,6 +191,6 @@ export function notAppliedEntry(
     uid: metadata.uid === before?.uid ? before?.uid : undefined,
     version: metadata.resourceVersion,
     stamp: specVersion(metadata),
-    ...(object && withHistory(unhealthyStatus(object, healthChecks, mapped.mapping.hasStatus), before)),
+    ...(object && withHistory(object, unhealthyStatus(object, healthChecks, mapped.mapping.hasStatus), before)),
   };
 }

@@ -23,6 +23,7 @@ export interface JoinRequest extends AdmitRequest {
   /** Required for a new cluster. */
   readonly route?: ClusterRoute;
   readonly labels?: readonly KeyUpdate[];
+  readonly annotations?: readonly KeyUpdate[];
   /** Namespaces on the hub, each with the user that its Bundles impersonate on the cluster. */
   readonly tenants?: readonly KeyUpdate[];
   readonly stateNamespace?: string;
@@ -57,6 +58,8 @@ export function desiredCluster(request: JoinRequest, before: TargetCluster | und
   if (!route && !before) throw new UsageError(`say how to reach ${request.name}: --from-kubeconfig, --eks or --hub`);
   const { eks, hub, kubeconfigSecretRef, stateNamespace, tenants: listed = [] } = before?.spec ?? {};
   const labels = applyUpdates(Object.entries(before?.metadata.labels ?? {}), request.labels);
+  const kept = route || request.replace ? withoutLeaving(before) : before?.metadata.annotations;
+  const annotations = applyUpdates(Object.entries(kept ?? {}), request.annotations);
   const tenants = applyUpdates(
     listed.map(({ namespace, impersonate }) => [namespace, impersonate]),
     request.tenants,
@@ -68,11 +71,13 @@ export function desiredCluster(request: JoinRequest, before: TargetCluster | und
       ...before?.metadata,
       name: request.name,
       labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
-      annotations: route || request.replace ? withoutLeaving(before) : before?.metadata.annotations,
+      annotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
     },
     spec: {
       ...(route ?? { eks, hub, kubeconfigSecretRef }),
       stateNamespace: request.stateNamespace ?? stateNamespace,
+      suspend: before?.spec.suspend,
+      suspensions: before?.spec.suspensions,
       tenants: tenants.length > 0 ? tenants.map(([namespace, impersonate]) => ({ namespace, impersonate })) : undefined,
     },
   };

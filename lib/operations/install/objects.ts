@@ -3,6 +3,7 @@ import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP, HUB_OBJECTS_LABEL } from '../.
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from '../../api/resources.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
+import { admissionPolicies } from './admission.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const READ = ['get', 'list', 'watch'];
@@ -42,6 +43,13 @@ const TENANT_RULES: readonly PolicyRule[] = [
   { apiGroups: [''], resources: ['events'], verbs: READ },
 ];
 
+/** An approver reads a revision from its Secrets, and writes the approval into the Bundle. */
+const APPROVER_RULES: readonly PolicyRule[] = [
+  { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch', 'approve'] },
+  { apiGroups: [GROUP], resources: ['deliveries'], verbs: READ },
+  { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list'] },
+];
+
 function role(name: string, content: object, namespace?: string): KubeObject {
   return {
     apiVersion: `${RBAC}/v1`,
@@ -76,12 +84,20 @@ export function installedObjects(): KubeObject[] {
     ...crds(),
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ADMIN_NAMESPACE } },
     role('kubeferry:tenant', { rules: TENANT_RULES }),
+    role('kubeferry:approver', { rules: APPROVER_RULES }),
+    role('kubeferry:restorer', { rules: [{ apiGroups: [GROUP], resources: ['bundles'], verbs: ['restore'] }] }),
     ...roles,
     ...roles.map((one) => bindingTo(one)),
+    ...admissionPolicies(),
   ];
 }
 
-/** The API location of an installed object. It works only for kinds whose plural is the kind plus "s". */
+/** The API location of an installed object. It works only for kinds with a regular plural. */
 export function locate({ apiVersion, kind, metadata }: KubeObject): Location {
-  return { apiVersion, plural: `${kind.toLowerCase()}s`, namespace: metadata.namespace, name: metadata.name };
+  return {
+    apiVersion,
+    plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`,
+    namespace: metadata.namespace,
+    name: metadata.name,
+  };
 }

@@ -114,7 +114,7 @@ export async function uninstall(hub: KubeClient, onStep?: (step: UninstallStep) 
   await deleteAll(hub, TARGET_CLUSTERS, fleet);
   onStep?.({ done: 'orphan', bundles: bundles.length, clusters: fleet.length });
   await removeCrds(hub);
-  const access = [...installedObjects().filter(({ kind }) => kind.includes('Role')), HUB_TARGET_BINDING];
+  const access = [...installedObjects().filter(({ kind }) => /Role|AdmissionPolicy/.test(kind)), HUB_TARGET_BINDING];
   await Promise.all(access.map((object) => hub.delete(locate(object), {})));
   await deleteAll(hub, SECRETS, await listAll(hub, SECRETS, { labelSelector: OUR_SECRETS }));
   const leases = await listAll(hub, HEARTBEATS);

@@ -1,17 +1,24 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { bundleSpec } from '../../api/bundle-spec.ts';
-import { API_VERSION, type BundleKey, CONTROL_ANNOTATIONS } from '../../api/names.ts';
+import { API_VERSION, AUTHOR_ANNOTATION, type BundleKey, CONTROL_ANNOTATIONS } from '../../api/names.ts';
 import type { BundleSpec } from '../../api/types.ts';
 import { isRecord } from '../../base/json.ts';
 import { compile } from '../../cel/expression.ts';
 import type { Metadata } from '../../kube/objects.ts';
 import { LAST_APPLIED } from '../../kube/objects.ts';
 import { parseYaml } from '../../manifests/read.ts';
+import { plainWords } from './plain-words.ts';
 
 const MAX_ISSUES = 10;
 /** Annotations that an exported Bundle carries, but that describe the original Bundle's past. */
-const NOT_COPIED = [CONTROL_ANNOTATIONS.force, CONTROL_ANNOTATIONS.sync, CONTROL_ANNOTATIONS.note, LAST_APPLIED];
+const NOT_COPIED = [
+  CONTROL_ANNOTATIONS.force,
+  CONTROL_ANNOTATIONS.sync,
+  CONTROL_ANNOTATIONS.note,
+  AUTHOR_ANNOTATION,
+  LAST_APPLIED,
+];
 
 export interface BundleFile extends Pick<Metadata, 'labels' | 'annotations'> {
   readonly origin: string;
@@ -39,7 +46,7 @@ function fieldsAt(schema: unknown, path: readonly PropertyKey[]): string[] {
 }
 
 function describeIssue(issue: z.core.$ZodIssue): string[] {
-  if (issue.code !== 'unrecognized_keys') return [`${z.core.toDotPath(issue.path)}: ${issue.message}`];
+  if (issue.code !== 'unrecognized_keys') return [`${z.core.toDotPath(issue.path)}: ${plainWords(issue)}`];
   const known = fieldsAt(bundleDocument, issue.path);
   return issue.keys.map((key) => {
     const nearest = closest(key, known);
@@ -75,7 +82,7 @@ export function parseBundleFile(text: Uint8Array | string, origin: string, key?:
     throw new Error(`${origin} holds a ${document.kind}, not a Bundle; manifests go to -f`);
   }
   const isWhole = ['apiVersion', 'kind', 'metadata', 'spec'].some((field) => field in document);
-  const { data, error } = bundleDocument.safeParse(isWhole ? document : { spec: document });
+  const { data, error } = bundleDocument.safeParse(isWhole ? document : { spec: document }, { reportInput: true });
   const errors = data ? celErrors(data.spec) : error.issues.flatMap(describeIssue);
   if (!data || errors.length > 0)
     throw new Error([`${origin} is not a valid Bundle:`, ...errors.slice(0, MAX_ISSUES)].join('\n'));

@@ -9,6 +9,7 @@ import { readInline, type SourcedManifest } from '../../manifests/read.ts';
 import type { Part } from '../../revisions/snapshot.ts';
 import { UsageError } from '../errors.ts';
 import type { BundleFile } from './bundle-file.ts';
+import { TAKE_OVER_ANNOTATION, takeOverAnnotation, withoutTakeOver } from './take-over.ts';
 import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
 
 /** Changes to a Bundle's spec. A field that is left out keeps its value. */
@@ -85,9 +86,9 @@ function updatedPolicy(before: BundleSpec['policy'], { recreate, takeOver }: Spe
 
 /** A Bundle file replaces the spec, except for the suspensions, approvals, promotions and rollbacks that operators have set since. */
 function baseSpec(present: BundleSpec = {}, file: BundleFile | undefined): BundleSpec {
-  const { suspend, suspendedClusters, approvals, promotions, rollbacks, pruneApprovals } = present;
+  const { suspend, suspendedClusters, approvals, promotions, rollbacks, pruneApprovals, suspensions } = present;
   return file
-    ? { suspend, suspendedClusters, approvals, pruneApprovals, ...file.spec, promotions, rollbacks }
+    ? { suspend, suspendedClusters, approvals, pruneApprovals, ...file.spec, promotions, rollbacks, suspensions }
     : present;
 }
 
@@ -118,7 +119,7 @@ export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, pr
   const { bundle: name, namespace } = key;
   if (present?.metadata.deletionTimestamp)
     throw new Error(`${name} is being deleted; see ${commandFor('status', key)}`);
-  const base = baseSpec(present?.spec, file);
+  const base = baseSpec(present && withoutTakeOver(present), file);
   const own = base.sources?.filter((source) => !isPushed(name, source)) ?? [];
   const parts = manifests ? splitIntoSecrets(manifests, own.length) : [];
   const pushed = manifests
@@ -133,7 +134,11 @@ export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, pr
   };
   if (!present) requireTargets(spec, key);
   if (spec.sources?.length === 0) throw new UsageError(`${name} would have no manifests: add -f, -k or spec.sources`);
-  const { [CONTROL_ANNOTATIONS.blankFiles]: _, ...annotations } = {
+  const {
+    [CONTROL_ANNOTATIONS.blankFiles]: _,
+    [TAKE_OVER_ANNOTATION]: __,
+    ...annotations
+  } = {
     ...present?.metadata.annotations,
     ...file?.annotations,
   };
@@ -142,7 +147,11 @@ export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, pr
     name,
     namespace,
     labels: unlessEmpty({ ...present?.metadata.labels, ...file?.labels }),
-    annotations: unlessEmpty({ ...annotations, ...blankFilesAnnotation(input, present) }),
+    annotations: unlessEmpty({
+      ...annotations,
+      ...blankFilesAnnotation(input, present),
+      ...takeOverAnnotation(base, update.takeOver),
+    }),
     finalizers: [...new Set([...(present?.metadata.finalizers ?? []), FINALIZER])],
     managedFields: undefined,
   };

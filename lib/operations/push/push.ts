@@ -8,10 +8,12 @@ import { toJson } from '../../base/json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { emptyStageWarnings } from '../../placement/empty-stages.ts';
+import { authorAnnotation } from '../../revisions/author.ts';
 import type { Revision } from '../../revisions/history.ts';
 import type { BundleChange, ChangeRequest } from '../bundles.ts';
 import { readDeliveries, readFleet, retryOnConflict, timeAfter, waitUntilObserved, writeBundle } from '../bundles.ts';
 import { requireStage } from '../status/wait-condition.ts';
+import { whoAmI } from '../user.ts';
 import { type ChangeCounts, DropChecker } from './drop.ts';
 import { checkPin } from './pin.ts';
 import type { PushInput, SpecUpdate } from './proposal.ts';
@@ -44,17 +46,19 @@ interface HubState {
   readonly fleet: TargetCluster[] | undefined;
   readonly revisions: readonly Revision[];
   readonly drops: DropChecker;
+  readonly user: string | undefined;
 }
 
 async function readHub(hub: KubeClient, key: BundleKey): Promise<HubState> {
   const drops = new DropChecker(hub, key);
-  const [before, uploaded, fleet, revisions] = await Promise.all([
+  const [before, uploaded, fleet, revisions, user] = await Promise.all([
     hub.get<Bundle>(bundleAt(key)),
     readUploadedSecrets(hub, key),
     readFleet(hub),
     drops.readRevisions(),
+    whoAmI(hub),
   ]);
-  return { before, uploaded, fleet, revisions, drops };
+  return { before, uploaded, fleet, revisions, drops, user };
 }
 
 /** An approval is tied to the latest revision, so a push that gives one first lets place store the previous push. */
@@ -72,12 +76,13 @@ function needsWrite(present: Bundle | undefined, next: Bundle): boolean {
   );
 }
 
-/** Sets the force annotation to a new time, and replaces the previous push's note. */
-function withPushAnnotations(bundle: Bundle, note: string | undefined): Bundle {
+/** Sets the force annotation to a new time, replaces the previous push's note, and signs a new spec. */
+function withPushAnnotations(bundle: Bundle, note: string | undefined, before?: Bundle, user?: string): Bundle {
   const { [CONTROL_ANNOTATIONS.note]: _, ...others } = bundle.metadata.annotations ?? {};
   const annotations = {
     ...others,
     [CONTROL_ANNOTATIONS.force]: timeAfter(others[CONTROL_ANNOTATIONS.force]),
+    ...(user && toJson(before?.spec) !== toJson(bundle.spec) && authorAnnotation(before?.metadata, user)),
     ...(note && { [CONTROL_ANNOTATIONS.note]: note }),
   };
   return { ...bundle, metadata: { ...bundle.metadata, annotations } };
@@ -98,7 +103,7 @@ async function tryPush(
   key: BundleKey,
   request: PushRequest,
   input: PushInput,
-  { before, uploaded, fleet, revisions, drops }: HubState,
+  { before, uploaded, fleet, revisions, drops, user }: HubState,
 ): Promise<PushResult> {
   const { bundle: unpinned, parts } = propose(key, request, input, before);
   const pin = await checkPin(hub, {
@@ -127,7 +132,7 @@ async function tryPush(
   });
   if (refusal) throw new Error(refusal);
   const { spec } = bundle;
-  const next = needsWrite(before, bundle) ? withPushAnnotations(bundle, request.note) : undefined;
+  const next = needsWrite(before, bundle) ? withPushAnnotations(bundle, request.note, before, user) : undefined;
   // Dry-run the write first, so that a spec which the API server rejects leaves no source Secrets behind.
   if (next && input.file && parts.length > 0) await writeBundle(hub, next, true);
   const created = await uploadParts(hub, key, parts, uploaded, before?.spec);

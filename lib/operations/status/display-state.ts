@@ -2,6 +2,7 @@ import { currentCondition } from '../../api/conditions.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../api/types.ts';
 import type { Condition } from '../../kube/objects.ts';
 import { clusterDigestOf } from '../../placement/select.ts';
+import { suspensionMessage } from '../../placement/suspensions.ts';
 import { isObserved } from '../../status/delivery.ts';
 import { unreachableCause } from '../../status/observed.ts';
 import { removalProgress } from '../../status/removal.ts';
@@ -99,6 +100,8 @@ function deliveryState(bundle: Bundle, delivery: Delivery, cluster: TargetCluste
   ) {
     return { state: 'Unseen', message: 'kubeferry has not seen the latest change yet' };
   }
+  if (reported?.state === 'Suspended')
+    return { state: 'Suspended', message: suspensionMessage(bundle, spec.cluster, cluster) };
   if (!reported) return { state: 'Updating', message: `revision ${spec.revision} is on its way` };
   if (reported.state === 'Ready' && awaitsRotation(delivery, bundle.status?.rotation))
     return { state: 'Updating', message: 'ready, and waits for its turn to take the new values of the secret inputs' };

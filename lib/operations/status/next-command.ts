@@ -25,14 +25,20 @@ function afterFailure(bundle: Bundle, promote: string): NextCommand {
   return { command: canGoBack ? commandFor('rollback', keyOfBundle(bundle)) : promote, alternative: 'push a fix' };
 }
 
+/** A cluster that the Bundle does not list as suspended is suspended as a whole. */
+function resumeCommand(bundle: Bundle, clusters: readonly string[] = []): NextCommand {
+  const own = clusters.filter((cluster) => bundle.spec.suspendedClusters?.includes(cluster));
+  if (own.length === 0) return { command: `kubeferry resume --all --cluster ${clusters.join()}` };
+  return { command: commandFor('resume', keyOfBundle(bundle), `--cluster ${own.join()}`) };
+}
+
 /** A rotation is never rolled back, and its `promote` passes no gate of the rollout. */
 export function rotationCommand(bundle: Bundle): NextCommand | undefined {
   const key = keyOfBundle(bundle);
   const { revision, rotation } = bundle.status ?? {};
   if (bundle.spec.revision && needsRevision(rotation, revision))
     return { command: commandFor('push', key, '--force'), alternative: 'push a fix' };
-  if (rotation?.waitsFor === 'Suspended')
-    return { command: commandFor('resume', key, `--cluster ${rotation.clusters?.join()}`) };
+  if (rotation?.waitsFor === 'Suspended') return resumeCommand(bundle, rotation.clusters);
   const { secret } = rotation?.revisions?.findLast(({ refused }) => refused === 'Render') ?? {};
   if (secret && rotation?.waitsFor !== 'Halted')
     return {
@@ -61,7 +67,7 @@ function rolloutCommand(bundle: Bundle): NextCommand | undefined {
     case 'Approval':
       return { command: commandFor('approve', key, `--stage ${stage} --revision ${revision}`) };
     case 'Suspended':
-      return { command: commandFor('resume', key, `--cluster ${clusters.join()}`) };
+      return resumeCommand(bundle, clusters);
     case 'EmptyStage':
       return { command: promote, alternative: 'mend the stage' };
     case 'Halted':

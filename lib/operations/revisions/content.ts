@@ -1,0 +1,113 @@
+// A revision's objects, as written or as one cluster is to have them, and how they are masked.
+import type { BundleKey } from '../../api/names.ts';
+import type { TargetCluster } from '../../api/types.ts';
+import { toJson } from '../../base/json.ts';
+import type { Clusters } from '../../clusters/clusters.ts';
+import { maskError } from '../../engine/masking.ts';
+import { renderFor } from '../../engine/pass/render-for.ts';
+import { connectTarget, type Hub } from '../../engine/pass/target.ts';
+import { isHubError, isKubeError, UnreachableError } from '../../kube/errors.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../../kube/objects.ts';
+import { SourceError } from '../../manifests/manifest.ts';
+import { type Masked, type MaskedObject, maskSecret, redact, secretValuesOf } from '../../redact/redact.ts';
+import type { Revision } from '../../revisions/history.ts';
+import { type RevisionSettings, type Snapshot, secretInputValues } from '../../revisions/snapshot.ts';
+import { unreachableCause } from '../../status/observed.ts';
+
+export interface ContentObject {
+  readonly ref: ObjectRef;
+  readonly object: KubeObject;
+  /** The values that must not be shown of it. */
+  readonly secrets: readonly string[];
+}
+
+export interface Content {
+  readonly objects: ReadonlyMap<string, ContentObject>;
+  /** The manifests that do not render. */
+  readonly warnings: readonly Masked[];
+}
+
+export async function loadRevision(hub: Hub, key: BundleKey, revision: Revision): Promise<Snapshot> {
+  const snapshot = await hub.revisions.loadIfIntact(key, revision);
+  if (!snapshot) throw new Error(`revision ${revision.number} is damaged`);
+  return snapshot;
+}
+
+/** With no override applied and no template filled in. */
+export function contentAsWritten({ manifests, settings }: Snapshot): Content {
+  const inputs = secretInputValues(settings);
+  const objects = manifests.map(({ object }): [string, ContentObject] => [
+    keyOf(refOf(object)),
+    { ref: refOf(object), object, secrets: [...inputs, ...secretValuesOf(object)] },
+  ]);
+  return { objects: new Map(objects), warnings: [] };
+}
+
+/** Rendered by the code that apply uses, which reads the cluster's kinds and namespaces. Otherwise says why not. */
+export async function contentOn(
+  clusters: Clusters,
+  key: BundleKey,
+  cluster: TargetCluster,
+  snapshot: Snapshot,
+): Promise<Content | Masked> {
+  try {
+    const cause = unreachableCause(cluster);
+    if (cause !== undefined) return maskError(cause, snapshot);
+    const target = await connectTarget(clusters, { ...key, cluster: cluster.metadata.name }, cluster);
+    if (!target) return maskError('it does not list this tenant', snapshot);
+    if (target instanceof UnreachableError) throw target;
+    const { manifests } = await renderFor(target, snapshot);
+    const inputs = secretInputValues(snapshot.settings);
+    const objects = new Map<string, ContentObject>();
+    const warnings: Masked[] = [];
+    for (const { key: id, ref, object, derived = [], error } of manifests) {
+      const secrets = [...inputs, ...derived, ...secretValuesOf(object)];
+      objects.set(id, {
+        ref,
+        secrets,
+        object: { ...object, metadata: { ...object.metadata, namespace: ref.namespace } },
+      });
+      if (error) warnings.push(redact(`${nameOf(ref)} would fail: ${error.message}`, secrets));
+    }
+    return { objects, warnings };
+  } catch (error) {
+    if (isHubError(error) || !(isKubeError(error) || error instanceof SourceError)) throw error;
+    return maskError(error.message, snapshot);
+  }
+}
+
+export function maskedSides(
+  before: ContentObject | undefined,
+  after: ContentObject | undefined,
+): [MaskedObject | undefined, MaskedObject | undefined] {
+  return maskSecret(before?.object, after?.object, [...(before?.secrets ?? []), ...(after?.secrets ?? [])]);
+}
+
+/** A patch that may reach a Secret, and a secret input, are named without their values. */
+function shownSettings({ originals, secretInputs = [], inputs, overrides, ...rest }: RevisionSettings): object {
+  const hidden = '***';
+  const shownInputs = Object.entries(inputs ?? {}).map(([name, values]) => [
+    name,
+    secretInputs.includes(name) ? hidden : values,
+  ]);
+  return {
+    ...rest,
+    inputs: inputs && Object.fromEntries(shownInputs),
+    overrides: overrides?.map((one) =>
+      (one.target.kind ?? 'Secret') === 'Secret'
+        ? { ...one, patch: one.patch && hidden, jsonPatch: one.jsonPatch && hidden }
+        : one,
+    ),
+  };
+}
+
+/** All of a revision that is not a manifest, in the form of an object, so that it is masked and compared like one. */
+export function settingsObject({ bundle }: BundleKey, { settings }: Snapshot): ContentObject {
+  const object = {
+    apiVersion: 'kubeferry.dev',
+    kind: 'Settings',
+    metadata: { name: bundle },
+    settings: JSON.parse(toJson(shownSettings(settings))),
+  };
+  return { ref: refOf(object), object, secrets: secretInputValues(settings) };
+}
