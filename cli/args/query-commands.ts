@@ -39,7 +39,7 @@ export function declareQueries(command: DeclareCommand): void {
     .addOption(output());
   command(
     'tree',
-    "list a Bundle's objects on a cluster, with their health and pods",
+    "list a Bundle's objects and pods on a cluster",
     '',
     ['tree web --cluster prod-eu'],
     () => import('../commands/tree.ts'),

@@ -6,7 +6,7 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
-import { checkCrds, checkPermissions, checkWatcher, INSTALL } from '../doctor/hub.ts';
+import { checkCrds, checkPermissions, checkPolicies, checkWatcher, INSTALL } from '../doctor/hub.ts';
 import { TargetChecker } from '../doctor/target.ts';
 import { lazyEks } from '../input/eks.ts';
 import { type HubOptions, openHub } from '../input/hub.ts';
@@ -48,6 +48,7 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
     answers,
     check('CRDs', () => checkCrds(hub), INSTALL),
     check('rights', () => checkPermissions(hub), HUB_REMEDY),
+    check('gates', () => checkPolicies(hub), HUB_REMEDY),
     check('watcher', () => checkWatcher(hub, fleet), HUB_REMEDY),
     joined,
     pMap(fleet, checkTarget, { concurrency: 64 }),

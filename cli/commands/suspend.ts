@@ -3,7 +3,7 @@ import { formatTime, listSome } from '../../lib/base/words.ts';
 import { setClusterSuspension, suspend } from '../../lib/operations/suspend.ts';
 import { type SuspendOptions, suspendedKey } from '../args/suspend-options.ts';
 import { openHub } from '../input/hub.ts';
-import { say } from '../output/terminal.ts';
+import { paint, print, say } from '../output/terminal.ts';
 
 export async function run(
   options: SuspendOptions & { readonly reason?: string; readonly for?: number },
@@ -16,7 +16,8 @@ export async function run(
     : (await setClusterSuspension(hub, 'Suspend', request)).record;
   const flag = clusters && `--cluster ${clusters.join()}`;
   const resume = key ? commandFor('resume', key, flag) : `kubeferry resume --all ${flag}`;
-  const end = `until ${until ? `${formatTime(until)} UTC, or ` : ''}${resume}`;
+  const end = until ? ` until ${formatTime(until)} UTC` : '';
   const where = clusters ? listSome(clusters) : 'every cluster';
-  say(key ? `${key.bundle}: suspended on ${where} ${end}` : `${where}: every Bundle is suspended ${end}`);
+  say(key ? `${key.bundle}: suspended on ${where}${end}` : `${where}: every Bundle is suspended${end}`);
+  print([[until ? 'To end it sooner: ' : 'To end it: ', paint('bold', resume)]]);
 }

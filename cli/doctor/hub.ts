@@ -6,6 +6,7 @@ import type { TargetCluster } from '../../lib/api/types.ts';
 import { listSome } from '../../lib/base/words.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import type { KubeObject } from '../../lib/kube/objects.ts';
+import { admissionPolicies } from '../../lib/operations/install/admission.ts';
 import { installedObjects, locate } from '../../lib/operations/install/objects.ts';
 import { shardHealth } from '../../lib/operations/status/watcher-health.ts';
 import { type Diagnosis, denied, fault, ok, type ResourceAttributes } from './check.ts';
@@ -32,6 +33,14 @@ export async function checkCrds(hub: KubeClient): Promise<Diagnosis> {
     }
   }
   return ok('installed and current');
+}
+
+/** Without the admission policies nothing fails, and anyone who may write a Bundle may approve it in any name. */
+export async function checkPolicies(hub: KubeClient): Promise<Diagnosis> {
+  const found = await Promise.all(admissionPolicies().map((object) => hub.get(locate(object), { metadataOnly: true })));
+  return found.every(Boolean)
+    ? ok('the hub checks approvals and their authors')
+    : fault('an admission policy is missing, so the hub does not check approvals', INSTALL);
 }
 
 function rightsIn({ rules = [], metadata: { namespace } }: RbacObject): ResourceAttributes[] {

@@ -48,14 +48,14 @@ function revisionCell({ revision, wantedRevision = revision }: BundleOnCluster):
 }
 
 function problemLines(one: BundleOnCluster): Line[] {
+  const name = bundleName(one.namespace, one.name);
   const findings = [
-    ...findingLines('Failed', 'red', one.failures, 10),
-    ...findingLines('Waiting', 'yellow', one.pending, 10),
-    ...findingLines('Unhealthy', 'yellow', one.unhealthy, 10),
+    ...findingLines(`Failed in ${name}`, 'red', one.failures, 10),
+    ...findingLines(`Waiting in ${name}`, 'yellow', one.pending, 10),
+    ...findingLines(`Unhealthy in ${name}`, 'yellow', one.unhealthy, 10),
   ];
-  const heading = paint('bold', `${bundleName(one.namespace, one.name)}:`);
-  if (findings.length === 0) return wrap([heading, ` ${one.message}`], 0, 2);
-  return [heading, ...findings];
+  const hasOtherCause = findings.length === 0 || !['Failed', 'Pending', 'Unhealthy', 'Degraded'].includes(one.state);
+  return [...(hasOtherCause ? wrap([paint('bold', `${name}:`), ` ${one.message}`], 0, 2) : []), ...findings];
 }
 
 function nextFor({ name, suspension, state, bundles: [worst] }: ClusterOverview): string | undefined {

@@ -4,6 +4,7 @@ import { drift, requests } from './drift.ts';
 import { chain, features } from './features.ts';
 import { five, latency, peers, type Settings } from './peers.ts';
 import { commands, handlers, prometheus } from './processes.ts';
+import { queries } from './queries.ts';
 import { refusals } from './refusals.ts';
 import { rollouts } from './rollouts.ts';
 import { scale } from './scale.ts';
@@ -13,7 +14,7 @@ Object.assign(process.env, { AWS_EC2_METADATA_DISABLED: 'true', NO_COLOR: '1' })
 
 type Part = (settings: Settings) => Promise<void>;
 const USUAL: Record<string, Part> = { peers, five, drift, requests, prometheus, commands, handlers, chain };
-const PARTS: Record<string, Part> = { ...USUAL, latency, features, rollouts, scale, strain, limits, refusals };
+const PARTS: Record<string, Part> = { ...USUAL, latency, features, rollouts, scale, queries, strain, limits, refusals };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -9,18 +9,27 @@ const fleet = useFleet({ targets: ['a', 'b'], controllers: true });
 const user = useUser(() => fleet.hub.plane.kubeconfig);
 const BOTH = { targets: { clusterNames: ['a', 'b'] } };
 const PASSWORD = 'correct-horse-battery';
-const dataOn = async (cluster: string, ns: string, name: string) => (await fleet.targets[cluster]!.get(configMap(ns, name)))?.data;
+const dataOn = async (cluster: string, ns: string, name: string) =>
+  (await fleet.targets[cluster]!.get(configMap(ns, name)))?.data;
 
 test('an approver sees what waits, masked, and the history says who did what', async () => {
   const ns = await fleet.scratch();
   await user.runs('join a --label env=canary --annotation role=arn:aws:iam::1:role/a,b');
   await user.runs('join b --label env=prod --annotation role=arn:b');
   await fleet.hub.apply(secret('kubeferry', `${ns}-db`, { password: PASSWORD }));
-  const stage = (name: string, approval?: true) => ({ name, clusterSelector: { matchLabels: { env: name } }, approval });
+  const stage = (name: string, approval?: true) => ({
+    name,
+    clusterSelector: { matchLabels: { env: name } },
+    approval,
+  });
   const inputs = [{ name: 'db', secretRef: { name: `${ns}-db` } }];
   user.write('gated.yaml', [{ ...BOTH, inputs, rollout: { stages: [stage('canary'), stage('prod', true)] } }]);
   const objects = (version: string) => [
-    configMap(ns, 'app', { role: '{{ferry cluster.annotations.role }}', url: 'db://{{ferry inputs.db.password }}', version }),
+    configMap(ns, 'app', {
+      role: '{{ferry cluster.annotations.role }}',
+      url: 'db://{{ferry inputs.db.password }}',
+      version,
+    }),
     secret(ns, 'token', { token: `token-of-${version}` }),
   ];
   const push = `push ${ns} -f - --bundle gated.yaml`;
@@ -28,13 +37,18 @@ test('an approver sees what waits, masked, and the history says who did what', a
   await user.runs(`approve ${ns} --stage prod --wait ready`);
   await user.runs(`${push} --note second --wait stage=canary`, objects('two'));
   await fleet.when(ns, ({ status }) => status.rollout.waitsFor === 'Approval');
-  await until('the approval to time out', async () => (await user.start(`sync ${ns} --wait ready --timeout 1s`).done).code === 3);
+  await until(
+    'the approval to time out',
+    async () => (await user.start(`sync ${ns} --wait ready --timeout 1s`).done).code === 3,
+  );
   expect(await user.exits(1, `status ${ns} --check`)).toContain(`To review it: kubeferry diff ${ns} --to 2`);
 
   const diff = await user.exits(1, `diff ${ns} --to 2`);
-  expect(diff).toMatch(/From revision 1 to revision 2:\nupdate ConfigMap \S+ on a, b\n.*-  version: one\n\+  version: two\n/s);
+  expect(diff).toMatch(
+    /From revision 1 to revision 2:\nupdate ConfigMap \S+ on a, b\n.*- {2}version: one\n\+ {2}version: two\n/s,
+  );
   expect(diff.match(/version: two/g)).toHaveLength(1);
-  expect(diff).toMatch(/-  token: .\*\*\* \(before\)/);
+  expect(diff).toMatch(/- {2}token: .\*\*\* \(before\)/);
   expect(await user.exits(1, `diff ${ns} -f - --only b --summary`, objects('three'))).toBe(
     `update ConfigMap ${ns}/app on b\nupdate Secret ${ns}/token on b\n\nb: 2 to update\n`,
   );
@@ -70,11 +84,21 @@ test('images, clusters and tree say what is there, and not what is wanted', asyn
   expect(await user.exits(1, 'status --cluster a --check')).toMatch(/^a: Failed, 0\/1 .* 1 > 2 +Failed.*replicas/s);
 
   await fleet.deliver(ns, [web('web:3'), configMap(ns, 'settings')]);
-  const waiting = { name: 'main', image: 'web:3', imageID: '', ready: false, restartCount: 0, state: { waiting: { reason: 'ErrImagePull' } } };
+  const waiting = {
+    name: 'main',
+    image: 'web:3',
+    imageID: '',
+    ready: false,
+    restartCount: 0,
+    state: { waiting: { reason: 'ErrImagePull' } },
+  };
   const pod = object('v1', 'Pod', 'web-1', web('web:3').spec.template, ns);
   await until('the pod', () => fleet.target.apply(pod).catch(() => undefined));
   await fleet.target.setStatus(pod, { phase: 'Pending', containerStatuses: [waiting] });
-  expect((await user.json('images w*b:')).items.map(({ image, state }: Any) => `${image} ${state}`)).toEqual(['web:1 Replacing', 'web:3 Unhealthy']);
+  expect((await user.json('images w*b:')).items.map(({ image, state }: Any) => `${image} ${state}`)).toEqual([
+    'web:1 Replacing',
+    'web:3 Unhealthy',
+  ]);
   expect(await user.runs(`tree ${ns} --cluster a`)).toMatch(
     /revision 3\n {2}Deployment \S+: Progressing.*\n {4}Pod web-1: Pending; .*cannot pull.*\n {2}ConfigMap \S+: Healthy\n$/,
   );
@@ -89,19 +113,28 @@ test('a suspended cluster gets no Bundle, old or new, until its time is up', asy
   await user.runs(['suspend', '--all', '--cluster', 'b', '--for', '4h', '--reason', 'etcd upgrade']);
   await user.runs('join b --label rejoined=yes');
   const tolerant = '--cluster a,b --wait ready --tolerate suspended';
-  for (const [name, made] of [[ns, 'old'], [`${ns}-late`, 'late']]) {
+  for (const [name, made] of [
+    [ns, 'old'],
+    [`${ns}-late`, 'late'],
+  ]) {
     user.write('spec.yaml', [{ sources: [{ manifests: [configMap(ns, made!, { v: '2' })] }] }]);
-    expect(await user.runs(`push ${name} --bundle spec.yaml ${tolerant}`)).toContain('ready on 1 cluster, but not on b (suspended)');
+    expect(await user.runs(`push ${name} --bundle spec.yaml ${tolerant}`)).toContain(
+      'ready on 1 cluster, but not on b (suspended)',
+    );
   }
   expect([await dataOn('b', ns, 'old'), await dataOn('b', ns, 'late')]).toEqual([{ v: '1' }, undefined]);
-  expect(await user.runs('status --cluster b')).toMatch(/^b: Suspended.*suspended by \S+ until .* UTC: etcd upgrade.*resume --all --cluster b/s);
+  expect(await user.runs('status --cluster b')).toMatch(
+    /^b: Suspended.*suspended by \S+ until .* UTC: etcd upgrade.*resume --all --cluster b/s,
+  );
   expect(await user.runs(`status ${ns}`)).toMatch(/the cluster is suspended until .*: etcd upgrade/);
 
   await user.runs('suspend --all --cluster b --for 1s');
   await user.runs(`suspend ${ns} --cluster b --for 2s`);
   await until('both to arrive', async () => (await dataOn('b', ns, 'old')).v === '2' && dataOn('b', ns, 'late'));
   expect((await fleet.hub.get(targetCluster('b'))).spec.suspend).toBeUndefined();
-  expect(await user.runs(`history ${ns}`)).toMatch(/suspended every Bundle on b until .*etcd upgrade.*resumed it on b, as its time was up/s);
+  expect(await user.runs(`history ${ns}`)).toMatch(
+    /suspended every Bundle on b until .*etcd upgrade.*resumed it on b, as its time was up/s,
+  );
 });
 
 test('tenant add gives a team all that it needs to deliver to its namespace, and to no other', async () => {
@@ -121,5 +154,28 @@ test('tenant add gives a team all that it needs to deliver to its namespace, and
   expect(await user.runs('clusters -n shop', [], ana)).toMatch(/a +Ready +1\/1\nb +Ready +1\/1/);
   await user.exits(1, push, [configMap(undefined, 'cart'), configMap('default', 'elsewhere')], ana);
   expect(conditionOf(await fleet.bundle('cart', 'shop')).message).toMatch(/forbidden/i);
-  expect(await user.exits(1, 'diff cart -n shop --from 1 --to 2', [], ana)).toContain('create ConfigMap default/elsewhere, as written');
+  expect(await user.exits(1, 'diff cart -n shop --from 1 --to 2', [], ana)).toContain(
+    'create ConfigMap default/elsewhere, as written',
+  );
+});
+
+test('a Bundle is split, and put together again, with its objects in place', async () => {
+  const ns = await fleet.scratch();
+  const [stays, moves, part] = [configMap(ns, 'stays'), configMap(ns, 'moves'), `${ns}-part`];
+  await user.runs(`push ${ns} -f - --cluster a,b --wait ready`, [stays, moves]);
+  await fleet.when(ns, ({ status }) => status.rollout.completedRevision === 1);
+  const uid = await fleet.target.uid(moves);
+  await user.runs(`push ${part} -f - --cluster a,b`, [moves]);
+  await fleet.when(part, ({ status }) => status.failures?.length === 2);
+  expect(await user.runs(`status ${part}`)).toMatch(/ConfigMap \S+ on a, b\n +OwnedByOther/);
+  expect(await user.exits(1, `diff ${ns} -f - --summary`, [stays])).toContain('hand over ConfigMap');
+  await user.runs(`push ${ns} -f - --wait ready`, [stays]);
+  await fleet.reaches(part, 'Ready', 'Ready');
+
+  await user.runs(`rollback ${ns}`);
+  await fleet.when(ns, ({ status }) => status.revision === 1 && status.failures);
+  expect(await user.exits(1, `diff ${ns} -f -`, [configMap(ns, 'new'), stays])).toContain('would end the pin');
+  expect(await user.runs(`delete ${part}`)).not.toMatch(/--orphan|it has been removed/);
+  await fleet.reaches(ns, 'Ready', 'Ready');
+  expect(await fleet.target.uid(moves)).toBe(uid);
 });

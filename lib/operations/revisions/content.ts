@@ -33,14 +33,21 @@ export async function loadRevision(hub: Hub, key: BundleKey, revision: Revision)
   return snapshot;
 }
 
+/** A hook may have the name of an ordinary object or of another hook, so objects of one name are numbered. */
+function byKey(objects: readonly ContentObject[]): Content['objects'] {
+  const groups = Map.groupBy(objects, ({ ref }) => keyOf(ref));
+  return new Map([...groups].flatMap(([key, group]) => group.map((one, index) => [`${key} ${index}`, one] as const)));
+}
+
 /** With no override applied and no template filled in. */
 export function contentAsWritten({ manifests, settings }: Snapshot): Content {
   const inputs = secretInputValues(settings);
-  const objects = manifests.map(({ object }): [string, ContentObject] => [
-    keyOf(refOf(object)),
-    { ref: refOf(object), object, secrets: [...inputs, ...secretValuesOf(object)] },
-  ]);
-  return { objects: new Map(objects), warnings: [] };
+  const objects = manifests.map(({ object }) => ({
+    ref: refOf(object),
+    object,
+    secrets: [...inputs, ...secretValuesOf(object)],
+  }));
+  return { objects: byKey(objects), warnings: [] };
 }
 
 /** Rendered by the code that apply uses, which reads the cluster's kinds and namespaces. Otherwise says why not. */
@@ -56,20 +63,20 @@ export async function contentOn(
     const target = await connectTarget(clusters, { ...key, cluster: cluster.metadata.name }, cluster);
     if (!target) return maskError('it does not list this tenant', snapshot);
     if (target instanceof UnreachableError) throw target;
-    const { manifests } = await renderFor(target, snapshot);
+    const { manifests, hooks } = await renderFor(target, snapshot);
     const inputs = secretInputValues(snapshot.settings);
-    const objects = new Map<string, ContentObject>();
+    const objects: ContentObject[] = [];
     const warnings: Masked[] = [];
-    for (const { key: id, ref, object, derived = [], error } of manifests) {
+    for (const { ref, object, derived = [], error } of [...manifests, ...hooks]) {
       const secrets = [...inputs, ...derived, ...secretValuesOf(object)];
-      objects.set(id, {
+      objects.push({
         ref,
         secrets,
         object: { ...object, metadata: { ...object.metadata, namespace: ref.namespace } },
       });
       if (error) warnings.push(redact(`${nameOf(ref)} would fail: ${error.message}`, secrets));
     }
-    return { objects, warnings };
+    return { objects: byKey(objects), warnings };
   } catch (error) {
     if (isHubError(error) || !(isKubeError(error) || error instanceof SourceError)) throw error;
     return maskError(error.message, snapshot);
