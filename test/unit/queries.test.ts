@@ -15,8 +15,11 @@ import { annotated, configMap, deployment } from '../support/objects.ts';
 
 const manifestsOf = (object: Any) => readManifests(JSON.stringify(object), 'a test').map(({ manifest }) => manifest);
 const at = (minute: number) => new Date(minute * 60_000).toISOString();
-const recorded = (...records: Any[]): Any =>
-  records.reduce((spec, record) => ({ ...spec, ...patchFor(spec, { action: 'Suspend', at: at(0), ...record }) }), {});
+function recorded(...records: Any[]): Any {
+  const spec = {};
+  for (const record of records) Object.assign(spec, patchFor(spec, { action: 'Suspend', at: at(0), ...record }));
+  return spec;
+}
 
 test('a suspension ends at its time, but not on a cluster that was suspended again since', () => {
   const spec = recorded({ clusters: ['a', 'b'], until: at(5) }, { clusters: ['b'] }, {});
