@@ -34,6 +34,10 @@ interface Build {
   dependencies: number;
 }
 
+function describe(folder: string): string {
+  return folder === '' ? 'the chart' : `the chart ${quoted(folder)}`;
+}
+
 /** What `charts/` holds already. Helm skips names that start with `_` or `.`. */
 async function vendoredIn(chart: Tree, budget: TreeBudget): Promise<Subchart[]> {
   const found: Subchart[] = [];
@@ -122,13 +126,17 @@ async function complete(build: Build, folder: string, parents: readonly string[]
   // One at a time, since each may hold a download and its unpacked files at their limits.
   for (const wanted of distinct.values()) {
     provided.push(
-      await about(`dependency ${wanted.name}`, () => provide(build, wanted, vendored, [...parents, folder])),
+      await about(`${describe(folder)}: dependency ${wanted.name}`, () =>
+        provide(build, wanted, vendored, [...parents, folder]),
+      ),
     );
   }
   const files = new Map(chart);
   for (const old of vendored) {
-    const isOutdated = !provided.includes(old) && provided.some(({ name }) => name === old.name);
-    if (old.archive && isOutdated) files.delete(old.path);
+    const ranges = dependencies.filter(({ name }) => name === old.name).map(({ version }) => version);
+    const isReplaced = provided.some((one) => one !== old && one.name === old.name && one.version === old.version);
+    const isOutdated = ranges.length > 0 && !ranges.some((range) => satisfies(old.version, range));
+    if (old.archive && (isOutdated || isReplaced)) files.delete(old.path);
   }
   for (const { path, archive } of provided) if (archive) files.set(path, archive);
   return files;
@@ -147,7 +155,7 @@ export async function completeDependencies(
   if (!tree.has(childOf(path, 'Chart.yaml'))) return { tree, fetched: [] };
   const accessFor = (url: string): Access => accessElsewhere(access, sourceUrl, url);
   const build: Build = { tree, accessFor, budget: new TreeBudget(CHART_LIMITS), fetched: [], dependencies: 0 };
-  const chart = await about(path === '' ? 'the chart' : `the chart ${quoted(path)}`, () => complete(build, path, []));
+  const chart = await about(describe(path), () => complete(build, path, []));
   const prefix = childOf(path, '');
   const outside = tree.entries().filter(([file]) => !file.startsWith(prefix));
   const inside = chart.entries().map(([file, bytes]) => [prefix + file, bytes] as const);

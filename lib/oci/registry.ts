@@ -22,6 +22,7 @@ const ACCEPT = [
   'application/vnd.docker.distribution.manifest.list.v2+json',
 ].join(', ');
 const REPOSITORY_URL = /^oci:\/\/([\w.-]+(?::\d+)?|\[[\da-f:]+\](?::\d+)?)((?:\/[a-z\d][a-z\d._-]*)+)\/?$/;
+const ANSWER_WITHOUT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/;
 const TAG = /^\w[\w.-]{0,127}$/;
 
 /** What earlier requests found out about a repository, so that a poll is one request. */
@@ -159,11 +160,13 @@ export class Repository {
     const origin = session.origin ?? secure;
     return this.#authorized(origin, path, request).catch((error: FetchError) => {
       if (error.failure !== 'Unreachable') throw error;
-      // A server that has answered over TLS, or has shown a certificate, is not a plain one.
-      const hasTls = session.origin === secure || /certificate/i.test(error.message);
+      const isPlain = ANSWER_WITHOUT_TLS.test(error.message);
+      // A server that has answered over TLS, or has shown a bad certificate, is not a plain one.
+      const hasTls = session.origin === secure || (!isPlain && error.message.includes('TLS handshake'));
       if (mayFallBack && !hasTls) return this.#authorized(new URL(`http://${this.#host}`).origin, path, request);
       session.origin = undefined;
-      throw error;
+      if (!isPlain) throw error;
+      throw new FetchError('Unreachable', `${error.message}; a registry with plain HTTP needs insecure: true`);
     });
   }
 
