@@ -81,6 +81,13 @@ export function authorizationOf(credentials: Credentials | undefined): string | 
   return `Basic ${Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64')}`;
 }
 
+/** The access's client, with the CA and the client certificate that the Secret has under Flux's keys. */
+export function clientOf({ http, secret = {} }: Access): HttpClient {
+  const [ca, cert, key] = ['ca.crt', 'tls.crt', 'tls.key'].map((name) => textOf(secret[name]) || undefined);
+  const tls = { ...http.settings.tls, ...(ca && { ca }), ...((cert || key) && { cert, key }) };
+  return new HttpClient({ ...http.settings, tls });
+}
+
 function serverOf(text: string | URL): string | undefined {
   const url = URL.parse(text);
   return url ? `${url.protocol === 'http:' ? 'http' : 'tls'} ${apiHost(url.host.toLowerCase())}` : undefined;
@@ -93,7 +100,7 @@ function serverOf(text: string | URL): string | undefined {
 export function accessElsewhere(access: Access, sourceUrl: string | URL | undefined, url: string | URL): Access {
   const server = sourceUrl && serverOf(sourceUrl);
   if (server && server === serverOf(url)) return access;
-  const { settings } = access.http;
+  const { settings } = clientOf(access);
   return {
     http: new HttpClient({ ...settings, tls: { ca: settings.tls?.ca } }),
     secret: Object.fromEntries(Object.entries(access.secret ?? {}).filter(([key]) => DOCKER_CONFIGS.includes(key))),

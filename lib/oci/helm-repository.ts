@@ -7,7 +7,7 @@ import type { HttpRequest, HttpResponse } from '../http/client.ts';
 import { FetchError, statusError } from '../http/errors.ts';
 import { MIB } from '../trees/limits.ts';
 import { quoted } from '../trees/paths.ts';
-import { type Access, authorizationOf, cacheKey, credentialsIn } from './access.ts';
+import { type Access, authorizationOf, cacheKey, clientOf, credentialsIn } from './access.ts';
 import { about } from './content.ts';
 import { type ChartVersion, type Listing, lookUpChart } from './helm-index.ts';
 import { DOWNLOAD_DEADLINE_MS } from './registry.ts';
@@ -32,7 +32,7 @@ const downloads = new InFlight<string, Index>();
 export function download(url: URL, access: Access, request: Omit<HttpRequest, 'url'>): Promise<HttpResponse> {
   const authorization = authorizationOf(credentialsIn(access.secret, url.host, url.pathname.slice(1)));
   const credentials = authorization ? { authorization } : undefined;
-  return access.http.request({ ...request, url, credentials, deadlineMs: DOWNLOAD_DEADLINE_MS });
+  return clientOf(access).request({ ...request, url, credentials, deadlineMs: DOWNLOAD_DEADLINE_MS });
 }
 
 /** A URL from an index. As in Helm, a relative one starts from the repository and keeps its query, which may be a signature. */

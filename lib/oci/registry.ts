@@ -5,7 +5,7 @@ import type { HttpRequest, HttpResponse } from '../http/client.ts';
 import { FetchError, statusError } from '../http/errors.ts';
 import { MIB } from '../trees/limits.ts';
 import { quoted } from '../trees/paths.ts';
-import { type Access, apiHost, type Credentials, cacheKey, credentialsIn } from './access.ts';
+import { type Access, apiHost, type Credentials, cacheKey, clientOf, credentialsIn } from './access.ts';
 import { DIGEST, jsonIn, recordsOf, requireDigest, sha256, stringOf } from './content.ts';
 import { ecrCredentials, ecrRegion } from './ecr.ts';
 import { alsoAllowing, type Login, logIn } from './login.ts';
@@ -52,7 +52,7 @@ export class Repository {
     }
     this.url = `oci://${host}${path}`;
     requireAllowed(access.http.settings.allowed, this.url);
-    this.#access = access;
+    this.#access = { ...access, http: clientOf(access) };
     this.#host = apiHost(host.toLowerCase());
     const isOfficialImage = this.#host === apiHost('docker.io') && path.lastIndexOf('/') === 0;
     this.#name = isOfficialImage ? `library${path}` : path.slice(1);

@@ -229,8 +229,12 @@ describe('credentials', () => {
       '-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
     const cert = execFileSync('openssl', ['req', '-keyout', file, ...flags.split(' ')], { stdio: 'pipe' }).toString();
     const app = appAt((await front(undefined, { cert, key: readFileSync(file) })).host);
+    const key = readFileSync(file);
+    const mutual = appAt((await front(undefined, { cert, key, ca: cert, requestCert: true })).host);
+    expect(await pull(mutual, accessWith({ 'ca.crt': cert, 'tls.crt': cert, 'tls.key': key }))).toEqual(FILES);
+    expect(await failureOf(pull(mutual, accessWith({ 'ca.crt': cert }, { insecure: false })))).toMatch(/^Unreachable/);
     for (const insecure of [false, true]) {
-      expect(await pull(app, accessWith(undefined, { insecure, tls: { ca: cert } }))).toEqual(FILES);
+      expect(await pull(app, accessWith({ 'ca.crt': cert }, { insecure }))).toEqual(FILES);
       expect(await failureOf(pull(app, accessWith(undefined, { insecure })))).toMatch(
         /^Unreachable: .*SELF_SIGNED_CERT/,
       );
