@@ -7,7 +7,7 @@ export const GIT_LIMITS = {
   packBytes: 100 * MIB,
   unpackedBytes: 256 * MIB,
   objects: 100_000,
-  objectBytes: 64 * MIB,
+  objectBytes: 32 * MIB,
   /** Of the whole commit, wanted or not. `TREE_LIMITS` holds for the files that are read. */
   paths: 100_000,
 };

@@ -279,7 +279,7 @@ describe('content', () => {
     const delta = Buffer.of(1, 0x80, 0x80, 0x80, 0x80, 0x08, 0x90, 1);
     const head = Buffer.concat([Buffer.from('PACK\0\0\0\x02\0\0\0\x01'), Buffer.of(0x70 | delta.length)]);
     const pack = Buffer.concat([head, Buffer.alloc(20), deflateSync(delta)]);
-    expect(() => chargeUnpacked(pack, new Meter(GIT_LIMITS))).toThrow('a file is larger than 64 MiB');
+    expect(() => chargeUnpacked(pack, new Meter(GIT_LIMITS))).toThrow('a file is larger than 32 MiB');
     expect(() => chargeUnpacked(pack.subarray(0, -6), new Meter(GIT_LIMITS))).toThrow('damaged pack');
   });
 });
