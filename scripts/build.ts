@@ -41,7 +41,17 @@ const dropUnusedApis: Plugin = {
     ),
 };
 
+/** ssh2 tries two native addons, which a bundle cannot hold, and does without them when they throw. */
+const dropSshAddons: Plugin = {
+  name: 'drop-ssh-addons',
+  setup: ({ onResolve, onLoad }) => {
+    onResolve({ filter: /^cpu-features$|sshcrypto\.node$/ }, ({ path }) => ({ path, namespace: 'ssh-addon' }));
+    onLoad({ filter: /^/, namespace: 'ssh-addon' }, () => ({ contents: 'throw new Error("not bundled")' }));
+  },
+};
+
 const COMMON: BuildOptions = {
+  plugins: [dropSshAddons],
   absWorkingDir: ROOT,
   bundle: true,
   platform: 'node',
@@ -78,7 +88,7 @@ const TARGETS: BuildTarget[] = [
     minifyIdentifiers: false,
     keepNames: false,
     chunkNames: 'chunks/[name]-[hash]',
-    plugins: [dropUnusedSqlite, dropUnusedApis],
+    plugins: [dropUnusedSqlite, dropUnusedApis, dropSshAddons],
   },
   ...['watch', 'place', 'apply', 'retry', 'render'].map((name) => ({
     entry: `functions/${name}/lambda.ts`,
