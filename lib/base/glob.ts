@@ -17,9 +17,16 @@ function partsOf(pattern: string, separator: string): Part[] {
 /**
  * For a pattern as Go's `path.Match` takes it: gives the lengths of the prefixes of a text that match, shortest first.
  * `*` and `?` do not match `separator`. It follows every position at once, where a regular expression could backtrack for hours.
+ * `spend` is told of the work done, and may throw.
  */
-export function globMatcher(pattern: string, separator = ''): (text: string) => number[] {
+export function globMatcher(
+  pattern: string,
+  separator = '',
+  spend?: (steps: number) => void,
+): (text: string) => number[] {
   const parts = partsOf(pattern, separator);
+  // Most texts lack the pattern's last plain characters, and need no more work.
+  const ending = pattern.split(/[*?\]\\]/).at(-1) ?? '';
   const withSkips = (positions: Set<number>): Set<number> => {
     for (const at of positions) if (parts[at] === '*') positions.add(at + 1);
     return positions;
@@ -30,11 +37,14 @@ export function globMatcher(pattern: string, separator = ''): (text: string) => 
     return part?.(character) ? [at + 1] : [];
   };
   return (text) => {
+    spend?.(1);
+    if (!text.includes(ending)) return [];
     const lengths: number[] = [];
     let positions = withSkips(new Set([0]));
     let length = 0;
     for (const character of text) {
       positions = withSkips(new Set(positions.values().flatMap((at) => step(at, character))));
+      spend?.(positions.size + 1);
       length += character.length;
       if (positions.size === 0) break;
       if (positions.has(parts.length)) lengths.push(length);

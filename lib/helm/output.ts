@@ -2,11 +2,14 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { LIMITS } from '../api/names.ts';
 import { pathInside } from '../base/paths.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { SourceError } from '../manifests/manifest.ts';
+import { parseYaml } from '../manifests/read.ts';
 import { TOO_MANY_BYTES, TOO_MANY_OBJECTS } from '../yaml/budget.ts';
 import { NOTES_TEMPLATE } from './chart.ts';
 
 export const OUTPUT_FOLDER = 'output';
+const HOOK = 'helm.sh/hook';
 const FROM_CRDS = /^[^/]+\/(charts\/[^/]+\/)*crds\//;
 
 export interface OutputDocument {
@@ -19,6 +22,14 @@ export interface OutputDocument {
 export interface Output {
   readonly documents: readonly OutputDocument[];
   readonly notes?: string;
+}
+
+/** `--skip-tests` would also skip a hook for `test,post-install`, which `helm install` runs. */
+function isTestHook({ text, origin, fromCrds }: OutputDocument): boolean {
+  if (fromCrds || !text.includes(HOOK) || !/test/i.test(text)) return false;
+  const [object] = parseYaml(text, origin) as (Partial<KubeObject> | undefined)[];
+  const events = String(object?.metadata?.annotations?.[HOOK]).split(',');
+  return events.every((event) => /^test(-success)?$/i.test(event.trim()));
 }
 
 /** Reads what `helm template --output-dir` wrote: a file for each template, and on `stdout` a line for each document, in order. */
@@ -49,7 +60,7 @@ export function readOutput(folder: string, stdout: string): Output {
   const notes = documents.find(({ origin }) => origin.endsWith(`/${NOTES_TEMPLATE}`));
   const encoded = notes?.text.split('"')[1];
   return {
-    documents: documents.filter((document) => document !== notes),
+    documents: documents.filter((document) => document !== notes && !isTestHook(document)),
     notes: encoded && Buffer.from(encoded, 'base64').toString().replaceAll('<no value>', ''),
   };
 }
@@ -59,7 +70,7 @@ export function helmError(stderr: string, valuesNames: ReadonlyMap<string, strin
   const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
   if (/^write \S+: (file too large|no space left)/.test(error)) return `the chart renders ${TOO_MANY_BYTES}`;
   return error
-    .replace(/\n*Use --debug flag.*/, '')
+    .replace(/^Use --debug flag.*/m, '')
     .replace(
       /^an error occurred while checking for chart dependencies\. You may need to run .*?: /i,
       "the chart's dependencies are ",

@@ -92,7 +92,7 @@ async function run({ helm, chart, settings, read, ...options }: Run, capabilitie
     `--dry-run=${standIn ? 'server' : 'client'}`,
     `--is-upgrade=${settings.upgrade ?? false}`,
     `--output-dir=${OUTPUT_FOLDER}`,
-    ...['--include-crds', '--skip-tests', '--disable-openapi-validation'],
+    ...['--include-crds', '--disable-openapi-validation'],
     ...layers.map(({ file }) => `--values=${file}`),
   ];
   return await withFiles(options.scratch, files, async (folder) => {

@@ -33,7 +33,11 @@ const TEST_FOLDER = new RegExp(`${CHART_FOLDER}templates/tests/[^_]+$`);
 
 /** Test hooks are never delivered, and often have a random name. */
 function isOnlyATest(path: string, text: string): boolean {
-  return TEST_FOLDER.test(path) && /helm\.sh\/hook"?: *"?test/.test(text) && !/\bdefine\b|\S\s+---/.test(text);
+  return (
+    TEST_FOLDER.test(path) &&
+    /helm\.sh\/hook"?: *"?test(-success)?"?\r?$/m.test(text) &&
+    !/\bdefine\b|\S\s+---/.test(text)
+  );
 }
 
 /** The text between `{{` and `}}`, without comments. Where a string hides the end of an action, it takes more. */

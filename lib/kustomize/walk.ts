@@ -11,6 +11,7 @@ import { type FieldTable, KUSTOMIZATION, mapReferences, PLUGIN_FOLDER, PLUGINS, 
 import { graftPath, isHttp, parseRemote, type RemoteBase, rootOf } from './remote.ts';
 
 export const COPY_PREFIX = '.kubeferry-';
+const MAX_REFERENCE_LENGTH = 2000;
 const MAX_DEPTH = 100;
 
 /** A Tree, or the user's disk. */
@@ -159,6 +160,10 @@ class Walker {
     // An inline patch that kustomize takes for a path is a file, and kustomize reads none outside the folder.
     if (use === 'patch' && isInline(text)) return text;
     if (use === 'plugin' && isInline(text)) return this.#inlinePlugins(text, place);
+    if (text.length > MAX_REFERENCE_LENGTH) {
+      this.#refuse(place, `a reference is longer than ${MAX_REFERENCE_LENGTH} characters`);
+      return '';
+    }
     const path = this.#locate(text, use, place);
     if (path === undefined) return text;
     if (this.#files.get(path)) return this.#file(path, use, place);

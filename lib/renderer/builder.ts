@@ -1,5 +1,4 @@
 import { availableParallelism } from 'node:os';
-import pLimit, { type LimitFunction } from 'p-limit';
 import { openChart } from '../helm/chart.ts';
 import type { Output } from '../helm/output.ts';
 import type { Lookup } from '../helm/settings.ts';
@@ -7,8 +6,8 @@ import { template } from '../helm/template.ts';
 import { buildKustomizations } from '../kustomize/build.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import type { Command, RunLimits } from '../programs/run.ts';
-import { treeDigest } from '../trees/tree.ts';
 import type { Build, Builder, BuildResult } from './build.ts';
+import { queuedByContent } from './queue.ts';
 import type { RenderOptions } from './renderer.ts';
 
 /** A program is asked for only when it is needed, which throws UnavailableError if there is none. */
@@ -43,16 +42,5 @@ export function processBuilder(programs: Programs, limits?: RunLimits): Builder 
       return { error: error.message, unanswered };
     }
   };
-  // A queue for each content, so that a chart that loops holds up only its own renders.
-  const queues = new Map<string, { readonly limit: LimitFunction; users: number }>();
-  return async (build, options) => {
-    const key = treeDigest(build.tree);
-    const queue = queues.getOrInsertComputed(key, () => ({ limit: pLimit(availableParallelism() + 1), users: 0 }));
-    queue.users++;
-    try {
-      return await queue.limit(run, build, options);
-    } finally {
-      if (--queue.users === 0) queues.delete(key);
-    }
-  };
+  return queuedByContent(run, availableParallelism() + 1);
 }

@@ -74,7 +74,7 @@ function shortened(message: string): string {
 function failureOf(error: unknown, request: RenderRequest, kustomized?: Tree): RenderFailed {
   if (error instanceof UnavailableError) return { state: 'failed', cause: 'Unavailable', message: error.message };
   if (!(error instanceof SourceError)) throw error;
-  const message = redact(error.message, secretsOf(request, kustomized)).replace(/\s*\n\s*/g, ' ');
+  const message = redact(error.message, secretsOf(request, kustomized)).replace(/\s+/g, ' ');
   return { state: 'failed', cause: 'Invalid', message: shortened(message) };
 }
 

@@ -121,7 +121,7 @@ test('an install and an upgrade render what real Helm releases', async () => {
     ...under('charts/unused', subchart('unused', { 'crds/gadgets.json': crd('Gadget') })),
     'templates/facts.yaml': configMapText('facts') + data.join(''),
     'templates/mixed.yaml': [
-      hook('late', 'post-install'),
+      hook('late', '"test,post-install"'),
       configMapText('m'),
       '# nothing',
       hook('probe', 'test'),
@@ -150,7 +150,7 @@ test('an install and an upgrade render what real Helm releases', async () => {
     );
     const { manifest, hooks, info } = JSON.parse(stdout);
     const kept = hooks
-      .filter(({ events }: Any) => !events.includes('test'))
+      .filter(({ events }: Any) => events.join() !== 'test')
       .flatMap((one: Any) => objectsIn(one.manifest));
     expect(kept).toHaveLength(2);
     expect(objectsOf(result)).toEqual([crd('Widget'), ...objectsIn(manifest), ...kept]);

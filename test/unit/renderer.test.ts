@@ -120,6 +120,13 @@ test('a pattern with many stars is matched without backtracking', () => {
   expect(globMatcher(`${'*a'.repeat(50)}b`)('a'.repeat(500))).toEqual([]);
 });
 
+test('a .helmignore that would take minutes is refused, and the usual one is not', () => {
+  const files = Object.fromEntries(Array.from({ length: 20_000 }, (_, at) => [`files/${'a'.repeat(30)}${at}`, '']));
+  const reached = (rules: string) => reachedFiles(treeOf({ ...files, 'Chart.yaml': '', '.helmignore': rules }), '');
+  expect(reached('.git/\n*.swp\n*.bak\n*~\n.idea/\n'.repeat(5)).size).toBe(20_002);
+  expect(() => reached(`${'*a'.repeat(20)}*[b]\n`.repeat(300))).toThrow('too many patterns');
+});
+
 describe('substitution', () => {
   const render = (value: string, substitute: Record<string, string>) =>
     withoutPrograms.render({ tree: treeOf({ 'a.yaml': `---\n${configMapText('a', value)}` }), path: '', substitute });
