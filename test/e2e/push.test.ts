@@ -127,6 +127,7 @@ describe('push', () => {
       sources: spec.sources.slice(0, 1),
       targets: { clusterNames: ['a'] },
       suspend: true,
+      suspensions: [{ action: 'Suspend', at: expect.any(String), by: expect.any(String) }],
       pruneApprovals: [{ revision: 2, objects: ['ConfigMap//pushed', `ConfigMap/${ns}/inline`] }],
     });
     expect(await user.runs(`push ${ns} -f - -l env=none --allow-deselect`, objects)).toContain('no cluster matches');

@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap, deployment, object, secret, targetCluster } from '../support/objects.ts';
+import { startProxy } from '../support/proxy.ts';
 import { useFleet } from '../support/use-fleet.ts';
 import { useUser } from './cli.ts';
 
@@ -178,4 +179,25 @@ test('a Bundle is split, and put together again, with its objects in place', asy
   expect(await user.runs(`delete ${part}`)).not.toMatch(/--orphan|it has been removed/);
   await fleet.reaches(ns, 'Ready', 'Ready');
   expect(await fleet.target.uid(moves)).toBe(uid);
+});
+
+test('a wait goes on without an unreachable cluster only if that is tolerated', async () => {
+  const ns = await fleet.scratch();
+  const stopped = await startProxy(fleet.target.plane);
+  await stopped.stop();
+  await fleet.join('gone', stopped.kubeconfig);
+  onTestFinished(() => fleet.hub.delete(targetCluster('gone')));
+  const push = `push ${ns} -f - --cluster a,gone --wait applied --tolerate`;
+  const objects = [configMap(ns, 'app')];
+  expect(await user.runs(`${push} unreachable`, objects)).toContain('on 1 cluster, but not on gone (unreachable)');
+  expect(await user.exits(1, `${push} suspended --timeout 1s`, objects)).toContain('timed out');
+});
+
+test('an object of an unknown kind is shown with no namespace that it does not name', async () => {
+  const ns = await fleet.scratch();
+  await fleet.put(ns, [
+    object('example.com/v1', 'ClusterIssuer', 'acme', { spec: { name: '{{ ferry cluster.name }}' } }),
+  ]);
+  await fleet.when(ns, ({ status }) => status.failures ?? status.pending);
+  expect(await user.runs(`status ${ns}`)).toMatch(/^ {2}ClusterIssuer acme on a$.*ClusterIssuer acme has a space/ms);
 });
