@@ -5,6 +5,7 @@ import {
   parseLabel,
   parseName,
   parseNamespace,
+  parsePort,
   parseRevision,
   parseTenant,
   parseTimeout,
@@ -98,13 +99,13 @@ function declareSetup(command: DeclareCommand): void {
   withStackFlags(
     command(
       'run',
-      'run the four functions on this machine',
+      'run the functions on this machine',
       'Prints what they do, and a line with the word "ready" once the hub is watched.',
       ['run', 'run --stack Kubeferry --region eu-west-1'],
       () => import('../commands/run.ts'),
     ),
     "use this deployed stack's queues, not local ones",
-  );
+  ).option('--webhook-port <port>', 'take webhooks on this port of 127.0.0.1', parsePort);
   withConfirmFlags(
     command(
       'leave',

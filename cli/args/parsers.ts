@@ -33,6 +33,10 @@ export function parseRevision(text: string): number {
   return /^[1-9]\d{0,14}$/.test(text) ? Number(text) : refuse('A revision is a number from 1 up.');
 }
 
+export function parsePort(text: string): number {
+  return /^\d{1,5}$/.test(text) && Number(text) < 65_536 ? Number(text) : refuse('A port is a number up to 65535.');
+}
+
 export function parseTimeout(text: string): number {
   const ms = DURATION.test(text) ? durationMs(text) : 0;
   return ms > 0 && ms <= LONGEST_TIMEOUT_MS

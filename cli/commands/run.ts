@@ -1,4 +1,5 @@
-import { type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
+import { type Pipeline, type PipelineOptions, startPipeline } from '../../infra/local/pipeline.ts';
+import type { WebhookServer } from '../../infra/local/webhook-server.ts';
 import { TARGET_CLUSTERS } from '../../lib/api/resources.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
@@ -15,6 +16,7 @@ import { waitForInterrupt } from '../wait/interrupt.ts';
 export interface RunOptions extends HubOptions {
   readonly stack?: string;
   readonly region?: string;
+  readonly webhookPort?: number;
 }
 
 async function openQueues({
@@ -23,6 +25,14 @@ async function openQueues({
 }: RunOptions): Promise<PipelineOptions['queues'] & { stop?(): Promise<void> }> {
   if (stack !== undefined) return (await import('../input/stack.ts')).stackQueues({ stack, region });
   return (await import('../../infra/local/queues.ts')).startQueues();
+}
+
+async function openWebhookServer(
+  { webhookPort }: RunOptions,
+  handler: Pipeline['webhook'],
+): Promise<WebhookServer | undefined> {
+  if (webhookPort === undefined) return undefined;
+  return (await import('../../infra/local/webhook-server.ts')).startWebhookServer(handler, webhookPort);
 }
 
 /** The functions would retry without end on a hub that has no CRDs, or those of another version. */
@@ -39,15 +49,18 @@ export async function run(options: RunOptions): Promise<void> {
   if (options.region !== undefined && options.stack === undefined) throw new UsageError('--region goes with --stack');
   const hub = hubCredentials(options);
   await requireInstalled(hub);
+  const webhooks = await openWebhookServer(options, (request) => pipeline.webhook(request));
   const queues = await openQueues(options);
   const interrupted = waitForInterrupt();
   const pipeline = startPipeline({ hub, eks: lazyEks, queues, telemetry: printEvent });
+  if (webhooks) printTimed(`taking webhooks at ${webhooks.url}`);
   const through = options.stack === undefined ? 'local queues' : `the queues of ${options.stack}`;
   void pipeline.ready.then(() =>
     printTimed(paint('green', 'ready:'), ` watching ${hubAccess(options).cluster.server} with ${through}`),
   );
   await interrupted;
   printTimed('stopping once the passes under way have ended');
+  await webhooks?.stop();
   await pipeline.stop();
   await queues.stop?.();
 }

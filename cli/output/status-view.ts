@@ -10,6 +10,7 @@ import { stageNamesOf } from '../../lib/operations/status/wait-condition.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { findingLines } from './findings.ts';
+import { originLines } from './origin-lines.ts';
 import type { Colour } from './terminal.ts';
 import { columnWidths, type Line, paint, plain, type Span, table, terminalWidth, wrap } from './terminal.ts';
 
@@ -240,6 +241,7 @@ export function detailLines(row: BundleOverview): Line[] {
     ...wrap([paint('bold', `${name}: `), badge(state), `, ${notes.filter(Boolean).join(', ')}`], 0, 2),
     ...(isMessageShown ? [] : wrap(row.message, 2)),
     ...paragraphs([
+      originLines(status?.origins),
       status ? rolloutLines(bundle) : [],
       status ? rotationLines(row, next) : [],
       clusterLines(row),

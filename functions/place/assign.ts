@@ -110,3 +110,18 @@ export function admitsCluster(specs: readonly DeliverySpec[], deliveries: Assign
   const waits = (spec: DeliverySpec | undefined): boolean => Boolean(spec?.awaitsTurn || spec?.report);
   return specs.some((spec) => !waits(spec) && waits(deliveries.get(spec.cluster)?.spec));
 }
+
+/**
+ * All that is done while an origin is being pulled. The spec may open a gate, add a cluster or end Report mode, and
+ * means that for the content that is coming, so no revision is handed out.
+ */
+export function suspensions(
+  bundle: Bundle,
+  clusters: readonly TargetCluster[],
+  deliveries: AssignInput['deliveries'],
+): DeliverySpec[] {
+  return clusters.flatMap((cluster) => {
+    const spec = deliveries.get(cluster.metadata.name)?.spec;
+    return spec && isSuspended(bundle, cluster) ? { ...spec, suspend: true } : [];
+  });
+}

@@ -8,7 +8,7 @@ import { areSuperseded, continueNow, isLastTry, retryAfterConflict } from '../..
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
-import { admitsCluster, assign } from './assign.ts';
+import { admitsCluster, assign, suspensions } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import { roomForDeliveries } from './deliveries.ts';
 import { distribute } from './distribute.ts';
@@ -79,10 +79,10 @@ async function place(
   const isTooLarge = selected.length > LIMITS.clusters;
   const input = { bundle, clusters: selected, deliveries: existing, history, now: services.now() };
   const {
-    specs = [],
+    specs = resolved.pulling ? suspensions(bundle, selected, existing) : [],
     rollout = bundle.status?.rollout,
     rotationWait,
-  } = target && !isTooLarge ? assign({ ...input, target }) : {};
+  } = target && !isTooLarge && !resolved.pulling ? assign({ ...input, target }) : {};
   // A message that names a change may have been lost, so a gate opens only on a fresh list.
   if (remembered && opensGate(bundle.status?.rollout, rollout)) return place(context, work, bundle, cachedHistory);
   if (mayLag && admitsCluster(specs, existing)) return place(context, work, bundle, history, false);

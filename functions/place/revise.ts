@@ -5,7 +5,8 @@ import type { Bundle, Delivery, RolloutStatus } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import { shortId } from '../../lib/drops/approvals.ts';
 import { baseRevision } from '../../lib/drops/judge.ts';
-import { hasCode, isPermanentError } from '../../lib/kube/errors.ts';
+import { hasCode, ignoreCodes, isPermanentError } from '../../lib/kube/errors.ts';
+import { deleteDroppedPulls } from '../../lib/origins/clean-up.ts';
 import type { Message } from '../../lib/queue/message.ts';
 import { authorOf } from '../../lib/revisions/author.ts';
 import {
@@ -21,6 +22,7 @@ import { nextNumber } from '../../lib/revisions/numbering.ts';
 import { isPinRecorded, rollbackTarget, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { SourceReads } from '../../lib/sources/reads.ts';
+import type { SourceResult } from '../../lib/sources/source-reader.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
@@ -34,6 +36,10 @@ export interface ResolvedRevision extends Rotated {
   /** The revision to deliver. When the sources cannot be read, the last good one. */
   readonly target?: Revision;
   readonly error?: string;
+  /** Which origin has yet to be pulled. Until then, `target` is not what the spec asks for. */
+  readonly pulling?: string;
+  /** For `status.origins`. Undefined if this pass read no sources. */
+  readonly origins?: SourceResult['origins'];
   /** Set if the sources drop too much to be made a revision. */
   readonly held?: HeldSources;
   /** For `status.blankKeys`. Undefined if this pass did not accept the sources, so that the last record stays. */
@@ -92,7 +98,8 @@ async function fromSources(context: PlaceContext, reading: Reading, history: His
   // On an error the clusters keep the revision in status. The latest may be the bad one that a rollback left.
   const kept = rolledBackTo(bundle.spec, bundle.status?.revision ?? 0) ?? bundle.status?.revision;
   const target = history.revisions.find(({ number }) => number === kept);
-  if ('error' in sources) return { history, target, reads, needsRetry, error: sources.error };
+  if ('error' in sources)
+    return { history, target, reads, needsRetry, [sources.isPending ? 'pulling' : 'error']: sources.error };
   const refusal = rolledBackError(bundle, sources.snapshot);
   if (refusal) return { history, target, reads, needsRetry, error: refusal };
   const unchanged = unchangedSinceUpgrade(bundle, history, sources);
@@ -136,7 +143,9 @@ function fromStatus(bundle: Bundle, history: History): ResolvedRevision | undefi
     : undefined;
   const target = spec.revision ? pinned : latestIfIntact(history);
   const hasSucceeded =
-    !retry && !pruneRequest?.objects && currentCondition(bundle, 'Applied')?.reason !== 'SourceError';
+    !retry &&
+    !pruneRequest?.objects &&
+    !['SourceError', 'Pulling'].includes(currentCondition(bundle, 'Applied')?.reason ?? '');
   const isLatest =
     target !== undefined && target.number === revision && history.revisions.at(-1)?.number === latestRevision;
   return hasSucceeded && isLatest && hasRotations(bundle, history)
@@ -180,9 +189,11 @@ async function fromSpec(
   ]);
   const sources = await ignoreDeleteAndTestHooks(context, bundle, read, latestIfIntact(history));
   const reading = { bundle, sources, hubState };
-  return pin
-    ? fromPin(context, reading, history)
-    : rotate(context, reading, await fromSources(context, reading, history));
+  const resolved = pin
+    ? await fromPin(context, reading, history)
+    : await rotate(context, reading, await fromSources(context, reading, history));
+  await deleteDroppedPulls(context.hub, bundle).catch(ignoreCodes(400, 403, 422));
+  return { ...resolved, origins: sources.origins };
 }
 
 /**

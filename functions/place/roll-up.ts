@@ -40,6 +40,8 @@ export interface RollUpInput {
   readonly rollout?: RolloutStatus;
   readonly rotation?: RotationStatus;
   readonly sourceError?: string;
+  /** Which origin has yet to be pulled, so that what the clusters report is about an earlier spec. */
+  readonly pulling?: string;
   /** Why some cluster that the Bundle wants cannot be given a Delivery. */
   readonly obstacles: readonly string[];
 }
@@ -191,6 +193,7 @@ function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]
       stalled && { ...stalled, message: stalled.message + remedy },
     );
   }
+  if (input.pulling) return deriveConditions(unknown('Pulling', input.pulling));
   const having = (type: ConditionType, status: ConditionState['status'], reason?: Reason): Cause | undefined => {
     const affected = statuses.flatMap(({ name, current }) => {
       const cause = currentCondition(current, type);

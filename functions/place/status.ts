@@ -62,10 +62,11 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     rollout,
     rotation,
     sourceError: placement.error ?? rotationError(rotation, revision, rollout),
+    pulling: placement.pulling,
     obstacles: [...selection.missing, ...placement.refusals],
   });
   const { conditions, details, pruneRequest } = withWaitingDrops(rolledUp, placement);
-  const { blankKeys = bundle.status?.blankKeys } = placement;
+  const { blankKeys = bundle.status?.blankKeys, origins = bundle.status?.origins } = placement;
   const status: BundleStatus = {
     observedGeneration: bundle.metadata.generation ?? -1,
     revision,
@@ -77,6 +78,7 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     blankKeys: blankKeys?.length ? [...blankKeys] : undefined,
     rollout,
     rotation,
+    origins: origins?.length ? [...origins] : undefined,
     reads: reads.length > 0 ? reads : undefined,
     retry: await scheduleRetry(context, work, placement),
     observed: observedDigest([

@@ -14,6 +14,7 @@ import type { FleetCounts } from '../../lib/telemetry/events.ts';
 import type { WatchContext } from './context.ts';
 import { pause } from './context.ts';
 import type { HubListener, HubView } from './hub-view.ts';
+import { PullWatch } from './pull-watch.ts';
 import { RollUpRequests } from './roll-up-requests.ts';
 import { RollUpWindows, rollUpWindow } from './roll-up-window.ts';
 import {
@@ -39,6 +40,7 @@ export class BundleWatch implements HubListener {
   readonly #bundles: Informer<Bundle, BundleSummary>;
   readonly #windows: RollUpWindows;
   readonly #rollUps: RollUpRequests;
+  readonly #pulls: PullWatch;
   /** By Bundle, a token of the last change that has a follow-up pending. */
   readonly #lastChanges = new Map<string, symbol>();
 
@@ -47,12 +49,14 @@ export class BundleWatch implements HubListener {
     this.#hub = hub;
     this.#windows = new RollUpWindows(hub);
     this.#rollUps = new RollUpRequests(context);
+    this.#pulls = new PullWatch(context, hub);
     const { client } = context.services.clusters.hub;
     this.#bundles = new Informer(client, BUNDLES, {
       signal: context.signal,
       silenceMs: context.silenceMs,
       onListenerError: context.onListenerError,
       summarize: summarizeBundle,
+      onSync: (isFirst) => isFirst && this.#pulls.start(this.#bundles.values().flatMap(({ pulls }) => pulls ?? [])),
       onChange: (now, before) => this.#onBundle(now, before),
       onError: (error) => context.logError('the hub', error),
     });
@@ -91,6 +95,7 @@ export class BundleWatch implements HubListener {
   }
 
   onObject(ids: Iterable<string>, name?: string): void {
+    this.#pulls.onObject(ids, name);
     for (const id of ids) {
       const bundle = this.#bundles.get(id);
       const isConcerned = bundle?.reads.some((read) => name === undefined || (read.name ?? name) === name);
@@ -104,6 +109,7 @@ export class BundleWatch implements HubListener {
   sweep(event: string): void {
     const { services, send } = this.#context;
     const clusters = this.#hub.clusters();
+    this.#pulls.sweep(event);
     for (const bundle of this.#bundles.values()) {
       this.#hub.objects.setWatches(bundle.id, bundle.reads.map(watchSpecFor));
       const isStale =
@@ -172,6 +178,7 @@ export class BundleWatch implements HubListener {
   }
 
   #onBundle(now: BundleSummary | undefined, before: BundleSummary | undefined): void {
+    this.#pulls.onBundle(now?.pulls, before?.pulls);
     if (!now) return void (before && this.#hub.objects.setWatches(before.id, []));
     this.#hub.objects.setWatches(now.id, now.reads.map(watchSpecFor));
     const hasLostFinalizer = now.lacksFinalizer && before?.lacksFinalizer === false;

@@ -17,6 +17,7 @@ import { isCandidate } from '../../lib/placement/select.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
 import { bundleHash, clusterHash, deliveryHash, hasFinalizer } from '../../lib/status/observed.ts';
 import { type Readiness, readinessOf } from '../../lib/status/readiness.ts';
+import { type PullSummary, summarizePulls } from './pull-watch.ts';
 
 /** What the informers keep of the hub's objects, to save memory. */
 export interface BundleSummary {
@@ -36,6 +37,7 @@ export interface BundleSummary {
   readonly observed?: string;
   readonly retry?: Retry;
   readonly state: Readiness;
+  readonly pulls?: PullSummary;
 }
 
 export interface DeliverySummary {
@@ -94,6 +96,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     observed: status?.observed,
     retry: status?.retry,
     state: readinessOf(bundle),
+    pulls: summarizePulls(key, bundle),
   };
 }
 

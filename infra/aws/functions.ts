@@ -15,6 +15,7 @@ import { VARIABLE } from '../../lib/aws/settings.ts';
 import { QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import { secretIdOf } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
+import { createPullRole, createWebhook } from './pull.ts';
 import type { StackQueues } from './queues.ts';
 import { createRender } from './render.ts';
 import { PASS_TIMEOUT, RETRY_TIMEOUT, WATCH_INTERVAL, WATCH_TIMEOUT } from './timing.ts';
@@ -80,7 +81,8 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
     const created = create(id, name, { ...options, recursiveLoop: RecursiveLoop.ALLOW });
     created.addEventSourceMapping('Queue', {
       eventSourceArn: queues[name].queueArn,
-      batchSize: 10,
+      // A batch ends with its slowest message, so pull takes one at a time, and a slow server delays no other.
+      batchSize: name === 'pull' ? 1 : 10,
       reportBatchItemFailures: true,
       maxConcurrency: Math.max(2, Math.ceil(atOnce)),
     });
@@ -94,6 +96,7 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const consumers = [
     consumer('Place', 'place', maxConcurrency / 2, pass(memorySize.place)),
     consumer('Apply', 'apply', maxConcurrency, pass(memorySize.apply)),
+    consumer('Pull', 'pull', maxConcurrency, { ...pass(memorySize.pull), role: createPullRole(scope, props, site) }),
     consumer('Retry', 'retry', maxConcurrency / 10, {
       role: retryRole,
       environment,
@@ -101,6 +104,14 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
       memorySize: 256,
     }),
   ];
+
+  const webhooks = props.webhook
+    ? [
+        createWebhook(scope, props, site, (options) =>
+          create('Webhook', 'webhook', { ...reachingClusters, ...options }),
+        ),
+      ]
+    : [];
 
   const watcher = (id: string, size: number): LambdaFunction =>
     create(id, 'watch', {
@@ -114,5 +125,5 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const first = watcher('Watch', shards > 1 ? 2 * SHARD_MEMORY : SHARD_MEMORY);
   const rest = shards > 1 ? watcher('WatchRest', SHARD_MEMORY) : first;
   const watchers = Array.from({ length: shards }, (_, shard) => (shard === 0 ? first : rest));
-  return { watchers, render, all: [...new Set(watchers), ...consumers, ...(render ? [render] : [])] };
+  return { watchers, render, all: [...new Set(watchers), ...consumers, ...webhooks, ...(render ? [render] : [])] };
 }

@@ -27,6 +27,26 @@ export interface KubeferryProps {
    */
   readonly targetRoleArns?: readonly string[];
   /**
+   * The ECR repositories that `pull` may read with its own role.
+   * @default none
+   */
+  readonly ecrRepositoryArns?: readonly string[];
+  /**
+   * The CodeCommit repositories that `pull` may read with its own role.
+   * @default none
+   */
+  readonly codeCommitRepositoryArns?: readonly string[];
+  /**
+   * The KMS keys with which `pull` may decrypt SOPS files.
+   * @default none
+   */
+  readonly kmsKeyArns?: readonly string[];
+  /**
+   * Give git servers a public URL at which a signed request makes `pull` look at once.
+   * @default false
+   */
+  readonly webhook?: boolean;
+  /**
    * Watchers, each always running. Allow one for every 80 clusters.
    * @default 1
    */
@@ -46,7 +66,12 @@ export interface KubeferryProps {
   /** @default one month */
   readonly logRetention?: RetentionDays;
   /** Memory in MB, in place of defaults that are sized for the limits. `watch` is for every shard. */
-  readonly memorySize?: { readonly watch?: number; readonly place?: number; readonly apply?: number };
+  readonly memorySize?: {
+    readonly watch?: number;
+    readonly place?: number;
+    readonly apply?: number;
+    readonly pull?: number;
+  };
 }
 
 /** Each shard adds a schedule and an alarm to a stack, which holds 500 resources. */

@@ -8,7 +8,12 @@ import { statementsToRead } from './hub-secret.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import type { StackQueues } from './queues.ts';
 
-const CONSUME = ['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility', 'sqs:GetQueueAttributes'];
+export const CONSUME = [
+  'sqs:ReceiveMessage',
+  'sqs:DeleteMessage',
+  'sqs:ChangeMessageVisibility',
+  'sqs:GetQueueAttributes',
+];
 const NETWORK_INTERFACES = [
   'ec2:CreateNetworkInterface',
   'ec2:DescribeNetworkInterfaces',
@@ -18,12 +23,17 @@ const NETWORK_INTERFACES = [
   'ec2:UnassignPrivateIpAddresses',
 ];
 
-function allow(role: Role, actions: readonly string[], resources: readonly string[]): void {
+export function allow(role: Role, actions: readonly string[], resources: readonly string[]): void {
   role.addToPolicy(new PolicyStatement({ actions: [...actions], resources: [...resources] }));
 }
 
 /** Grants on resources that may hold a wildcard, and tells cdk-nag why, for those resources alone. */
-function allowWidely(role: Role, actions: readonly string[], resources: readonly string[], reason: string): void {
+export function allowWidely(
+  role: Role,
+  actions: readonly string[],
+  resources: readonly string[],
+  reason: string,
+): void {
   allow(role, actions, resources);
   for (const resource of resources.filter((one) => one.includes('*'))) {
     const id = `AwsSolutions-IAM5[Resource::${flatten(Stack.of(role).resolve(resource))}]`;
@@ -48,6 +58,20 @@ function arnsOf(...queues: IQueue[]): string[] {
   return queues.map(({ queueArn }) => queueArn);
 }
 
+export function allowNetwork(role: Role, { vpc }: KubeferryProps): void {
+  if (!vpc) return;
+  allowWidely(
+    role,
+    NETWORK_INTERFACES,
+    ['*'],
+    "Lambda needs these on * to join a VPC. The functions' code is denied them.",
+  );
+  const conditions = { Null: { 'lambda:SourceFunctionArn': 'false' } };
+  role.addToPolicy(
+    new PolicyStatement({ effect: Effect.DENY, actions: NETWORK_INTERFACES, resources: ['*'], conditions }),
+  );
+}
+
 /** For watch, place and apply. They share it so that a cluster needs one access entry, and another account one trust. */
 export function createRole(scope: Construct, props: KubeferryProps, queues: StackQueues, logs: ILogGroup): Role {
   const role = functionRole(scope, 'Role', 'kubeferry: the identity that clusters see', logs);
@@ -65,18 +89,7 @@ export function createRole(scope: Construct, props: KubeferryProps, queues: Stac
     allowWidely(role, ['sts:AssumeRole'], props.targetRoleArns, reason);
   }
   if (isSecret(props.hub)) for (const statement of statementsToRead(props.hub)) role.addToPolicy(statement);
-  if (props.vpc) {
-    allowWidely(
-      role,
-      NETWORK_INTERFACES,
-      ['*'],
-      "Lambda needs these on * to join a VPC. The functions' code is denied them.",
-    );
-    const conditions = { Null: { 'lambda:SourceFunctionArn': 'false' } };
-    role.addToPolicy(
-      new PolicyStatement({ effect: Effect.DENY, actions: NETWORK_INTERFACES, resources: ['*'], conditions }),
-    );
-  }
+  allowNetwork(role, props);
   return role;
 }
 

@@ -1,9 +1,11 @@
 import type { SQSClient } from '@aws-sdk/client-sqs';
 import { createHandler as createApply } from '../../functions/apply/handler.ts';
 import { createHandler as createPlace } from '../../functions/place/handler.ts';
+import { createHandler as createPull } from '../../functions/pull/handler.ts';
 import { createHandler as createRetry } from '../../functions/retry/handler.ts';
 import { createHandler as createWatch } from '../../functions/watch/handler.ts';
 import type { WatchOptions } from '../../functions/watch/watcher.ts';
+import { createHandler as createWebhook, type WebhookHandler } from '../../functions/webhook/handler.ts';
 import { LIMITS } from '../../lib/api/names.ts';
 import { Clusters, type EksAccess } from '../../lib/clusters/clusters.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
@@ -19,7 +21,7 @@ import { localRenderer } from './renderer.ts';
 
 const PASS_SECONDS = 60;
 const WATCH_SECONDS = 24 * 3600;
-const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = { place: 8, apply: 32, retry: 4 };
+const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = { place: 8, apply: 32, pull: 32, retry: 4 };
 
 export interface PipelineOptions extends Pick<WatchOptions, 'sweepMs' | 'silenceMs'> {
   readonly hub: Credentials;
@@ -34,10 +36,11 @@ export interface PipelineOptions extends Pick<WatchOptions, 'sweepMs' | 'silence
 export interface Pipeline {
   /** Resolves once the hub is being watched. */
   readonly ready: Promise<void>;
+  readonly webhook: WebhookHandler;
   stop(): Promise<void>;
 }
 
-/** Hosts the four handlers in this process, with pollers in place of Lambda's event source mappings. */
+/** Hosts the handlers in this process, with pollers in place of Lambda's event source mappings. */
 export function startPipeline(options: PipelineOptions): Pipeline {
   const { queues, sweepMs, silenceMs, passSeconds = PASS_SECONDS, now = Date.now } = options;
   const ready = Promise.withResolvers<void>();
@@ -52,25 +55,33 @@ export function startPipeline(options: PipelineOptions): Pipeline {
     },
   };
   const onError = (error: unknown): void => services.telemetry({ type: 'error', message: messageOf(error) });
-  const handlers = { place: createPlace(services), apply: createApply(services), retry: createRetry(services) };
+  const stopping = new AbortController();
+  const hub = services.clusters.hub.client;
+  const handlers = {
+    pull: createPull({ ...services, hub, stopping: stopping.signal }),
+    place: createPlace(services),
+    apply: createApply(services),
+    retry: createRetry(services),
+  };
   const pollers = QUEUE_NAMES.map((name) =>
     startPoller({
       client: queues.client,
       queueUrl: queues.urls[name],
       handler: handlers[name],
       concurrency: BATCHES_AT_ONCE[name],
+      batchSize: name === 'pull' ? 1 : undefined,
       timeoutSeconds: passSeconds,
       onError,
     }),
   );
 
-  const stopping = new AbortController();
   const watch = createWatch(services, { signal: stopping.signal, outlivesSuccessor: true, sweepMs, silenceMs });
   const watching = (async () => {
     while (!stopping.signal.aborted) await watch({}, lambdaContext('watch', WATCH_SECONDS)).catch(onError);
   })();
   return {
     ready: ready.promise,
+    webhook: createWebhook({ ...services, hub }),
     async stop() {
       stopping.abort();
       await Promise.all([watching, ...pollers.map((poller) => poller.stop())]);

@@ -11,6 +11,8 @@ export interface PollerOptions {
   /** Batches that may be in the handler at once. */
   concurrency: number;
   timeoutSeconds: number;
+  /** Messages in a batch; by default ten. */
+  batchSize?: number;
   onError?: (error: unknown) => void;
 }
 
@@ -41,7 +43,7 @@ export function startPoller(options: PollerOptions): Poller {
   async function receive(): Promise<Message[]> {
     const command = new ReceiveMessageCommand({
       QueueUrl: queueUrl,
-      MaxNumberOfMessages: 10,
+      MaxNumberOfMessages: options.batchSize ?? 10,
       WaitTimeSeconds: 20,
       MessageSystemAttributeNames: ['All'],
     });

@@ -7,6 +7,11 @@ export const DEFAULT_STATE_NAMESPACE = 'kubeferry-state';
 export const FINALIZER = 'kubeferry.dev/removal';
 /** The Kubernetes group that `install` binds to the functions' roles on the hub. */
 export const FUNCTIONS_GROUP = 'kubeferry:functions';
+/** The groups of the pull and webhook functions, which have fewer rights. */
+export const PULL_GROUP = 'kubeferry:pull';
+export const WEBHOOK_GROUP = 'kubeferry:webhook';
+/** In each namespace that takes webhooks: the Secret whose key `token` they are signed with. */
+export const WEBHOOK_SECRET = 'kubeferry-webhook';
 /** One Lease per watch shard, in the admin namespace, is named by this prefix and the shard's index. */
 export const HEARTBEAT_PREFIX = 'kubeferry-watch-';
 export const HEARTBEAT_SECONDS = 60;

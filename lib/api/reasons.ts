@@ -23,6 +23,7 @@ const REASONS = {
   Progressing: {},
   Pending: {},
   Pruning: {},
+  Pulling: {},
   ManifestsFailed: {},
   NoClusters: {},
   RolloutHalted: {},

@@ -23,22 +23,24 @@ export interface PullRecord {
   readonly v: 1;
   /** The `pullRequestOf` that it answers. */
   readonly request: string;
-  /** A digest of the versions of the Secrets, and of the Tenant, with which it was made. */
-  readonly access: string;
   /** The last files that were pulled. A failure leaves them. */
   readonly files?: {
     readonly version: Version;
+    /** A digest of the version, the Secrets' versions, the Tenant and the last `sync`. */
+    readonly inputs: string;
     readonly digest: string;
     /** The Secrets that hold them, in order, if they do not fit the record's own. */
     readonly parts: readonly string[];
     readonly remotes: readonly RemoteVersion[];
     /** Some file may become readable with no change that a poll would see. */
     readonly isPartial?: boolean;
+    /** The repository is too large to be worth fetching whole. */
+    readonly isLarge?: boolean;
   };
   readonly failure?: {
     readonly message: string;
-    /** The version that fails however often it is fetched, and so is not fetched again. */
-    readonly id?: string;
+    /** The inputs that fail however often they are tried, and so are not fetched again. */
+    readonly inputs?: string;
   };
 }
 

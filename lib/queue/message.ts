@@ -6,7 +6,7 @@ export const MOST_CHANGED = 32;
 
 /** Why a pass is asked for. A pass reads the present state whatever the reason, except that a roll-up skips the sources. */
 export type MessageReason =
-  'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'continue' | 'retry';
+  'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'poll' | 'continue' | 'retry';
 
 /** A key and a reason, never content. With a cluster the key is a Delivery's, and without one a Bundle's. */
 export interface Message extends BundleKey {
@@ -16,6 +16,10 @@ export interface Message extends BundleKey {
   readonly queue?: string;
   /** On a roll-up: the clusters whose Deliveries have changed since the last one. Without it, any may have. */
   readonly changed?: readonly string[];
+  /** For pull: the Bundles that use the upstream. Without it, any of the namespace may. */
+  readonly bundles?: readonly string[];
+  /** On a poll: when a later one has taken its place, in epoch milliseconds. */
+  readonly expiresAt?: number;
   /** On a retry: it counts only while status holds the same token. */
   readonly token?: string;
   /** On a `continue`: how many passes in a row have ended in a conflict. */
@@ -39,6 +43,8 @@ export function encodeMessage({
   conflicts,
   changed,
   queue,
+  bundles,
+  expiresAt,
 }: Message): string {
   return JSON.stringify({
     v: VERSION,
@@ -49,6 +55,8 @@ export function encodeMessage({
     token,
     conflicts,
     queue,
+    bundles,
+    expiresAt,
     ...(reason === 'status' && { changed }),
   });
 }
@@ -62,12 +70,13 @@ export function decodeMessage(body: string): Message | undefined {
   try {
     const parsed: unknown = JSON.parse(body);
     if (!isRecord(parsed) || parsed.v !== VERSION || typeof parsed.reason !== 'string') return undefined;
-    const { changed = [] } = parsed;
-    if (!Array.isArray(changed)) return undefined;
+    const { changed = [], bundles = [] } = parsed;
+    if (!Array.isArray(changed) || !Array.isArray(bundles)) return undefined;
     const names = [
       parsed.namespace,
       parsed.bundle,
       ...changed,
+      ...bundles,
       ...(parsed.cluster === undefined ? [] : [parsed.cluster]),
     ];
     return names.every(isName) ? (parsed as unknown as Message) : undefined;

@@ -4,6 +4,8 @@ import type { Message } from './message.ts';
 const WORK_QUEUES = {
   place: { key: 'Bundle' },
   apply: { key: 'Delivery' },
+  // Its key has the form of a Bundle's, with an `upstreamId` for the name.
+  pull: { key: 'Bundle' },
 } as const satisfies Record<string, { readonly key: 'Bundle' | 'Delivery' }>;
 
 export type WorkQueue = keyof typeof WORK_QUEUES;

@@ -31,7 +31,7 @@ interface DecodedRecord {
 }
 
 type RunPass = (work: Work) => Promise<void>;
-type BatchServices = Omit<Services, 'clusters'>;
+type BatchServices = Pick<Services, 'queues' | 'telemetry' | 'now'>;
 
 function receiveCount({ attributes }: SQSRecord): number {
   return Number(attributes.ApproximateReceiveCount) || 1;

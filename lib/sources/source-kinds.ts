@@ -5,6 +5,7 @@ import type { Original } from '../revisions/snapshot.ts';
 import type { ParseBudget } from '../yaml/budget.ts';
 import type { DataObjectReader, DataObjectRef } from './data-objects.ts';
 import type { HubObjectReader } from './hub-objects.ts';
+import type { Pulls } from './pulls.ts';
 import type { SourceReads } from './reads.ts';
 
 type Source = NonNullable<BundleSpec['sources']>[number];
@@ -26,6 +27,8 @@ export interface SourceContext {
   readonly budget: ParseBudget;
   readonly dataObjects: DataObjectReader;
   readonly hubObjects: HubObjectReader;
+  /** Every origin of the Bundle has been pulled. */
+  readonly pulls: Pulls;
 }
 
 type ReadSource<Value> = (value: Value, context: SourceContext) => Promise<SourceContent>;

@@ -9,6 +9,7 @@ import { newSnapshot, partsOf, type RevisionSettings, type Snapshot } from '../r
 import { newParseBudget } from '../yaml/budget.ts';
 import { DataObjectReader, manifestBytes } from './data-objects.ts';
 import { HubObjectReader } from './hub-objects.ts';
+import { PullReader, type Pulls } from './pulls.ts';
 import { type SourceReads, sortReads } from './reads.ts';
 import { type RevisionSpec, revisionSpec } from './revision-spec.ts';
 import { readSource, type SourceContent } from './source-kinds.ts';
@@ -25,14 +26,17 @@ export interface SourceSnapshot {
 export type SecretValues = ReadonlyMap<string, Record<string, string> | undefined>;
 
 /** `secrets` has those of the secret inputs, even if a source could not be read. */
-export type SourceResult = SourceReads & { readonly secrets: SecretValues } & (
+export type SourceResult = SourceReads & { readonly secrets: SecretValues; readonly origins: Pulls['origins'] } & (
     | SourceSnapshot
-    | { readonly error: string }
+    // With `isPending`, `error` names an origin that has yet to be pulled, which is no fault.
+    | { readonly error: string; readonly isPending?: boolean }
   );
 
 export interface SourceOptions {
   /** Manifests that are not on the hub yet, to go before the Bundle's own sources. */
   readonly extra?: readonly SourcedManifest[];
+  /** Origins that the caller has fetched itself, in place of what pull has stored. */
+  readonly pulls?: Pulls;
 }
 
 function nonEmpty<T extends object>(value: T | undefined): T | undefined {
@@ -51,21 +55,26 @@ function valueOrThrow<T>(result: PromiseSettledResult<T>): T {
 export class SourceReader {
   readonly #hub: Connection;
   readonly #dataObjects: DataObjectReader;
+  readonly #pulls: PullReader;
 
   constructor(hub: Connection) {
     this.#hub = hub;
     this.#dataObjects = new DataObjectReader(hub.client);
+    this.#pulls = new PullReader(hub.client);
   }
 
-  async read(bundle: Bundle, { extra = [] }: SourceOptions = {}): Promise<SourceResult> {
+  async read(bundle: Bundle, { extra = [], pulls: given }: SourceOptions = {}): Promise<SourceResult> {
     const spec = revisionSpec(bundle.spec);
     const log: SourceReads = { reads: [], needsRetry: false };
     const secrets = new Map<string, Record<string, string> | undefined>();
+    const pulls = given ?? (await this.#pulls.read(bundle, log));
+    const unpulled = pulls.error ?? pulls.pending;
     const [sources, inputs] = await Promise.allSettled([
-      this.#readSources(bundle, spec, log),
+      unpulled === undefined ? this.#readSources(bundle, spec, log, pulls) : Promise.reject(new SourceError(unpulled)),
       this.#readInputs(bundle, spec, log, secrets),
     ]);
-    const read = { ...log, reads: sortReads(log.reads), secrets };
+    const read = { ...log, reads: sortReads(log.reads), secrets, origins: pulls.origins };
+    if (pulls.pending && !pulls.error) return { ...read, error: pulls.pending, isPending: true };
     try {
       const { manifests, originals, blankKeys = [] } = valueOrThrow(sources);
       const settings: RevisionSettings = {
@@ -102,10 +111,16 @@ export class SourceReader {
     );
   }
 
-  async #readSources(bundle: Bundle, { sources = [] }: RevisionSpec, log: SourceReads): Promise<SourceContent> {
+  async #readSources(
+    bundle: Bundle,
+    { sources = [] }: RevisionSpec,
+    log: SourceReads,
+    pulls: Pulls,
+  ): Promise<SourceContent> {
     const shared = {
       namespace: bundle.metadata.namespace,
       log,
+      pulls,
       budget: newParseBudget(),
       dataObjects: this.#dataObjects,
       hubObjects: new HubObjectReader(this.#hub, bundle, log),

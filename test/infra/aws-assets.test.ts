@@ -120,9 +120,10 @@ afterAll(async () => {
   await cloud.stop();
 });
 
-test('each asset is at most 2 MB', () => {
-  for (const { id, Metadata } of resourcesOf(stack, 'Lambda::Function')) {
-    expect(statSync(join(stack.directory, Metadata['aws:asset:path'], 'index.mjs')).size, id).toBeLessThan(2_000_000);
+test('each asset is at most 2 MB, or with the git, SSH, OCI and SOPS clients 3 MB', () => {
+  for (const { id, Metadata, Description } of resourcesOf(stack, 'Lambda::Function')) {
+    const limit = Description === 'kubeferry: pull' ? 3_000_000 : 2_000_000;
+    expect(statSync(join(stack.directory, Metadata['aws:asset:path'], 'index.mjs')).size, id).toBeLessThan(limit);
   }
 });
 

@@ -10,6 +10,7 @@ import { Construct } from 'constructs';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { Kubeferry, KubeferryTarget } from '../../infra/aws/index.ts';
 import { stackFromContext } from '../../infra/aws/stack.ts';
+import { QUEUE_NAMES } from '../../lib/queue/table.ts';
 import type { Any } from '../support/cluster.ts';
 import { ACCOUNT, deployed, REGION, resourcesOf, type Synthesized, synthesize } from './aws/synthesis.ts';
 
@@ -23,6 +24,10 @@ const EVERYTHING = {
   subnets: 'subnet-0123456789abcdef0,subnet-0123456789abcdef1',
   targetRoleArns: ['arn:aws:iam::222222222222:role/kubeferry/*', 'arn:aws:iam::333333333333:role/one'],
   alarmTopic: TOPIC,
+  webhook: 'true',
+  ecrRepositoryArns: `arn:aws:ecr:${REGION}:${ACCOUNT}:repository/apps/*`,
+  codeCommitRepositoryArns: `arn:aws:codecommit:${REGION}:${ACCOUNT}:fleet`,
+  kmsKeyArns: `arn:aws:kms:${REGION}:${ACCOUNT}:key/1234abcd-12ab-34cd-56ef-1234567890ab`,
 };
 
 describe("CDK's validator and cdk-nag", () => {
@@ -30,6 +35,7 @@ describe("CDK's validator and cdk-nag", () => {
     const { template } = synthesize({});
     expect(template.Parameters.HubName).toMatchObject({ Type: 'String' });
     expect(template.Parameters.HubName.Default).toBeUndefined();
+    expect(JSON.stringify(template)).not.toContain('AWS::Lambda::Url');
   });
 
   test("accept the construct deep in a user's stack, with a secret and a VPC, and the most shards", () => {
@@ -82,26 +88,51 @@ describe('with every setting', () => {
   });
 
   test('the role that clusters see keeps its logical id, since a new role would lose every access entry and trust', () => {
-    const [entry] = all('EKS::AccessEntry');
+    const entry = all('EKS::AccessEntry').find(({ id }) => id.startsWith('FerryHubAccess'));
     expect(entry).toMatchObject({ ClusterName: 'hub', KubernetesGroups: ['kubeferry:functions'] });
     expect(entry.AccessPolicies).toBeUndefined();
     expect(entry.PrincipalArn).toMatchInlineSnapshot(`"arn:aws:iam::111111111111:role/FerryRole542875BB"`);
     const others = all('Lambda::Function').filter(({ Role }) => Role !== entry.PrincipalArn);
-    expect(others.map(({ Description }) => Description)).toEqual(['kubeferry: render', 'kubeferry: retry']);
+    expect(others.map(({ Description }) => Description)).toEqual([
+      'kubeferry: render',
+      'kubeferry: pull',
+      'kubeferry: retry',
+      'kubeferry: webhook',
+    ]);
+  });
+
+  test('pull alone may read sources, and neither it nor the webhook can reach a target', () => {
+    const roleOf = (name: string) => all('Lambda::Function').find(({ Description }) => Description.endsWith(name)).Role;
+    const servicesOf = (name: string) =>
+      all('IAM::Policy')
+        .filter(({ Roles }) => roleOf(name).endsWith(Roles[0]))
+        .flatMap(({ PolicyDocument }) => PolicyDocument.Statement.flatMap(({ Action }: Any) => Action))
+        .map((action) => action.split(':')[0]);
+    const common = ['logs', 'sqs', 'ec2', 'eks'];
+    expect(new Set(servicesOf('pull'))).toEqual(new Set([...common, 'ecr', 'codecommit', 'kms']));
+    expect(new Set(servicesOf('webhook'))).toEqual(new Set(common));
+    expect(servicesOf('apply').filter((service) => /ecr|codecommit|kms/.test(service))).toEqual([]);
+    for (const name of ['pull', 'webhook']) {
+      const entries = all('EKS::AccessEntry').filter(({ PrincipalArn }) => PrincipalArn === roleOf(name));
+      expect(entries).toMatchObject([{ ClusterName: 'hub', KubernetesGroups: [`kubeferry:${name}`] }]);
+    }
+    expect(all('Lambda::Url')).toHaveLength(1);
   });
 
   test('queues are encrypted, and the FIFO ones in high-throughput mode', () => {
-    expect(all('SQS::Queue').map(({ SqsManagedSseEnabled }) => SqsManagedSseEnabled)).toEqual(Array(5).fill(true));
+    expect(all('SQS::Queue').map(({ SqsManagedSseEnabled }) => SqsManagedSseEnabled)).toEqual(
+      Array(QUEUE_NAMES.length + 2).fill(true),
+    );
     const mode = expect.objectContaining({
       DeduplicationScope: 'messageGroup',
       FifoThroughputLimit: 'perMessageGroupId',
     });
-    expect(all('SQS::Queue').filter(({ FifoQueue }) => FifoQueue)).toEqual([mode, mode, mode]);
+    expect(all('SQS::Queue').filter(({ FifoQueue }) => FifoQueue)).toEqual(Array(QUEUE_NAMES.length).fill(mode));
   });
 
   test('each consumer agrees with its queue', () => {
     const mappings = all('Lambda::EventSourceMapping');
-    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 4]);
+    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 40, 4]);
     for (const { FunctionName, EventSourceArn, FunctionResponseTypes } of mappings) {
       const consumer = all('Lambda::Function').find(({ id }) => id === FunctionName);
       const queue = all('SQS::Queue').find(({ id }) => EventSourceArn.includes(id));
@@ -142,11 +173,13 @@ describe('with every setting', () => {
     const statements = all('IAM::Policy').flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
     expect(statements.flatMap(({ Action }) => Action).filter((action) => action.includes('*'))).toEqual([]);
     const wide = statements.filter(({ Resource }) => String(Resource).includes('*'));
-    expect(wide.map(({ Effect, Action }) => `${Effect} ${[Action].flat()[0]}`)).toEqual([
+    expect([...new Set(wide.map(({ Effect, Action }) => `${Effect} ${[Action].flat()[0]}`))]).toEqual([
       'Allow eks:DescribeCluster',
       'Allow sts:AssumeRole',
       'Allow ec2:CreateNetworkInterface',
       'Deny ec2:CreateNetworkInterface',
+      'Allow ecr:BatchGetImage',
+      'Allow ecr:GetAuthorizationToken',
     ]);
     expect(all('IAM::Role').flatMap(({ ManagedPolicyArns = [] }) => ManagedPolicyArns)).toEqual([]);
   });
@@ -164,10 +197,13 @@ describe('with every setting', () => {
 
 describe("a hub's secret", () => {
   const env = { account: ACCOUNT, region: REGION };
-  const statementsFor = (stack: Synthesized, service: string) =>
-    resourcesOf(stack, 'IAM::Policy')
+  /** Each distinct statement once, since every role that reaches the hub has them. */
+  const statementsFor = (stack: Synthesized, service: string) => {
+    const statements = resourcesOf(stack, 'IAM::Policy')
       .flatMap(({ PolicyDocument }) => PolicyDocument.Statement)
       .filter(({ Action }) => String(Action).startsWith(service));
+    return [...new Map(statements.map((statement) => [JSON.stringify(statement), statement])).values()];
+  };
 
   test('may be in another stack, under a key of its own', () => {
     const mine = synthesize((stack) => {

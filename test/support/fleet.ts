@@ -8,6 +8,7 @@ import { FUNCTIONS_GROUP } from '../../lib/api/names.ts';
 import { deliveryAt } from '../../lib/api/resources.ts';
 import { storedCredentials } from '../../lib/clusters/kubeconfig.ts';
 import { install } from '../../lib/operations/install/install.ts';
+import { WORK_QUEUE_NAMES } from '../../lib/queue/table.ts';
 import type { TelemetryEvent } from '../../lib/telemetry/events.ts';
 import { type Any, Cluster, until } from './cluster.ts';
 import { bundle, namespace, secret, targetCluster } from './objects.ts';
@@ -116,6 +117,8 @@ export class Fleet {
     await this.#pipeline.ready;
   }
 
+  webhook: Pipeline['webhook'] = (request) => this.#pipeline!.webhook(request);
+
   async ensureRunning(): Promise<void> {
     if (!this.#pipeline) await this.resume();
   }
@@ -203,7 +206,8 @@ export class Fleet {
       );
       return Attributes.ApproximateNumberOfMessages === '0' && Attributes.ApproximateNumberOfMessagesNotVisible === '0';
     };
-    const areEmpty = async () => (await isEmpty(this.queues.urls.place)) && isEmpty(this.queues.urls.apply);
+    const areEmpty = async () =>
+      (await Promise.all(WORK_QUEUE_NAMES.map((name) => isEmpty(this.queues.urls[name])))).every(Boolean);
     await until('the queues to be calm', async () => {
       const sent = this.messages.length;
       return (await areEmpty()) && (await sleep(calmMs, true)) && sent === this.messages.length && areEmpty();

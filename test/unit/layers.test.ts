@@ -11,7 +11,8 @@ const LAYERS = [
   ['lib/status', 'lib/telemetry', 'lib/manifests'],
   ['lib/trees', 'lib/http', 'lib/programs'],
   ['lib/git', 'lib/oci', 'lib/sops', 'lib/helm', 'lib/kustomize'],
-  ['lib/renderer', 'lib/origins'],
+  ['lib/renderer'],
+  ['lib/origins'],
   ['lib/clusters', 'lib/revisions'],
   ['lib/inventory', 'lib/render', 'lib/sources', 'lib/runtime'],
   ['lib/aws'],
@@ -21,7 +22,7 @@ const LAYERS = [
   ['lib/engine/steps'],
   ['lib/engine'],
   ['lib/operations', 'functions/watch', 'functions/place', 'functions/apply', 'functions/retry'],
-  ['functions/render', 'functions/pull', 'functions/notify'],
+  ['functions/render', 'functions/pull', 'functions/webhook', 'functions/notify'],
   ['infra/local', 'infra/aws'],
   ['cli', 'scripts'],
 ];

@@ -1,5 +1,13 @@
 import { crds } from '../../api/crds.ts';
-import { ADMIN_NAMESPACE, FUNCTIONS_GROUP, GROUP, HUB_OBJECTS_LABEL } from '../../api/names.ts';
+import {
+  ADMIN_NAMESPACE,
+  FUNCTIONS_GROUP,
+  GROUP,
+  HUB_OBJECTS_LABEL,
+  PULL_GROUP,
+  WEBHOOK_GROUP,
+  WEBHOOK_SECRET,
+} from '../../api/names.ts';
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from '../../api/resources.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
@@ -35,6 +43,18 @@ const FUNCTION_RULES: readonly PolicyRule[] = [
   },
 ];
 
+/** By group. These functions write no status and no Delivery. */
+const SOURCE_RULES: Readonly<Record<string, readonly PolicyRule[]>> = {
+  [PULL_GROUP]: [
+    { apiGroups: [GROUP], resources: ['bundles', 'tenants'], verbs: ['get', 'list'] },
+    { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list', 'create', 'patch', 'delete'] },
+  ],
+  [WEBHOOK_GROUP]: [
+    { apiGroups: [GROUP], resources: ['bundles'], verbs: ['list'] },
+    { apiGroups: [''], resources: ['secrets'], resourceNames: [WEBHOOK_SECRET], verbs: ['get'] },
+  ],
+};
+
 /** For a RoleBinding in a tenant's namespace. It gives no right to write a Delivery. */
 const TENANT_RULES: readonly PolicyRule[] = [
   { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
@@ -60,13 +80,17 @@ function role(name: string, content: object, namespace?: string): KubeObject {
 }
 
 /** Binds a Role or ClusterRole to the functions' group. */
-export function bindingTo({ kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>, name = metadata.name): KubeObject {
+export function bindingTo(
+  { kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>,
+  name = metadata.name,
+  group = FUNCTIONS_GROUP,
+): KubeObject {
   return {
     apiVersion: `${RBAC}/v1`,
     kind: `${kind}Binding`,
     metadata: { name, namespace: metadata.namespace },
     roleRef: { apiGroup: RBAC, kind, name: metadata.name },
-    subjects: [{ apiGroup: RBAC, kind: 'Group', name: FUNCTIONS_GROUP }],
+    subjects: [{ apiGroup: RBAC, kind: 'Group', name: group }],
   };
 }
 
@@ -89,6 +113,10 @@ export function installedObjects(): KubeObject[] {
     ...roles,
     ...roles.map((one) => bindingTo(one)),
     ...admissionPolicies(),
+    ...Object.entries(SOURCE_RULES).flatMap(([group, rules]) => {
+      const own = role(group, { rules });
+      return [own, bindingTo(own, group, group)];
+    }),
   ];
 }
 

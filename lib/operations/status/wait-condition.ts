@@ -77,6 +77,8 @@ function failureMessage(bundle: Bundle, condition: WaitCondition): string | unde
 
 /** Whether a Bundle meets the condition, has failed, or is in progress. Its status must be about its generation. */
 export function evaluateWait(bundle: Bundle, condition: WaitCondition): WaitProgress {
+  const applied = currentCondition(bundle, 'Applied');
+  if (applied?.reason === 'Pulling') return { is: 'awaited', message: `the sources: ${applied.message}` };
   const ended =
     condition.until === 'stage' ? stageProgress(bundle, condition.stage) : fleetProgress(bundle, condition.until);
   if (ended) return ended;
