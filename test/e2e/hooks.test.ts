@@ -13,6 +13,7 @@ import {
   object,
   secret,
 } from '../support/objects.ts';
+import type { Verdict } from '../support/proxy.ts';
 import { useFleet } from '../support/use-fleet.ts';
 import { useUser } from './cli.ts';
 
@@ -126,6 +127,33 @@ describe('a hook', () => {
     expect(runs(ns)).toEqual(['migrate', 'seed', 'migrate']);
   });
 
+  it('gets its TTL only once its outcome is recorded', async () => {
+    const ns = await fleet.scratch();
+    const migrate = helm(job(ns, 'migrate', 'hangs', { ttlSecondsAfterFinished: 0 }), ALWAYS);
+    await fleet.put(ns, [app(ns, '1'), migrate]);
+    expect((await started(migrate)).spec.ttlSecondsAfterFinished).toBeUndefined();
+    await fleet.target.setStatus(migrate, failedJobStatus());
+    await until('the TTL', async () => (await fleet.target.get(migrate)).spec.ttlSecondsAfterFinished === 0);
+    await fleet.target.delete(migrate);
+    await user.runs(`sync ${ns}`);
+    await fleet.settled();
+    await fleet.reaches(ns, 'Degraded', 'Stalled');
+    expect(lifecycle(fleet, ns)).toEqual(['+jobs/migrate']);
+  });
+
+  it('is an install hook in a namespace that comes to match', async () => {
+    const [ns, later] = [await fleet.scratch(), await fleet.scratch()];
+    const select = (name: string) => fleet.target.apply(namespace(name, { team: ns }));
+    const manifests = (version: string) => [app('', version), helm(task('', 'seed'), 'pre-install')];
+    const spec = { targets: { clusterNames: ['a'], namespaceSelector: { matchLabels: { team: ns } } } };
+    await select(ns);
+    await ready(ns, manifests('1'), spec);
+    await select(later);
+    await started(app(later, '1'));
+    await ready(ns, manifests('2'), spec);
+    expect([runs(ns), runs(later)]).toEqual([['seed'], ['seed']]);
+  });
+
   it('whose pod is running is not cut short by the next revision', async () => {
     const ns = await fleet.scratch();
     const migrate = helm(task(ns, 'migrate', 'hangs'), ALWAYS);
@@ -222,26 +250,33 @@ describe('a hook', () => {
   });
 
   it('runs once through a cut before and after each write', { timeout: 240_000 }, async () => {
-    const ns = await fleet.scratch();
-    const manifests = (version: string) => [
-      app(ns, version),
-      helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded'),
-      helm(task(ns, 'check'), 'post-install,post-upgrade'),
-    ];
-    await ready(ns, manifests('first'));
-    const before = runs(ns).length;
-    let revisions = 0;
-    for (let [index, wasCut] = [0, true]; wasCut; index++) {
-      wasCut = false;
-      for (const verdict of ['reset', 'reset-after'] as const) {
-        let writes = 0;
-        fleet.target.proxy.intercept(({ isWrite }) => (isWrite && writes++ === index ? verdict : undefined));
-        await ready(ns, manifests(`${++revisions}`));
-        wasCut ||= writes > index;
+    const LANES = 3;
+    const cuts = new Map<string, () => Verdict>();
+    fleet.target.proxy.intercept(({ isWrite, path, body }) => {
+      const ns = isWrite ? cuts.keys().find((name) => RegExp(`\\b${name}\\b`).test(path + body)) : undefined;
+      return cuts.get(ns ?? '')?.();
+    });
+    /** Each retry waits a second, so several Bundles share the writes between them. */
+    const cutEach = async (verdicts: Verdict[], lane: number) => {
+      const ns = await fleet.scratch();
+      const manifests = (version: number) => [
+        app(ns, `${version}`),
+        helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded'),
+        helm(task(ns, 'check'), 'post-install,post-upgrade'),
+      ];
+      await ready(ns, manifests(0));
+      let revisions = 1;
+      for (let [index, writes] = [lane, Infinity]; index < writes; index += LANES) {
+        writes = 0;
+        cuts.set(ns, () => verdicts[writes++ - index]);
+        await ready(ns, manifests(revisions++));
       }
-    }
-    expect(revisions).toBeGreaterThan(16);
-    expect(runs(ns).slice(before)).toEqual(Array(revisions).fill(['migrate', 'check']).flat());
+      expect(revisions).toBeGreaterThan(3);
+      expect(runs(ns)).toEqual(Array(revisions).fill(['migrate', 'check']).flat());
+    };
+    // A pass that has died stores nothing more, so the write after a lost answer is cut too.
+    const kinds: Verdict[][] = [['reset'], ['reset-after', 'reset']];
+    await Promise.all(kinds.flatMap((verdicts) => Array.from({ length: LANES }, (_, lane) => cutEach(verdicts, lane))));
   });
 });
 

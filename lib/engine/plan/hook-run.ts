@@ -3,7 +3,7 @@ import { digestOf } from '../../base/json.ts';
 import type { HookRun, HookTask } from '../../inventory/hook-run.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
 import { groupKind } from '../../kube/objects.ts';
-import type { HookEvent, HookStage } from '../../manifests/hooks.ts';
+import { HOOK_STAGES, type HookEvent, type HookStage } from '../../manifests/hooks.ts';
 import type { RenderedHook } from '../../render/hooks.ts';
 import type { Rendered } from '../../render/render.ts';
 
@@ -76,19 +76,19 @@ function succeededJobs(facts: RunFacts, { tasks }: HookRun): (task: HookTask) =>
   return ({ hook, stage }) => jobs.has(hook) && done.has(`${hook} ${stage}`);
 }
 
-/** The post-install hooks of an install that broke off, but for the Jobs that succeeded. No later event would run them. */
-function owedByInstall(facts: RunFacts, last: HookRun): HookTask[] {
+/** What is left of a stage of install hooks that broke off, but for the Jobs that succeeded. No later event would run it. */
+function owedByInstall(facts: RunFacts, last: HookRun, stage: HookStage): HookTask[] {
   const installOnly = facts.hooks.filter(
-    ({ hook }) => hook.stages.install.includes('post') && !hook.stages.upgrade.includes('post'),
+    ({ hook }) => hook.stages.install.includes(stage) && hook.stages.upgrade.length === 0,
   );
   const ids = new Set(installOnly.map(({ id }) => id));
-  const isOwed = last.tasks.some(
-    (task) => task.stage === 'post' && isOpen(task) && (last.event === 'install' || ids.has(task.hook)),
-  );
+  const tasks = last.tasks.filter((task) => task.stage === stage);
+  const isInstall = last.event === 'install' && !last.wasInstalled;
+  const isOwed = tasks.some((task) => isOpen(task) && (isInstall || ids.has(task.hook)));
   const hasSucceeded = succeededJobs(facts, last);
-  const wasDue = (id: string): boolean => last.event === 'install' || last.tasks.some(({ hook }) => hook === id);
-  const tasks = isOwed ? [...ids].filter(wasDue).map((id) => newTask(facts, id, 'post')) : [];
-  return tasks.filter((task) => !hasSucceeded(task));
+  const wasDue = (id: string): boolean => isInstall || tasks.some(({ hook }) => hook === id);
+  const owed = isOwed ? [...ids].filter(wasDue).map((id) => newTask(facts, id, stage)) : [];
+  return owed.filter((task) => !hasSucceeded(task));
 }
 
 /** The run of a new revision on a cluster that has had another. */
@@ -101,7 +101,8 @@ function afterRevision(facts: RunFacts, last: HookRun, isChanged: boolean): Plan
     if (one.hook.run === 'Once') return !last.once?.includes(one.id);
     return one.hook.run !== 'OnChange' || hasChanged(one) || open.has(one.id);
   });
-  const tasks = [...tasksAt(facts, event, candidates), ...(event === 'install' ? [] : owedByInstall(facts, last))];
+  const owed = event === 'install' ? [] : HOOK_STAGES.flatMap((stage) => owedByInstall(facts, last, stage));
+  const tasks = [...tasksAt(facts, event, candidates), ...owed];
   const due = new Set(tasks.map(({ hook }) => hook));
   const hasFailed = last.tasks.some(({ state }) => state === 'failed');
   const hasNewHook = facts.hooks.some((one) => due.has(one.id) && hasChanged(one));

@@ -14,9 +14,12 @@ import { applyBody } from '../plan/body.ts';
 import { runsToCompletion } from '../plan/hook-run.ts';
 import { failed, type NotApplied, pending, waitForDeletion } from '../plan/not-applied.ts';
 import { checkDeletable, deleteObject } from './deletion.ts';
+import { hasTtl } from './entries.ts';
 import { runMarkOf } from './hook-entries.ts';
 import { readObserved } from './read-live.ts';
 import { resolveBody } from './resolve-body.ts';
+
+const TTL = '/spec/ttlSecondsAfterFinished';
 
 export interface HookObject {
   readonly hook: RenderedHook;
@@ -28,10 +31,17 @@ export function hookBody({ key }: Pass, hook: RenderedHook, mark: string | undef
   return withValueAt(body, `/metadata/annotations/${HOOK_RUN_ANNOTATION.replace('/', '~1')}`, mark);
 }
 
-/** Creates the object, or with `over`, applies the hook to the one that is there. */
+/** Creates the object, or with `over`, applies the hook to the one that is there. A Job's TTL waits for `startTtl`. */
 export async function writeHook(pass: Pass, { hook, at }: HookObject, mark?: string, over?: Present): Promise<void> {
-  const body = await resolveBody(pass, at, hookBody(pass, hook, mark));
+  const whole = hookBody(pass, hook, mark);
+  const body = await resolveBody(pass, at, hasTtl(whole) ? withValueAt(whole, TTL, undefined) : whole);
   pass.live.set(hook.key, present(await pass.tenantClient.apply(at, body, over?.metadata)));
+}
+
+/** Call once the Job's outcome is stored. With its TTL from the start, the Job could go before any pass had seen it. */
+export async function startTtl(pass: Pass, { hook, at }: HookObject, live: Present): Promise<void> {
+  const patch = { spec: { ttlSecondsAfterFinished: valueAt(hook.object, TTL) } };
+  pass.live.set(hook.key, present(await pass.tenantClient.mergePatch(at, patch, live.metadata)));
 }
 
 /** Deletes the object unless it is to be kept, and gives the reason if so. Rule 7 holds for hooks too. */

@@ -4,10 +4,9 @@ import { type Health, healthOf } from '../../health/health.ts';
 import { type HookRun, type HookTask, isUnderWay } from '../../inventory/hook-run.ts';
 import { LATE_WRITE_MS } from '../../inventory/inventory.ts';
 import { isMarkedFor } from '../../inventory/marks.ts';
-import { pausedBy } from '../../inventory/paused.ts';
-import { isNotServed } from '../../kube/errors.ts';
+import { hasCode, isNotServed } from '../../kube/errors.ts';
 import { nameOf, type ObjectRef } from '../../kube/objects.ts';
-import { ABSENT, type Observed, wholeObject } from '../../kube/observe.ts';
+import { ABSENT, type Observed, type Present, wholeObject } from '../../kube/observe.ts';
 import { podSpecOf } from '../../kube/workloads.ts';
 import { type RenderedHook, withName } from '../../render/hooks.ts';
 import { locationOf } from '../../render/kinds.ts';
@@ -22,7 +21,7 @@ import { type NotApplied, OUT_OF_TIME, pending } from '../plan/not-applied.ts';
 import { applyAll, type NotReady, type WaveGate } from './apply-all.ts';
 import { hasTtl } from './entries.ts';
 import { hookEntry, runMarkOf } from './hook-entries.ts';
-import { clearWay, deleteHook, type HookObject, hookBody, writeHook } from './hook-object.ts';
+import { clearWay, deleteHook, type HookObject, hookBody, startTtl, writeHook } from './hook-object.ts';
 import { refreshLive } from './read-live.ts';
 
 /** Takes a run's tasks as far as they can go in one pass. Each step is stored before the request that depends on it. */
@@ -177,14 +176,14 @@ export class HookRunner implements WaveGate {
     } catch (error) {
       if (isNotServed(error)) pass.discovery.invalidate();
       const refusal = classifyError(error);
-      if (refusal.state === 'Failed') pass.inventory.recordHook(hook.key, entry);
+      if (refusal.state !== 'Failed') return refusal;
+      pass.inventory.recordHook(hook.key, entry);
+      this.#set(planned, undefined);
       return refusal;
     }
     pass.inventory.recordHook(hook.key, entry);
     pass.changes.set(hook.key, { action: 'ran', ref: hook.ref });
     this.#set(planned, 'running');
-    // Once its TTL has deleted the Job, only the inventory says that it ran.
-    if (hasTtl(hook.object)) await pass.inventory.save();
     return undefined;
   }
 
@@ -215,40 +214,30 @@ export class HookRunner implements WaveGate {
   }
 
   async #applyDeletePolicies(): Promise<void> {
-    const pass = this.#pass;
-    for (const { hook, task } of pass.dryRun ? [] : dueForDeletion(this.#tasks)) {
-      const live = this.#live(hook);
-      if (live.state !== 'present' || live.metadata.deletionTimestamp || !hook.mapping) continue;
-      if (runMarkOf(live) !== task.mark || !isMarkedFor(pass.key, live) || this.unapplied.has(hook.key)) continue;
-      // The object is the only other record of how the hook ended.
-      await pass.inventory.save();
-      try {
-        if (pass.now() > pass.stopAt) this.unapplied.set(hook.key, { ...OUT_OF_TIME, ref: hook.ref });
-        else await deleteHook(pass, { hook, at: locationOf(hook.ref, hook.mapping) }, live);
-      } catch (error) {
-        const cause = classifyError(error);
-        this.unapplied.set(hook.key, { ...cause, message: `it could not be deleted: ${cause.message}`, ref: hook.ref });
-      }
+    for (const planned of dueForDeletion(this.#tasks)) await this.#cleanUp(planned, deleteHook);
+    for (const planned of this.#tasks) {
+      const object = wholeObject(this.#live(planned.hook));
+      const hasEnded = planned.task.state === 'succeeded' || planned.task.state === 'failed';
+      if (hasEnded && object && hasTtl(planned.hook.object) && !hasTtl(object)) await this.#cleanUp(planned, startTtl);
     }
   }
 
-  /** Gives a rotated secret input to the Secrets and ConfigMaps that hooks made. That runs nothing. */
-  async rotate(): Promise<void> {
-    const pass = this.#pass;
-    for (const hook of this.hooks) {
-      const [entry, live] = [pass.inventory.entries.get(hook.key), this.#live(hook)];
-      const isStale =
-        hook.secretFields && entry?.hook && entry.template === hook.templateDigest && entry.digest !== hook.digest;
-      if (!isStale || !hook.mapping || hook.error || !['Secret', 'ConfigMap'].includes(hook.ref.kind)) continue;
-      if (live.state !== 'present' || !isMarkedFor(pass.key, live) || pausedBy(live.metadata) || pass.dryRun) continue;
-      if (hook.policy.update === 'CreateOnly') continue;
-      try {
-        await writeHook(pass, { hook, at: locationOf(hook.ref, hook.mapping) }, runMarkOf(live), live);
-        pass.inventory.recordHook(hook.key, hookEntry(hook, hook.mapping));
-        pass.changes.set(hook.key, { action: 'updated', ref: hook.ref });
-      } catch (error) {
-        this.unapplied.set(hook.key, { ...classifyError(error), ref: hook.ref });
-      }
+  async #cleanUp(
+    { hook, task }: PlannedTask,
+    remove: (pass: Pass, target: HookObject, live: Present) => Promise<unknown>,
+  ): Promise<void> {
+    const [pass, live] = [this.#pass, this.#live(hook)];
+    if (pass.dryRun || live.state !== 'present' || live.metadata.deletionTimestamp || !hook.mapping) return;
+    if (runMarkOf(live) !== task.mark || !isMarkedFor(pass.key, live) || this.unapplied.has(hook.key)) return;
+    if (pass.now() > pass.stopAt) return void this.unapplied.set(hook.key, { ...OUT_OF_TIME, ref: hook.ref });
+    // The object is the only other record of how the hook ended.
+    await pass.inventory.save();
+    try {
+      await remove(pass, { hook, at: locationOf(hook.ref, hook.mapping) }, live);
+    } catch (error) {
+      if (hasCode(error, 404)) return void pass.live.set(hook.key, ABSENT);
+      const cause = classifyError(error);
+      this.unapplied.set(hook.key, { ...cause, message: `it could not be deleted: ${cause.message}`, ref: hook.ref });
     }
   }
 }

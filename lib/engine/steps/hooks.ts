@@ -14,6 +14,7 @@ import { refreshHookEntries, sortOutHookEntries } from './hook-entries.ts';
 import { ownInventory, readPast } from './hook-past.ts';
 import { HookRunner } from './hook-runner.ts';
 import { type Proof, prove } from './proof.ts';
+import { rotateHooks } from './rotate-hooks.ts';
 
 export interface Applied {
   readonly unapplied: Unapplied;
@@ -103,10 +104,10 @@ export async function applyWithHooks(
   await runner.runStage('post', awaited);
   const asksHealth = runner.awaitsHealth && !awaited;
   await runner.runStage('healthy', asksHealth ? await awaitedHealth(pass, desired, manifests, ordinary) : awaited);
-  await runner.rotate();
+  const notRotated = await rotateHooks(pass, runner.hooks);
   refreshHookEntries(pass, runner.hooks);
 
-  const unapplied = new Map([...ordinary, ...runner.unapplied]);
+  const unapplied = new Map([...ordinary, ...runner.unapplied, ...notRotated]);
   const keys = new Set(manifests.map(({ key }) => key));
   const hooks = [...new Map(runner.hooks.map((hook) => [hook.key, hook])).values()].filter(({ key }) => !keys.has(key));
   const open = runner.hooks.find(({ key }) => runner.unhealthy.has(key) && !desired.excused?.has(key));
