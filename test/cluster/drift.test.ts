@@ -260,7 +260,7 @@ describe('a mutating webhook', () => {
 describe('what is left alone', () => {
   it('a field that was added while a hook ran, but not one that was added afterwards', async () => {
     const ns = await fleet.scratch();
-    const hook = annotated(job(ns, 'patch', 'app:1'), { 'helm.sh/hook': 'post-install' });
+    const hook = annotated(job(ns, 'patch', 'app:1'), { 'helm.sh/hook': 'post-upgrade' });
     await fleet.deliver(ns, [withPod(ns, {})]);
     await fleet.target.makeAvailable(deployment(ns, 'web'));
     await fleet.deliver(ns, [withPod(ns, {}), hook]);
