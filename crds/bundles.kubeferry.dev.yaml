@@ -1549,6 +1549,125 @@ spec:
                   type: array
                   items:
                     type: string
+                journal:
+                  description: The last changes of state, for Notifiers.
+                  type: object
+                  properties:
+                    events:
+                      description: The last 16 changes of state, the oldest first.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - at
+                          - reason
+                          - message
+                        properties:
+                          type:
+                            type: string
+                            enum:
+                              - Failed
+                              - Halted
+                              - Approval
+                              - Completed
+                              - DriftRepaired
+                              - Unreachable
+                              - Recovered
+                            description: What happened.
+                          at:
+                            type: string
+                            description: When it was recorded. No two events of a Bundle have the same time.
+                          revision:
+                            description: The Bundle's revision.
+                            type: integer
+                          commits:
+                            description: The commits that it is about.
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - url
+                                - sha
+                              properties:
+                                url:
+                                  type: string
+                                  description: The repository.
+                                sha:
+                                  type: string
+                                  description: The commit.
+                          reason:
+                            type: string
+                            description: The cause, for programs.
+                          message:
+                            type: string
+                            description: The cause, for people.
+                          command:
+                            description: What to run next.
+                            type: string
+                          clusters:
+                            description: The first few of the clusters that it is about.
+                            type: array
+                            items:
+                              type: string
+                          labels:
+                            description: The Bundle's labels at the time.
+                            type: object
+                            additionalProperties:
+                              type: string
+                          follows:
+                            description: A Notifier that reports this other event has told of the matter already.
+                            type: string
+                            enum:
+                              - Failed
+                              - Halted
+                              - Approval
+                              - Completed
+                              - DriftRepaired
+                              - Unreachable
+                              - Recovered
+                          sharedAs:
+                            description: Events of several Bundles with the same value make one message.
+                            type: string
+                    open:
+                      description: The states that have been recorded and have not ended.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - key
+                        properties:
+                          type:
+                            type: string
+                            enum:
+                              - Failed
+                              - Halted
+                              - Approval
+                              - Completed
+                              - DriftRepaired
+                              - Unreachable
+                              - Recovered
+                            description: The event that began it.
+                          key:
+                            type: string
+                            description: What tells it from another state of that type.
+                          revision:
+                            description: The revision that it is about.
+                            type: integer
+                          at:
+                            description: When it began.
+                            type: string
+                          clusters:
+                            description: The clusters that must answer before it can end.
+                            type: array
+                            items:
+                              type: string
+                    repairs:
+                      description: By cluster, the last repair that has been recorded.
+                      type: object
+                      additionalProperties:
+                        type: string
                 observed:
                   description: A digest of the clusters and Deliveries that this status sums up.
                   type: string

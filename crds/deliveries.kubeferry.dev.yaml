@@ -551,6 +551,19 @@ spec:
                           - Unknown
                           - Cycle
                         description: Its state on this cluster at the last pass.
+                repaired:
+                  description: The last repair of drift, if a Notifier reports those.
+                  type: object
+                  required:
+                    - at
+                    - objects
+                  properties:
+                    at:
+                      type: string
+                      description: When drift was last repaired.
+                    objects:
+                      type: string
+                      description: The first few of the objects.
                 removed:
                   description: The removal that spec.remove ordered is done.
                   type: boolean

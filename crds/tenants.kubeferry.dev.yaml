@@ -49,6 +49,14 @@ spec:
                     type: string
                     maxLength: 2048
                     pattern: ^(https?|ssh|oci):\/\/([^@:/\s]+@)?[^@/\s?#*]+(\/[^\s?#*]*)?$
+                allowedEventBuses:
+                  description: The EventBridge buses that its Notifiers may name, spelled as they spell them.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                    maxLength: 1600
                 allowedKmsKeys:
                   description: ARNs of the KMS keys that its SOPS files may name.
                   maxItems: 256

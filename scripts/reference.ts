@@ -11,9 +11,11 @@ const SECTIONS = [
   ['Bundle', 'spec'],
   ['TargetCluster', 'spec'],
   ['Tenant', 'spec'],
+  ['Notifier', 'spec'],
   ['Bundle', 'status'],
   ['Delivery', 'status'],
   ['TargetCluster', 'status'],
+  ['Notifier', 'status'],
 ] as const;
 
 function typeOf(schema: StructuralSchema): string {

@@ -312,6 +312,17 @@ function declareOperations(command: DeclareCommand): void {
     'the deployed stack',
   ).option('--dry-run', 'count the dead letters and move none');
   command(
+    'notify',
+    'send a sample through a Notifier',
+    'The notify function sends it. Exits with 1 if the receiver does not take it.',
+    ['notify test ops'],
+    () => import('../commands/notify.ts'),
+  )
+    .addArgument(new Argument('<action>', 'what to do').choices(['test']))
+    .addArgument(new Argument('<notifier>', "the Notifier's name").argParser(parseName))
+    .addOption(timeout().default(60_000, '1m'))
+    .addOption(output());
+  command(
     'completion',
     'print a shell completion script',
     '',

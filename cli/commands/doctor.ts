@@ -7,6 +7,7 @@ import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Check, check, ok } from '../doctor/check.ts';
 import { checkCrds, checkPermissions, checkPolicies, checkWatcher, INSTALL } from '../doctor/hub.ts';
+import { checkNotifiers } from '../doctor/notifiers.ts';
 import { TargetChecker } from '../doctor/target.ts';
 import { lazyEks } from '../input/eks.ts';
 import { type HubOptions, openHub } from '../input/hub.ts';
@@ -51,6 +52,7 @@ async function checkFleet(hub: KubeClient): Promise<Check[]> {
     check('gates', () => checkPolicies(hub), HUB_REMEDY),
     check('watcher', () => checkWatcher(hub, fleet), HUB_REMEDY),
     joined,
+    checkNotifiers(hub),
     pMap(fleet, checkTarget, { concurrency: 64 }),
   ]);
   clusters.close();

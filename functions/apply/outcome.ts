@@ -125,6 +125,7 @@ export function toStatus(delivery: Delivery, { conditions, details }: Outcome, n
     revision: spec.revision,
     conditions: conditionsFor(delivery, conditions, now),
     hasInventory: status?.hasInventory,
+    repaired: status?.repaired,
     images: status?.images,
     appliedRevision: conditions.Applied.status === 'True' && !spec.report ? spec.revision : status?.appliedRevision,
     readyRevision: isReady ? spec.revision : status?.readyRevision,

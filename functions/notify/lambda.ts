@@ -1,7 +1,7 @@
-import { clustersFromEnvironment } from '../../lib/aws/fleet.ts';
+import { hubFromEnvironment } from '../../lib/aws/fleet.ts';
 import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
 export const handler = lambdaHandler((services, consume) =>
-  consume('notify', createHandler({ ...services, clusters: clustersFromEnvironment() })),
+  consume('notify', createHandler({ ...services, hub: hubFromEnvironment() })),
 );

@@ -38,7 +38,10 @@ export function afterTry(status: NotifierStatus, error: SendError | undefined, n
   const refusals = (status.refusals ?? 0) + (error.tries ? 1 : 0);
   if (error.tries && refusals >= error.tries) {
     const message = `a message about ${status.outbox?.[0]?.bundle} was dropped: ${error.message}`;
-    return { status: { ...next, dropped: (status.dropped ?? 0) + 1 }, ready: { status: 'False', reason: 'MessageRefused', message } };
+    return {
+      status: { ...next, dropped: (status.dropped ?? 0) + 1 },
+      ready: { status: 'False', reason: 'MessageRefused', message },
+    };
   }
   const notBefore = error.notBefore ? new Date(error.notBefore).toISOString() : undefined;
   return { status: { ...status, refusals: refusals || undefined, notBefore }, ready: failing(error), isBlocked: true };

@@ -7,7 +7,7 @@ import { toJson } from '../../lib/base/json.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
 import { type BundleJournal, collect } from '../../lib/notifications/collect.ts';
-import { notifyMessage } from '../../lib/notifications/message.ts';
+import { hasUnplannedMessages, notifyMessage } from '../../lib/notifications/message.ts';
 import { openReceiver } from '../../lib/notifications/receivers/open.ts';
 import type { Send } from '../../lib/notifications/receivers/receiver.ts';
 import { areSuperseded, continueNow, ensureRetry, isOverdue, unsentRetry } from '../../lib/queue/retry-chain.ts';
@@ -19,6 +19,10 @@ import { sampleFor } from './sample.ts';
 
 const WRITE_TRIES = 5;
 const UNTRIED: ConditionState = { ...READY, message: 'nothing has been sent to this receiver yet' };
+
+export interface NotifyServices extends Pick<Services, 'queues' | 'telemetry' | 'now'> {
+  readonly hub: KubeClient;
+}
 
 async function readJournals(hub: KubeClient, { metadata: { namespace } }: Notifier): Promise<BundleJournal[]> {
   const journals: BundleJournal[] = [];
@@ -51,7 +55,12 @@ function isDue({ retry, notBefore = '' }: NotifierStatus, { messages }: Work, no
   return !retry || isOverdue(retry, now) || messages.some(({ token }) => token === retry.token);
 }
 
-function planRetry({ queues, now }: Services, { metadata }: Notifier, work: Work, status: NotifierStatus): Promise<Retry> {
+function planRetry(
+  { queues, now }: NotifyServices,
+  { metadata }: Notifier,
+  work: Work,
+  status: NotifierStatus,
+): Promise<Retry> {
   const messages = [notifyMessage(metadata, 'retry'), ...work.messages] as const;
   const notBefore = Date.parse(status.notBefore ?? '');
   const request = { messages, chain: status.retry, now: now(), at: notBefore > now() ? notBefore : undefined };
@@ -61,9 +70,13 @@ function planRetry({ queues, now }: Services, { metadata }: Notifier, work: Work
 
 /** Sends a sample if one is asked for, and then the outbox if it is due. A sample that gets through makes it due. */
 async function deliver(
-  { now }: Services,
+  { now }: NotifyServices,
   work: Work,
-  { notifier, journals, send }: { readonly notifier: Notifier; readonly journals: readonly BundleJournal[]; readonly send: Send },
+  {
+    notifier,
+    journals,
+    send,
+  }: { readonly notifier: Notifier; readonly journals: readonly BundleJournal[]; readonly send: Send },
   status: NotifierStatus,
 ): Promise<Progress> {
   const id = pendingTest(notifier);
@@ -74,41 +87,45 @@ async function deliver(
   return { ready: READY, ...(await sendOutbox(send, { ...tested, notBefore: undefined }, now)) };
 }
 
-/** One pass over one Notifier: collect the news, store it, send what is due, and record the result. */
-export async function runPass(services: Services, work: Work): Promise<void> {
-  const { now } = services;
-  const hub = services.clusters.hub.client;
-  const { namespace, bundle: name } = work.messages[0];
-  const notifier = await hub.get<Notifier>(notifierAt({ namespace, name })).catch(ignoreCodes(404));
-  if (!notifier || areSuperseded(work.messages, notifier.status?.retry)) return;
-
-  const test = pendingTest(notifier);
-  const isRetry = isObserved(notifier) && !test && work.messages.every(({ reason }) => reason === 'retry');
-  const [journals, receiver] = await Promise.all([isRetry ? undefined : readJournals(hub, notifier), openReceiver(hub, notifier, now)]);
-  const collected = (journals && collect(notifier, journals, now())) ?? notifier.status ?? { observedGeneration: -1 };
-  // Storing first means that a hub which takes no writes cannot make every redelivery send the same news again.
-  const hasNews = toJson(collected.outbox) !== toJson(notifier.status?.outbox);
-  if (hasNews && !(await save(hub, notifier, collected))) return;
-
-  const { reads, send, fault } = receiver;
-  const isReconfigured = !isObserved(notifier) || toJson(reads) !== toJson(collected.reads ?? []);
-  const start = isReconfigured ? { ...collected, retry: undefined, notBefore: undefined, refusals: undefined } : collected;
-  const progress: Progress = send
-    ? await deliver(services, work, { notifier, journals: journals ?? [], send }, start)
-    : { status: { ...start, ...(test && { test: { id: test, error: fault.message } }) }, ready: { ...fault, status: 'False' } };
-
-  const before = lastCondition(notifier, 'Ready');
-  const Ready = progress.ready ?? (isReconfigured ? undefined : before) ?? UNTRIED;
-  const hasMore = send !== undefined && progress.status.outbox !== undefined;
-  const status: NotifierStatus = {
-    ...progress.status,
+/** Sends what is due, and gives the status that results. A change of the Notifier, its Secret or its Tenant ends any wait. */
+async function attempt(services: NotifyServices, work: Work, notifier: Notifier, journals: readonly BundleJournal[]): Promise<NotifierStatus> {
+  const { hub, now } = services;
+  const { reads, send, fault } = await openReceiver(hub, notifier, now);
+  const isReconfigured = !isObserved(notifier) || toJson(reads) !== toJson(notifier.status?.reads ?? []);
+  const start: NotifierStatus = {
+    ...notifier.status,
+    ...(isReconfigured && { retry: undefined, notBefore: undefined, refusals: undefined }),
     observedGeneration: notifier.metadata.generation ?? -1,
-    conditions: conditionsFor(notifier, { Ready }, now()),
     reads: reads.length > 0 ? reads : undefined,
-    retry: hasMore && progress.isBlocked ? await planRetry(services, notifier, work, progress.status) : undefined,
   };
-  if (toJson(status) !== toJson(hasNews ? collected : notifier.status) && !(await save(hub, notifier, status))) return;
-  if (Ready.status === 'False' && Ready.message !== before?.message)
-    services.telemetry({ type: 'error', namespace, message: `notify: the Notifier ${name}: ${Ready.message}` });
-  if (hasMore && !progress.isBlocked) await continueNow(services.queues, 'notify', notifyMessage(notifier.metadata, 'continue'));
+  if (!send) {
+    const id = pendingTest(notifier);
+    const conditions = conditionsFor(notifier, { Ready: { ...fault, status: 'False' } }, now());
+    return { ...start, ...(id && { test: { id, error: fault.message } }), conditions, retry: undefined };
+  }
+  const { status, ready, isBlocked } = await deliver(services, work, { notifier, journals, send }, start);
+  const Ready = ready ?? (isReconfigured ? undefined : lastCondition(notifier, 'Ready')) ?? UNTRIED;
+  const retry = status.outbox && isBlocked ? await planRetry(services, notifier, work, status) : undefined;
+  return { ...status, conditions: conditionsFor(notifier, { Ready }, now()), retry };
+}
+
+/** One pass over one Notifier: collect the news, store it, send what is due, and record the result. */
+export async function runPass(services: NotifyServices, work: Work): Promise<void> {
+  const { hub, now } = services;
+  const { namespace, bundle: name } = work.messages[0];
+  const read = await hub.get<Notifier>(notifierAt({ namespace, name })).catch(ignoreCodes(404));
+  if (!read || areSuperseded(work.messages, read.status?.retry)) return;
+
+  const isRetry = isObserved(read) && !pendingTest(read) && work.messages.every(({ reason }) => reason === 'retry');
+  const journals = isRetry ? [] : await readJournals(hub, read);
+  const collected = collect(read, journals, now());
+  // Storing first means that a hub which takes no writes cannot make every redelivery send the same news again.
+  if (toJson(collected) !== toJson(read.status) && !(await save(hub, read, collected))) return;
+
+  const status = await attempt(services, work, { ...read, status: collected }, journals);
+  if (toJson(status) !== toJson(collected) && !(await save(hub, read, status))) return;
+  const ready = lastCondition({ ...read, status }, 'Ready');
+  if (ready?.status === 'False' && ready.message !== lastCondition(read, 'Ready')?.message)
+    services.telemetry({ type: 'error', namespace, message: `notify: the Notifier ${name}: ${ready.message}` });
+  if (hasUnplannedMessages({ ...read, status })) await continueNow(services.queues, 'notify', notifyMessage(read.metadata, 'continue'));
 }

@@ -3,6 +3,8 @@ import { bundleAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, BundleStatus, Retry, TargetCluster } from '../../lib/api/types.ts';
 import { toJson } from '../../lib/base/json.ts';
 import { isKubeError, messageOf } from '../../lib/kube/errors.ts';
+import { fleetViewOf } from '../../lib/notifications/fleet-changes.ts';
+import { updateJournal } from '../../lib/notifications/journal.ts';
 import type { ClusterSelection } from '../../lib/placement/select.ts';
 import { ensureRetry } from '../../lib/queue/retry-chain.ts';
 import type { Work } from '../../lib/runtime/batch.ts';
@@ -87,6 +89,14 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
       ...deliveries.values().map(deliveryHash),
     ]),
   };
+  const fleet = fleetViewOf(bundle, selection.clusters, deliveries);
+  status.journal = updateJournal({
+    bundle,
+    status,
+    fleet,
+    completedAt: target?.completedAt,
+    now: context.services.now(),
+  });
   if (placement.fleet) context.rollouts.remember(bundle, status, { fleet: placement.fleet, deliveries });
   if (toJson(status) === toJson(bundle.status)) return true;
   if (!(await context.hub.writeStatus(bundleAt(keyOfBundle(bundle)), bundle, status))) return false;
@@ -106,10 +116,11 @@ export async function writeStalledStatus(
     ? hubFault(error)
     : stalledBy({ reason: 'InternalError', message: `the pass broke off: ${messageOf(error)}` });
   services.telemetry({ type: 'error', ...key, message: `place: ${conditions.Applied.message}` });
-  return hub.writeStatus(bundleAt(key), bundle, {
+  const status: BundleStatus = {
     ...bundle.status,
-    observedGeneration: bundle.metadata.generation,
+    observedGeneration: bundle.metadata.generation ?? -1,
     conditions: conditionsFor(bundle, conditions, now),
     retry: await ensureRetry(services.queues, { messages, chain: bundle.status?.retry, now }),
-  });
+  };
+  return hub.writeStatus(bundleAt(key), bundle, { ...status, journal: updateJournal({ bundle, status, now }) });
 }

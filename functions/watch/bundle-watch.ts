@@ -61,6 +61,7 @@ export class BundleWatch implements HubListener {
       onError: (error) => context.logError('the hub', error),
     });
     this.synced = this.#bundles.synced;
+    hub.notifiers.follow(() => this.#bundles.values().map(({ journal }) => journal));
   }
 
   onCluster(now: ClusterSummary | undefined, before: ClusterSummary | undefined): void {
@@ -110,6 +111,7 @@ export class BundleWatch implements HubListener {
     const { services, send } = this.#context;
     const clusters = this.#hub.clusters();
     this.#pulls.sweep(event);
+    this.#hub.notifiers.sweep(event);
     for (const bundle of this.#bundles.values()) {
       this.#hub.objects.setWatches(bundle.id, bundle.reads.map(watchSpecFor));
       const isStale =
@@ -181,6 +183,8 @@ export class BundleWatch implements HubListener {
     this.#pulls.onBundle(now?.pulls, before?.pulls);
     if (!now) return void (before && this.#hub.objects.setWatches(before.id, []));
     this.#hub.objects.setWatches(now.id, now.reads.map(watchSpecFor));
+    if (now.journal.events?.at(-1)?.at !== before?.journal.events?.at(-1)?.at)
+      this.#hub.notifiers.onJournal(now.journal);
     const hasLostFinalizer = now.lacksFinalizer && before?.lacksFinalizer === false;
     if (now.isFinalized) return;
     if (now.hash !== before?.hash || hasLostFinalizer)

@@ -4,6 +4,7 @@ import type { Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { type ObjectVersion, objectVersion } from '../../lib/kube/object-version.ts';
 import type { WatchContext } from './context.ts';
+import { NotifierWatch } from './notifier-watch.ts';
 import { type ClusterSummary, type DeliverySummary, summarizeCluster, summarizeDelivery } from './summaries.ts';
 import { WatchSet } from './watch-set.ts';
 
@@ -29,6 +30,7 @@ export class HubView {
   readonly synced: Promise<unknown>;
   /** The other watches on the hub: on sources, with a Bundle's id as user, and on kubeconfigs, with a cluster's name. */
   readonly objects: WatchSet<ObjectVersion>;
+  readonly notifiers: NotifierWatch;
   readonly #listeners: HubListener[] = [];
   readonly #context: WatchContext;
   readonly #clusters: Informer<TargetCluster, ClusterSummary>;
@@ -77,6 +79,7 @@ export class HubView {
       onSync: notify,
       onError: ({ plural }, _, error) => context.logError(`${plural} on the hub`, error),
     });
+    this.notifiers = new NotifierWatch(context);
     this.synced = Promise.all([this.#clusters.synced, deliveries.synced]);
   }
 

@@ -6,7 +6,7 @@ import { hasCode } from '../../lib/kube/errors.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { type ObjectVersion, objectVersion } from '../../lib/kube/object-version.ts';
 import { type BundleJournal, covers, newsIn, newsSince, wants } from '../../lib/notifications/collect.ts';
-import { notifyMessage } from '../../lib/notifications/message.ts';
+import { hasUnplannedMessages, notifyMessage } from '../../lib/notifications/message.ts';
 import type { MessageReason } from '../../lib/queue/message.ts';
 import { isOverdue } from '../../lib/queue/retry-chain.ts';
 import { readVersion } from '../../lib/sources/reads.ts';
@@ -17,23 +17,15 @@ import { WatchSet } from './watch-set.ts';
 /** A pass lists the Bundles, so a burst of events shares one. */
 const NEWS_WINDOW_MS = 250;
 
-/** Whether messages wait with nothing planned to send them, as after a crash or a lost message. */
-function isStranded(notifier: Notifier, now: number): boolean {
-  const { outbox, retry } = notifier.status ?? {};
-  if (!outbox || hasTrait(currentCondition(notifier, 'Ready')?.reason, 'stopsSending')) return false;
-  return !retry || isOverdue(retry, now);
-}
-
 /** Every shard knows the Notifiers. Shard 0, which has the Bundles' journals, tells notify when one needs a pass. */
 export class NotifierWatch {
   readonly #context: WatchContext;
-  readonly #journals?: () => readonly BundleJournal[];
+  #journals?: () => readonly BundleJournal[];
   readonly #notifiers: Informer<Notifier, Notifier>;
   readonly #reads: WatchSet<ObjectVersion>;
 
-  constructor(context: WatchContext, journals?: () => readonly BundleJournal[]) {
+  constructor(context: WatchContext) {
     this.#context = context;
-    this.#journals = journals;
     const { services, signal, silenceMs, onListenerError } = context;
     const { client } = services.clusters.hub;
     // Until `install` has run, the kind is not served or not allowed. Deliveries do not wait for that.
@@ -60,16 +52,24 @@ export class NotifierWatch {
     });
   }
 
+  /** Called on shard 0, before anything has been listed. */
+  follow(journals: () => readonly BundleJournal[]): void {
+    this.#journals = journals;
+  }
+
   onJournal(journal: BundleJournal): void {
     for (const notifier of this.#notifiers.values()) {
       const last = newsIn(notifier, journal).at(-1);
-      if (last) this.#send(notifier, 'status', `${journal.key.namespace} ${journal.key.bundle} ${last.at}`, NEWS_WINDOW_MS);
+      if (last)
+        this.#send(notifier, 'status', `${journal.key.namespace} ${journal.key.bundle} ${last.at}`, NEWS_WINDOW_MS);
     }
   }
 
   /** From when repairs in the namespace are of interest, in epoch milliseconds. Infinite if no Notifier reports them. */
   repairsWantedSince({ namespace }: DeliveryKey): number {
-    const interested = this.#notifiers.values().filter((one) => covers(one, namespace) && wants(one.spec, 'DriftRepaired'));
+    const interested = this.#notifiers
+      .values()
+      .filter((one) => covers(one, namespace) && wants(one.spec, 'DriftRepaired'));
     return Math.min(...interested.map(newsSince));
   }
 
@@ -79,8 +79,9 @@ export class NotifierWatch {
     const [journals, now] = [this.#journals(), this.#context.services.now()];
     for (const notifier of this.#notifiers.values()) {
       this.#reads.setWatches(namespacedName(notifier.metadata), notifier.status?.reads ?? []);
-      const isBehind = !isObserved(notifier) || pendingTest(notifier) || isStranded(notifier, now);
-      if (isBehind || journals.some((journal) => newsIn(notifier, journal).length > 0)) this.#send(notifier, 'sweep', event);
+      const isBehind = !isObserved(notifier) || pendingTest(notifier) || hasUnplannedMessages(notifier) || isOverdue(notifier.status?.retry, now);
+      if (isBehind || journals.some((journal) => newsIn(notifier, journal).length > 0))
+        this.#send(notifier, 'sweep', event);
       else this.#checkReads(notifier, event);
     }
     this.#reads.stopIdle(now);
@@ -90,8 +91,10 @@ export class NotifierWatch {
     if (!this.#journals) return;
     this.#reads.setWatches(id, now?.status?.reads ?? []);
     if (!now) return;
-    const request = (one?: Notifier): string => `${one?.metadata.uid} ${one?.metadata.generation} ${one && pendingTest(one)}`;
-    if ((!isObserved(now) || pendingTest(now)) && request(now) !== request(before)) this.#send(now, 'spec', request(now));
+    const request = (one?: Notifier): string =>
+      `${one?.metadata.uid} ${one?.metadata.generation} ${one && pendingTest(one)}`;
+    if ((!isObserved(now) || pendingTest(now)) && request(now) !== request(before))
+      this.#send(now, 'spec', request(now));
     else this.#checkReads(now, '');
   }
 
@@ -99,7 +102,8 @@ export class NotifierWatch {
     for (const read of notifier?.status?.reads ?? []) {
       const informer = this.#reads.informer(read);
       const version = informer && readVersion(read, informer.values());
-      if (notifier && version && version !== read.version) this.#send(notifier, 'source', `${read.version} ${version} ${event}`);
+      if (notifier && version && version !== read.version)
+        this.#send(notifier, 'source', `${read.version} ${version} ${event}`);
     }
   }
 

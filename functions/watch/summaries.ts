@@ -12,6 +12,7 @@ import type {
 } from '../../lib/api/types.ts';
 import type { Provenance } from '../../lib/inventory/inventory.ts';
 import { provenanceOf } from '../../lib/inventory/provenance.ts';
+import type { BundleJournal } from '../../lib/notifications/collect.ts';
 import type { DependencySpec } from '../../lib/placement/dependents.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { dependencyStateOf, isObserved, isTracked, statusDigestOf } from '../../lib/status/delivery.ts';
@@ -37,6 +38,7 @@ export interface BundleSummary {
   readonly observed?: string;
   readonly retry?: Retry;
   readonly state: Readiness;
+  readonly journal: BundleJournal;
   readonly pulls?: PullSummary;
 }
 
@@ -58,6 +60,7 @@ export interface DeliverySummary {
   readonly provenance: Provenance;
   readonly hasInventory: boolean;
   readonly outcome?: string;
+  readonly repairedAt?: string;
   /** Whether its last pass reached the cluster. Undefined if that pass did not try. */
   readonly wasReachable?: boolean;
   readonly state: BundleDependency['state'];
@@ -96,6 +99,7 @@ export function summarizeBundle(bundle: Bundle): BundleSummary {
     observed: status?.observed,
     retry: status?.retry,
     state: readinessOf(bundle),
+    journal: { key, events: status?.journal?.events },
     pulls: summarizePulls(key, bundle),
   };
 }
@@ -122,6 +126,7 @@ export function summarizeDelivery(delivery: Delivery): DeliverySummary | undefin
     provenance: provenanceOf(spec),
     hasInventory: status?.hasInventory ?? false,
     outcome: status?.outcome,
+    repairedAt: status?.repaired?.at,
     wasReachable: reason === 'ClusterUnreachable' ? false : tracked || undefined,
     state: dependencyStateOf(delivery),
     dependencies: status?.dependencies,

@@ -20,6 +20,7 @@ import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import type { InventoryView } from './inventory-view.ts';
 import { PodWatch } from './pod-watch.ts';
+import { reportRepairs } from './repairs.ts';
 import type { DeliverySummary } from './summaries.ts';
 import { type WatchedObject, type WatchGroup, watchGroupsFor } from './watch-groups.ts';
 import { specId, WatchSet, type WatchSpec } from './watch-set.ts';
@@ -202,6 +203,7 @@ export class TargetWatch {
         : undefined;
     if (stored.inventory.rules !== RULES_VERSION)
       return `rules ${stored.metadata.uid} ${stored.metadata.resourceVersion}`;
+    reportRepairs(this.#context, delivery, stored.inventory, this.#hub.notifiers.repairsWantedSince(key));
     const watched = this.#watchInventory(delivery.id, stored.inventory, stored.metadata.resourceVersion);
     const change = isStatusStale(delivery, stored.inventory, this.#statusChecks.delete(delivery.id))
       ? delivery.version

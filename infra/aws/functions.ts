@@ -12,8 +12,9 @@ import {
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import { VARIABLE } from '../../lib/aws/settings.ts';
-import { QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
+import { batchSizeOf, QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import { secretIdOf } from './hub-secret.ts';
+import { createNotifyRole } from './notify.ts';
 import { isSecret, type KubeferryProps } from './props.ts';
 import { createPullRole, createWebhook } from './pull.ts';
 import type { StackQueues } from './queues.ts';
@@ -25,6 +26,7 @@ const ASSETS = join(import.meta.dirname, '../../dist/functions');
 const DEFAULT_CONCURRENCY = 20;
 /** The most that a new account may ask for. A batch may hold several Bundles at the limits, each near 620 MB to read. */
 const PASS_MEMORY = 3008;
+const NOTIFY_MEMORY = 1024;
 const SHARD_MEMORY = 1024;
 
 export interface Site {
@@ -81,8 +83,7 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
     const created = create(id, name, { ...options, recursiveLoop: RecursiveLoop.ALLOW });
     created.addEventSourceMapping('Queue', {
       eventSourceArn: queues[name].queueArn,
-      // A batch ends with its slowest message, so pull takes one at a time, and a slow server delays no other.
-      batchSize: name === 'pull' ? 1 : 10,
+      batchSize: batchSizeOf(name),
       reportBatchItemFailures: true,
       maxConcurrency: Math.max(2, Math.ceil(atOnce)),
     });
@@ -97,6 +98,10 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
     consumer('Place', 'place', maxConcurrency / 2, pass(memorySize.place)),
     consumer('Apply', 'apply', maxConcurrency, pass(memorySize.apply)),
     consumer('Pull', 'pull', maxConcurrency, { ...pass(memorySize.pull), role: createPullRole(scope, props, site) }),
+    consumer('Notify', 'notify', maxConcurrency, {
+      ...pass(memorySize.notify ?? NOTIFY_MEMORY),
+      role: createNotifyRole(scope, props, site),
+    }),
     consumer('Retry', 'retry', maxConcurrency / 10, {
       role: retryRole,
       environment,

@@ -42,6 +42,11 @@ export interface KubeferryProps {
    */
   readonly kmsKeyArns?: readonly string[];
   /**
+   * The EventBridge buses that Notifiers may put events on.
+   * @default none
+   */
+  readonly eventBusArns?: readonly string[];
+  /**
    * Give git servers a public URL at which a signed request makes `pull` look at once.
    * @default false
    */
@@ -71,6 +76,7 @@ export interface KubeferryProps {
     readonly place?: number;
     readonly apply?: number;
     readonly pull?: number;
+    readonly notify?: number;
   };
 }
 

@@ -19,7 +19,7 @@ const SOURCE_ACTIONS = {
 } as const;
 
 /** Lets a role into the hub as `group`, and into no target. A hub's kubeconfig is one identity for all functions. */
-function admitToHub(role: Role, props: KubeferryProps, group: string): void {
+export function admitToHub(role: Role, props: KubeferryProps, group: string): void {
   const { hub } = props;
   allowNetwork(role, props);
   if (isSecret(hub)) {

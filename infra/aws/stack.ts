@@ -78,6 +78,7 @@ export function stackFromContext(app: App): Stack {
     targetRoleArns: list(stack, 'targetRoleArns'),
     ecrRepositoryArns: list(stack, 'ecrRepositoryArns'),
     codeCommitRepositoryArns: list(stack, 'codeCommitRepositoryArns'),
+    eventBusArns: list(stack, 'eventBusArns'),
     kmsKeyArns: list(stack, 'kmsKeyArns'),
     webhook: text(stack, 'webhook') === 'true',
     shards: number(stack, 'shards'),

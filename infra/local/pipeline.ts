@@ -1,5 +1,6 @@
 import type { SQSClient } from '@aws-sdk/client-sqs';
 import { createHandler as createApply } from '../../functions/apply/handler.ts';
+import { createHandler as createNotify } from '../../functions/notify/handler.ts';
 import { createHandler as createPlace } from '../../functions/place/handler.ts';
 import { createHandler as createPull } from '../../functions/pull/handler.ts';
 import { createHandler as createRetry } from '../../functions/retry/handler.ts';
@@ -12,7 +13,7 @@ import { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';
 import { Queues, type QueueUrls } from '../../lib/queue/queues.ts';
-import { QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
+import { batchSizeOf, QUEUE_NAMES, type QueueName } from '../../lib/queue/table.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import type { Telemetry } from '../../lib/telemetry/events.ts';
 import { startPoller } from './poller.ts';
@@ -21,7 +22,7 @@ import { localRenderer } from './renderer.ts';
 
 const PASS_SECONDS = 60;
 const WATCH_SECONDS = 24 * 3600;
-const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = { place: 8, apply: 32, pull: 32, retry: 4 };
+const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = { place: 8, apply: 32, pull: 32, notify: 32, retry: 4 };
 
 export interface PipelineOptions extends Pick<WatchOptions, 'sweepMs' | 'silenceMs'> {
   readonly hub: Credentials;
@@ -61,6 +62,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
     pull: createPull({ ...services, hub, stopping: stopping.signal }),
     place: createPlace(services),
     apply: createApply(services),
+    notify: createNotify({ ...services, hub }),
     retry: createRetry(services),
   };
   const pollers = QUEUE_NAMES.map((name) =>
@@ -69,7 +71,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
       queueUrl: queues.urls[name],
       handler: handlers[name],
       concurrency: BATCHES_AT_ONCE[name],
-      batchSize: name === 'pull' ? 1 : undefined,
+      batchSize: batchSizeOf(name),
       timeoutSeconds: passSeconds,
       onError,
     }),

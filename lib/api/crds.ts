@@ -3,6 +3,7 @@ import { isRecord, type JsonObject } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { rules } from './fields.ts';
 import { GROUP } from './names.ts';
+import { NOTIFIERS } from './notifier.ts';
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from './resources.ts';
 import { SCHEMAS } from './schema.ts';
 
@@ -64,6 +65,18 @@ const KINDS: Readonly<Record<CrdKind, KindDefinition>> = {
       conditionColumn('Reachable', 'Reachable'),
       conditionColumn('Reason', 'Reachable', 'reason'),
       conditionColumn('Message', 'Reachable', 'message', 1),
+    ],
+  },
+  Notifier: {
+    plural: NOTIFIERS.plural,
+    shortName: 'ntf',
+    scope: 'Namespaced',
+    description: "A Notifier sends a message for each change of a Bundle's state.",
+    columns: [
+      conditionColumn('Ready', 'Ready'),
+      conditionColumn('Reason', 'Ready', 'reason'),
+      { name: 'Sent', type: 'date', jsonPath: '.status.lastSentAt' },
+      conditionColumn('Message', 'Ready', 'message', 1),
     ],
   },
   Tenant: {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { bundleEvent, eventType } from './journal-status.ts';
 import { conditionsField, exactlyOneOf, labelSelector, objectName, rules } from './fields.ts';
+import { bundleEvent, eventType } from './journal-spec.ts';
 import type { Reason } from './reasons.ts';
 import { retry, sourceRead } from './status.ts';
 

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { Metadata } from '../kube/objects.ts';
 import type { Location, Resource } from '../kube/paths.ts';
-import type * as journal from './journal-status.ts';
+import type * as journal from './journal-spec.ts';
 import { API_VERSION } from './names.ts';
 import type * as schema from './notifier-spec.ts';
 

@@ -81,6 +81,11 @@ export const tenantSpec = z.strictObject({
     .max(256)
     .optional()
     .describe('URL prefixes that its Bundles may fetch from and its Notifiers may call, redirects included.'),
+  allowedEventBuses: z
+    .array(z.string().min(1).max(1600))
+    .max(256)
+    .optional()
+    .describe('The EventBridge buses that its Notifiers may name, spelled as they spell them.'),
   allowedKmsKeys: z
     .array(z.string().max(2048).regex(/^arn:/))
     .max(256)

@@ -11,9 +11,13 @@ interface Traits {
   readonly needsNoDelete?: true;
   /** A prune that waits for this reason goes on only when someone acts. */
   readonly stallsPrune?: true;
+  /** As the reason of Stalled: nothing has failed, and the Bundle waits for a person. */
+  readonly isNoFailure?: true;
+  /** As a Notifier's reason: nothing is tried until the Notifier, its Secret or its Tenant changes. */
+  readonly stopsSending?: true;
 }
 
-/** Every reason that kubeferry writes into the status of a Bundle or a Delivery. The names are part of the API. */
+/** Every reason that kubeferry writes into the status of a Bundle, a Delivery or a Notifier. The names are part of the API. */
 const REASONS = {
   // Conditions.
   Applied: {},
@@ -26,11 +30,11 @@ const REASONS = {
   Pulling: {},
   ManifestsFailed: {},
   NoClusters: {},
-  RolloutHalted: {},
-  HasDependents: {},
-  EmptyStage: {},
+  RolloutHalted: { isNoFailure: true },
+  HasDependents: { isNoFailure: true },
+  EmptyStage: { isNoFailure: true },
   AwaitsTurn: { stopsTracking: true },
-  PruneNeedsApproval: {},
+  PruneNeedsApproval: { isNoFailure: true },
   Suspended: { stopsTracking: true },
   ClusterUnreachable: { stopsTracking: true },
   SourceError: { stopsTracking: true },
@@ -39,7 +43,11 @@ const REASONS = {
   HubError: { stopsTracking: true },
   InventoryUnreadable: { stopsTracking: true, stallsPrune: true },
   InternalError: { stopsTracking: true },
-  Forbidden: { stopsTracking: true },
+  Forbidden: { stopsTracking: true, stopsSending: true },
+  // A Notifier that is not Ready.
+  ReceiverInvalid: { stopsSending: true },
+  ReceiverFailing: {},
+  MessageRefused: {},
   // Manifests that wait.
   Retrying: { transient: true, blocksLaterPrunes: true },
   OutOfTime: { transient: true },

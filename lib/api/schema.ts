@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { bundleSpec, excusedObject } from './bundle-spec.ts';
 import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
+import { notifierSpec, notifierStatus } from './notifier-spec.ts';
 import { tenantSpec } from './origin-spec.ts';
 import { suspensions } from './record-spec.ts';
 import { bundleStatus, deliveryStatus } from './status.ts';
@@ -109,5 +110,6 @@ export const SCHEMAS = {
   Bundle: { spec: bundleSpec, status: bundleStatus },
   Delivery: { spec: deliverySpec, status: deliveryStatus },
   TargetCluster: { spec: targetClusterSpec, status: targetClusterStatus },
+  Notifier: { spec: notifierSpec, status: notifierStatus },
   Tenant: { spec: tenantSpec, status: undefined },
 } as const;

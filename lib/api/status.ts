@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { pruneApproval } from './bundle-spec.ts';
 import { conditionsField, labelSelector, reasonField } from './fields.ts';
+import { journal, repair } from './journal-spec.ts';
 import { originStatus } from './origin-spec.ts';
 import type { Reason } from './reasons.ts';
 
@@ -102,6 +103,7 @@ export const bundleStatus = z.strictObject({
   origins: z.array(originStatus).optional().describe('What was last pulled from each git, oci and chart source.'),
   reads: z.array(sourceRead).optional().describe('The sources and inputs that were read, so that a change is seen.'),
   blankKeys: z.array(z.string()).optional().describe('Digests of the keys of sources that hold no manifests.'),
+  journal: journal.optional().describe('The last changes of state, for Notifiers.'),
   observed: z.string().optional().describe('A digest of the clusters and Deliveries that this status sums up.'),
 });
 
@@ -136,5 +138,6 @@ export const deliveryStatus = z.strictObject({
   settledRotation: z.string().optional().describe('The last rotation whose spec.rotation.awaits has been met.'),
   outcome: z.string().optional().describe('A digest of this status. The inventory holds it too.'),
   dependencies: z.array(bundleDependency).optional().describe('The Bundles that this one depends on.'),
+  repaired: repair.optional().describe('The last repair of drift, if a Notifier reports those.'),
   removed: z.boolean().optional().describe('The removal that spec.remove ordered is done.'),
 });

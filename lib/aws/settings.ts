@@ -9,6 +9,7 @@ export const VARIABLE = {
   place: 'KUBEFERRY_PLACE_QUEUE',
   apply: 'KUBEFERRY_APPLY_QUEUE',
   pull: 'KUBEFERRY_PULL_QUEUE',
+  notify: 'KUBEFERRY_NOTIFY_QUEUE',
   retry: 'KUBEFERRY_RETRY_QUEUE',
   /** Absent if the stack has no render function. */
   render: 'KUBEFERRY_RENDER_FUNCTION',
@@ -28,6 +29,7 @@ export const QUEUE_OUTPUT = {
   place: 'kubeferry: the place queue',
   apply: 'kubeferry: the apply queue',
   pull: 'kubeferry: the pull queue',
+  notify: 'kubeferry: the notify queue',
   retry: 'kubeferry: the retry queue',
   deadFifo: 'kubeferry: dead letters of the place and apply queues',
   deadRetry: 'kubeferry: dead letters of the retry queue',
@@ -36,7 +38,7 @@ export const QUEUE_OUTPUT = {
 export type StackQueue = keyof typeof QUEUE_OUTPUT;
 
 /** A message that has waited this long is late. One in the retry queue may first be delayed for 15 minutes. */
-export const LATE_SECONDS = { place: 300, apply: 300, pull: 300, retry: 1200 } as const;
+export const LATE_SECONDS = { place: 300, apply: 300, pull: 300, notify: 300, retry: 1200 } as const;
 
 export function required(variable: string): string {
   const value = process.env[variable];

@@ -45,8 +45,11 @@ function hasNewFilter(notifier: Notifier): boolean {
 export function newsSince(notifier: Notifier): number {
   const { metadata, status } = notifier;
   if (status?.since && !hasNewFilter(notifier)) return Date.parse(status.since);
-  const edits = metadata.generation === 1 ? [] : (metadata.managedFields ?? []).filter(({ subresource }) => !subresource);
-  return Math.max(...[metadata.creationTimestamp, ...edits.map(({ time }) => time)].map((time) => Date.parse(time ?? '') || 0));
+  const edits =
+    metadata.generation === 1 ? [] : (metadata.managedFields ?? []).filter(({ subresource }) => !subresource);
+  return Math.max(
+    ...[metadata.creationTimestamp, ...edits.map(({ time }) => time)].map((time) => Date.parse(time ?? '') || 0),
+  );
 }
 
 /** The hub stamps objects to the second. Within the second of a new filter, resourceVersions tell what came first. */
@@ -81,6 +84,17 @@ function withinLimits(outbox: readonly Notification[]): Notification[] {
   return newest.slice(tooOld + 1);
 }
 
+/** Each cursor moves past the news, and past what is too old to be news. One before `since` is not needed. */
+function cursorsAfter(notifier: Notifier, journals: readonly BundleJournal[], since: string): Record<string, string> {
+  const cursors = new Map(Object.entries(notifier.status?.cursors ?? {}));
+  for (const journal of journals) {
+    const [id, earliest] = [bundleId(journal.key), earliestFor(notifier, journal)];
+    const passed = [newsIn(notifier, journal).at(-1), journal.events?.findLast(({ at }) => Date.parse(at) < earliest)];
+    cursors.set(id, [cursors.get(id), ...passed.map((event) => event?.at)].filter(Boolean).sort().at(-1) ?? '');
+  }
+  return Object.fromEntries(cursors.entries().filter(([, at]) => at >= since));
+}
+
 /** Copies the news into the outbox and moves the cursors past it. Without news or a new filter, status stays as it is. */
 export function collect(notifier: Notifier, journals: readonly BundleJournal[], now: number): NotifierStatus {
   const status = notifier.status ?? { observedGeneration: -1 };
@@ -89,16 +103,9 @@ export function collect(notifier: Notifier, journals: readonly BundleJournal[], 
     .sort((a, b) => Date.parse(a.event.at) - Date.parse(b.event.at));
   if (news.length === 0 && !hasNewFilter(notifier)) return status;
 
-  const cursors = new Map(Object.entries(status.cursors ?? {}));
-  const advance = (key: BundleKey, at = ''): unknown => at > (cursors.get(bundleId(key)) ?? '') && cursors.set(bundleId(key), at);
-  for (const journal of journals) {
-    const earliest = earliestFor(notifier, journal);
-    advance(journal.key, journal.events?.findLast(({ at }) => Date.parse(at) < earliest)?.at);
-  }
   const shared = new Set(status.shared);
   const outbox = [...(status.outbox ?? [])];
   for (const { key, event } of news) {
-    advance(key, event.at);
     const notification = toNotification(key, event);
     if (!shared.has(event.sharedAs ?? '') && isReported(notifier.spec, notification)) outbox.push(notification);
     if (event.sharedAs) shared.add(event.sharedAs);
@@ -109,7 +116,7 @@ export function collect(notifier: Notifier, journals: readonly BundleJournal[], 
     ...status,
     since,
     filter: filterOf(notifier),
-    cursors: Object.fromEntries(cursors.entries().filter(([, at]) => at >= since)),
+    cursors: cursorsAfter(notifier, journals, since),
     shared: shared.size > 0 ? [...shared].slice(-SHARED_KEPT) : undefined,
     outbox: kept.length > 0 ? kept : undefined,
     dropped: (status.dropped ?? 0) + outbox.length - kept.length || undefined,

@@ -5,6 +5,7 @@ import type { BundleEvent, Journal, OpenState, Repair } from '../api/notifier.ts
 import type { Bundle, Delivery, TargetCluster } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import { listSome } from '../base/words.ts';
+import { isSuspended } from '../placement/suspensions.ts';
 import { unreachableCause } from '../status/observed.ts';
 
 /** For this long after an outage or a repair, the same on another cluster is part of it. */
@@ -21,9 +22,9 @@ export interface FleetView {
 }
 
 export function fleetViewOf(
+  bundle: Bundle,
   clusters: readonly TargetCluster[],
   deliveries: ReadonlyMap<string, Delivery>,
-  isSuspended: (cluster: string) => boolean,
 ): FleetView {
   const selected = new Set(clusters.map(({ metadata }) => metadata.name));
   const unreachable = new Map(
@@ -35,8 +36,13 @@ export function fleetViewOf(
   return {
     selected,
     unreachable,
-    away: new Set(selected.values().filter((name) => unreachable.has(name) || isSuspended(name))),
-    repairs: new Map(deliveries.entries().flatMap(([name, { status }]) => (status?.repaired ? [[name, status.repaired]] : []))),
+    away: new Set([
+      ...unreachable.keys(),
+      ...clusters.filter((one) => isSuspended(bundle, one)).map(({ metadata }) => metadata.name),
+    ]),
+    repairs: new Map(
+      deliveries.entries().flatMap(([name, { status }]) => (status?.repaired ? [[name, status.repaired]] : [])),
+    ),
   };
 }
 
@@ -44,7 +50,11 @@ const isRecent = (at: string | undefined, now: number): boolean => now - Date.pa
 const shortDigest = (value: unknown): string => digestOf(value).slice(0, 12);
 
 /** An outage ends when all of its clusters answer. Bundles that see the same outage give it the same `sharedAs`. */
-export function outageChanges(before: readonly OpenState[], fleet: FleetView, now: number): { open: OpenState[]; changes: Change[] } {
+export function outageChanges(
+  before: readonly OpenState[],
+  fleet: FleetView,
+  now: number,
+): { open: OpenState[]; changes: Change[] } {
   const { unreachable, selected } = fleet;
   const isDown = ({ clusters = [] }: OpenState): boolean => clusters.some((name) => unreachable.has(name));
   const open = before.filter(isDown);

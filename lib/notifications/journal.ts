@@ -27,7 +27,8 @@ export interface JournalUpdate {
 }
 
 const isTrouble = ({ type }: OpenState): boolean => type === 'Failed' || type === 'Halted';
-const isSame = (a: OpenState, b: OpenState): boolean => a.type === b.type && a.key === b.key && a.revision === b.revision;
+const isSame = (a: OpenState, b: OpenState): boolean =>
+  a.type === b.type && a.key === b.key && a.revision === b.revision;
 
 function toOpen({ type, key, revision, clusters }: State): OpenState {
   return { type, key, revision, clusters: clusters?.slice(0, CLUSTERS_LISTED) };
@@ -39,7 +40,11 @@ function isRestoredCompletion({ type }: State, { bundle, completedAt = '' }: Jou
   return type === 'Completed' && isEarlier && !bundle.status?.journal?.events;
 }
 
-function stateChanges(after: Bundle, before: readonly OpenState[], update: JournalUpdate): { open: OpenState[]; changes: Change[] } {
+function stateChanges(
+  after: Bundle,
+  before: readonly OpenState[],
+  update: JournalUpdate,
+): { open: OpenState[]; changes: Change[] } {
   const states = statesOf(after);
   const begun = states.filter((state) => !before.some((open) => isSame(open, state)));
   const troubles = before.filter(isTrouble);
@@ -54,7 +59,9 @@ function stateChanges(after: Bundle, before: readonly OpenState[], update: Journ
   const hasFailed = open.some(({ type, key }) => type === 'Failed' && key === 'delivery');
   const message = status.rollout?.message ?? lastCondition(after, 'Applied')?.message ?? '';
   const changes: Change[] = [
-    ...(isOver ? [{ type: 'Recovered', reason: status.rollout?.waitsFor ? 'Progressing' : 'Ready', message } as const] : []),
+    ...(isOver
+      ? [{ type: 'Recovered', reason: status.rollout?.waitsFor ? 'Progressing' : 'Ready', message } as const]
+      : []),
     ...begun
       .filter((state) => !isRestoredCompletion(state, update))
       .map(({ type, reason, message, clusters }): Change => {
@@ -77,7 +84,12 @@ function commandAfter({ type, reason }: Change, bundle: Bundle): string | undefi
   return next && !spreadsFailure ? next : commandFor('status', key);
 }
 
-function append(events: readonly BundleEvent[], changes: readonly Change[], bundle: Bundle, now: number): BundleEvent[] {
+function append(
+  events: readonly BundleEvent[],
+  changes: readonly Change[],
+  bundle: Bundle,
+  now: number,
+): BundleEvent[] {
   // A Notifier's cursor is a time, so times must rise even if this function's clock is behind the last one's.
   const first = Math.max(now, Date.parse(events.at(-1)?.at ?? '') + 1 || 0);
   const added = changes.map((change, index) => ({
@@ -102,7 +114,9 @@ export function updateJournal(update: JournalUpdate): Journal | undefined {
   const after = { ...bundle, status };
   const journal = bundle.status?.journal;
   const before = journal ? (journal.open ?? []) : statesOf(bundle).map(toOpen);
-  const [outages, others] = [true, false].map((wanted) => before.filter(({ type }) => (type === 'Unreachable') === wanted));
+  const [outages, others] = [true, false].map((wanted) =>
+    before.filter(({ type }) => (type === 'Unreachable') === wanted),
+  );
   const states = stateChanges(after, others ?? [], update);
   const isOldOutage = !journal && bundle.status?.clusters?.unreachable === status.clusters?.unreachable;
   const reach = fleet && !isOldOutage ? outageChanges(outages ?? [], fleet, now) : { open: outages ?? [], changes: [] };

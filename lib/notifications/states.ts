@@ -26,8 +26,19 @@ function failure(bundle: Bundle): State | undefined {
   const message = stalled.message + (rollout?.waitsFor === 'Halted' ? '; the rollout is halted' : '');
   // A commit that cannot be read makes no revision, so only the commit tells one such failure from the next.
   if (reason === 'SourceError')
-    return { type: 'Failed', key: ['source', ...(commitsOf(bundle) ?? []).map(({ sha }) => sha)].join(' '), reason, message };
-  return { type: 'Failed', key: 'delivery', reason, message, clusters: [...new Set(findings.map(({ cluster }) => cluster))] };
+    return {
+      type: 'Failed',
+      key: ['source', ...(commitsOf(bundle) ?? []).map(({ sha }) => sha)].join(' '),
+      reason,
+      message,
+    };
+  return {
+    type: 'Failed',
+    key: 'delivery',
+    reason,
+    message,
+    clusters: [...new Set(findings.map(({ cluster }) => cluster))],
+  };
 }
 
 function halt(bundle: Bundle): State | undefined {

@@ -22,7 +22,9 @@ export function shownName(notification: Notification): string {
 export function headlineOf(notification: Notification): string {
   const { type, revision, commits } = notification;
   const commit = commits && `(commit ${commits.map(({ sha }) => sha.slice(0, 7)).join(', ')})`;
-  return [shownName(notification), revision && `revision ${revision}`, commit, HEADLINES[type] ?? type].filter(Boolean).join(' ');
+  return [shownName(notification), revision && `revision ${revision}`, commit, HEADLINES[type] ?? type]
+    .filter(Boolean)
+    .join(' ');
 }
 
 /** What programs get: a CloudEvent's `data`, and an EventBridge event's `detail`. */

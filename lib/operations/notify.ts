@@ -21,9 +21,18 @@ async function requireNotifier(hub: KubeClient, key: NotifierKey): Promise<Notif
 }
 
 /** Has the notify function send a sample, so that its network, its role and the Tenant's limits are what is tested. */
-export async function testNotifier(hub: KubeClient, key: NotifierKey, timeoutMs: number): Promise<{ readonly error?: string }> {
+export async function testNotifier(
+  hub: KubeClient,
+  key: NotifierKey,
+  timeoutMs: number,
+): Promise<{ readonly error?: string }> {
   const annotate = (value: string | null): Promise<unknown> =>
-    hub.mergePatch(notifierAt(key), { metadata: { annotations: { [TEST_ANNOTATION]: value } } }, {}, { metadataOnly: true });
+    hub.mergePatch(
+      notifierAt(key),
+      { metadata: { annotations: { [TEST_ANNOTATION]: value } } },
+      {},
+      { metadataOnly: true },
+    );
   const [id, deadline] = [randomUUID(), Date.now() + timeoutMs];
   await requireNotifier(hub, key);
   await annotate(id);

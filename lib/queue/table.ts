@@ -5,8 +5,10 @@ const WORK_QUEUES = {
   place: { key: 'Bundle' },
   apply: { key: 'Delivery' },
   // Its key has the form of a Bundle's, with an `upstreamId` for the name.
-  pull: { key: 'Bundle' },
-} as const satisfies Record<string, { readonly key: 'Bundle' | 'Delivery' }>;
+  pull: { key: 'Bundle', isUnbatched: true },
+  // Likewise, with a Notifier's name.
+  notify: { key: 'Bundle', isUnbatched: true },
+} as const satisfies Record<string, { readonly key: 'Bundle' | 'Delivery'; readonly isUnbatched?: true }>;
 
 export type WorkQueue = keyof typeof WORK_QUEUES;
 /** `retry` is a standard queue, in which a message for a work queue waits out its delay. */
@@ -20,6 +22,11 @@ export const QUEUE_NAMES: readonly QueueName[] = [...WORK_QUEUE_NAMES, 'retry'];
  * 1, 2, 4 ... 60 s, so its tenth try is four minutes after its first.
  */
 export const MAX_RECEIVE_COUNT = 10;
+
+/** A batch ends with its slowest message, so a function that calls users' servers takes one at a time. */
+export function batchSizeOf(queue: QueueName): number {
+  return queue !== 'retry' && 'isUnbatched' in WORK_QUEUES[queue] ? 1 : 10;
+}
 
 /** One value for each queue, such as its URL. */
 export function perQueue<T>(make: (queue: QueueName) => T): Record<QueueName, T> {

@@ -13,9 +13,15 @@ const fleet = useFleet({ targets: ['a', 'b'] });
 const BOTH = { targets: { clusterNames: ['a', 'b'] } };
 const API = 'kubeferry.dev/v1alpha1';
 
-const config = (ns: string, value: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'c', namespace: ns }, data: { value } });
+const config = (ns: string, value: string) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name: 'c', namespace: ns },
+  data: { value },
+});
 const invalid = (ns: string) => ({ ...config(ns, ''), data: { 'not a key': '' } });
-const read = (name: string, ns = 'kubeferry'): Promise<Any> => fleet.hub.client.get(notifierAt({ namespace: ns, name }));
+const read = (name: string, ns = 'kubeferry'): Promise<Any> =>
+  fleet.hub.client.get(notifierAt({ namespace: ns, name }));
 
 async function when(name: string, test: (notifier: Any) => unknown, ns?: string): Promise<Any> {
   let last: Any;
@@ -27,18 +33,25 @@ async function when(name: string, test: (notifier: Any) => unknown, ns?: string)
     },
   );
 }
-const reaches = (name: string, reason: string, ns?: string) => when(name, (one) => conditionOf(one, 'Ready').reason === reason, ns);
+const reaches = (name: string, reason: string, ns?: string) =>
+  when(name, (one) => conditionOf(one, 'Ready').reason === reason, ns);
 const drained = (name: string) => when(name, ({ status }) => status.lastSentAt && !status.outbox);
 
 async function notify(name: string, url: string, spec: Any = {}, ns = 'kubeferry'): Promise<void> {
   await fleet.hub.apply(secret(ns, name, { url, token: 'hush-token' }));
   const metadata = { name, namespace: ns };
-  await fleet.hub.apply({ apiVersion: API, kind: 'Notifier', metadata, spec: { webhook: { secretRef: { name } }, ...spec } });
+  await fleet.hub.apply({
+    apiVersion: API,
+    kind: 'Notifier',
+    metadata,
+    spec: { webhook: { secretRef: { name } }, ...spec },
+  });
   await when(name, () => true, ns);
 }
 
 afterEach(async () => {
-  for (const { metadata } of await fleet.hub.client.list(NOTIFIERS)) await fleet.hub.client.delete(notifierAt(metadata), {});
+  for (const { metadata } of await fleet.hub.client.list(NOTIFIERS))
+    await fleet.hub.client.delete(notifierAt(metadata), {});
 });
 
 test('a failure on every cluster is one message, older news is none, and a restart writes and sends nothing', async () => {
@@ -70,7 +83,10 @@ test('a receiver that was down gets a passing state in order, though the Bundle 
   await notify(name, `${receiver.url}/hush-path`);
   await fleet.fails(name, [invalid(name)]);
   await fleet.deliver(name, [config(name, '2')]);
-  const failing = await when(name, (one) => one.status.outbox?.length === 3 && conditionOf(one, 'Ready').status === 'False');
+  const failing = await when(
+    name,
+    (one) => one.status.outbox?.length === 3 && conditionOf(one, 'Ready').status === 'False',
+  );
   expect(await checkNotifiers(fleet.hub.client)).toMatchObject([
     { state: 'fault', message: 'the receiver answered HTTP 503; 3 messages waiting' },
   ]);
@@ -109,7 +125,9 @@ test('a message whose receipt cannot be recorded is sent again with the same id'
   await notify(name, receiver.url);
   receiver.answer = () => {
     const isFirst = receiver.requests.length === 1;
-    fleet.hub.proxy.intercept(({ isWrite, path }) => (isFirst && isWrite && path.includes('/notifiers/') ? { status: 500 } : undefined));
+    fleet.hub.proxy.intercept(({ isWrite, path }) =>
+      isFirst && isWrite && path.includes('/notifiers/') ? { status: 500 } : undefined,
+    );
     return { status: 200 };
   };
   await fleet.deliver(name, [config(name, '1')]);
@@ -131,7 +149,10 @@ test('a repair is reported, and costs no write to the hub while no Notifier want
   const { since } = (await read(name)).status;
   await drift();
   await receiver.events(1);
-  expect(receiver.taken()[0]).toMatchObject({ event: 'DriftRepaired', message: `ConfigMap ${name}/c had drifted on a` });
+  expect(receiver.taken()[0]).toMatchObject({
+    event: 'DriftRepaired',
+    message: `ConfigMap ${name}/c had drifted on a`,
+  });
   expect(receiver.taken()[0].time > since).toBe(true);
 });
 
@@ -144,7 +165,9 @@ test('an approval names its command, and only selected Bundles are reported', as
   const labelled = bundle(name, { sources: [{ manifests: [config(name, '1')] }], ...BOTH, rollout });
   await fleet.hub.apply({ ...labelled, metadata: { ...labelled.metadata, labels: { team: 'shop' } } });
   await receiver.events(1);
-  expect(receiver.taken()).toMatchObject([{ bundle: name, command: `kubeferry approve ${name} --stage prod --revision 1` }]);
+  expect(receiver.taken()).toMatchObject([
+    { bundle: name, command: `kubeferry approve ${name} --stage prod --revision 1` },
+  ]);
 });
 
 test("a tenant reaches only its Tenant's URLs and buses, and hears only of its own Bundles", async () => {
@@ -162,7 +185,12 @@ test("a tenant reaches only its Tenant's URLs and buses, and hears only of its o
   await when(team, ({ status }) => status.outbox, team);
   expect(receiver.requests).toEqual([]);
 
-  await fleet.hub.apply({ apiVersion: API, kind: 'Tenant', metadata: { name: team }, spec: { allowedUrls: [`${receiver.url}/team`] } });
+  await fleet.hub.apply({
+    apiVersion: API,
+    kind: 'Tenant',
+    metadata: { name: team },
+    spec: { allowedUrls: [`${receiver.url}/team`] },
+  });
   await receiver.events(1);
   expect(receiver.taken()).toMatchObject([{ namespace: team, bundle: 'own', reason: 'SourceError' }]);
   expect(await sample()).toEqual({});
@@ -184,7 +212,11 @@ test('a Secret that is mended is used at once', async () => {
 
 test('a hub without the kind delivers, and its Notifiers work once it is installed', async () => {
   const [name, receiver] = [await fleet.scratch(), await startReceiver()];
-  const crd = { apiVersion: 'apiextensions.k8s.io/v1', plural: 'customresourcedefinitions', name: 'notifiers.kubeferry.dev' };
+  const crd = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    plural: 'customresourcedefinitions',
+    name: 'notifiers.kubeferry.dev',
+  };
   await fleet.pause();
   await fleet.hub.client.delete(crd, {});
   await until('the CRD to go', async () => !(await fleet.hub.client.get(crd)));

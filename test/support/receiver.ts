@@ -43,7 +43,10 @@ export async function startReceiver() {
     taken: (): Any[] => requests.filter(({ status }) => status === 200).map(({ json }) => json.data),
     /** Waits until it has taken this many, and gives their events. */
     async events(count: number): Promise<string[]> {
-      await until(() => `${count} events: ${JSON.stringify(receiver.taken())}`, async () => receiver.taken().length >= count);
+      await until(
+        () => `${count} events: ${JSON.stringify(receiver.taken())}`,
+        async () => receiver.taken().length >= count,
+      );
       return receiver.taken().map(({ event }) => event);
     },
   };

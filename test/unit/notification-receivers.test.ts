@@ -23,13 +23,19 @@ const FAILED = {
   message: 'it broke',
   command: 'kubeferry rollback web',
 };
-const endpoint = (url: string, token?: string) => ({ http: new HttpClient({ allowed: 'any', insecure: true }), url: new URL(url), token, now: Date.now });
+const endpoint = (url: string, token?: string) => ({
+  http: new HttpClient({ allowed: 'any', insecure: true }),
+  url: new URL(url),
+  token,
+  now: Date.now,
+});
 
 afterEach(() => vi.unstubAllEnvs());
 
 test("Slack gets plain text, with its control characters escaped and within a section's limit", async () => {
   const { url, requests } = await startReceiver();
-  for (const message of ['<!channel> *a* & <https://x.example|b>', '&'.repeat(500)]) await slack(endpoint(url))({ ...FAILED, message });
+  for (const message of ['<!channel> *a* & <https://x.example|b>', '&'.repeat(500)])
+    await slack(endpoint(url))({ ...FAILED, message });
   expect(requests[0]!.json).toMatchObject({
     mrkdwn: false,
     text: 'web revision 7 (commit 3f2a91c) failed\n&lt;!channel&gt; *a* &amp; &lt;https://x.example|b&gt;\nNext: kubeferry rollback web',
@@ -44,9 +50,27 @@ test('a webhook gets a structured CloudEvent, signed only if there is a token', 
   for (const token of ['hush', undefined]) await webhook(endpoint(url, token))({ ...FAILED, message: 'naïve 🙂' });
   const { headers, body, json } = requests[0]!;
   expect(headers['content-type']).toMatch(/^application\/cloudevents\+json/);
-  expect(json).toMatchObject({ specversion: '1.0', id: 'id-1', type: 'dev.kubeferry.bundle.Failed', time: FAILED.at, data: { commit: sha } });
-  expect(Object.keys(json).sort()).toEqual(['data', 'datacontenttype', 'id', 'source', 'specversion', 'subject', 'time', 'type']);
-  expect(requests.map((one) => one.headers['x-kubeferry-signature'])).toEqual([`sha256=${createHmac('sha256', 'hush').update(body).digest('hex')}`, undefined]);
+  expect(json).toMatchObject({
+    specversion: '1.0',
+    id: 'id-1',
+    type: 'dev.kubeferry.bundle.Failed',
+    time: FAILED.at,
+    data: { commit: sha },
+  });
+  expect(Object.keys(json).sort()).toEqual([
+    'data',
+    'datacontenttype',
+    'id',
+    'source',
+    'specversion',
+    'subject',
+    'time',
+    'type',
+  ]);
+  expect(requests.map((one) => one.headers['x-kubeferry-signature'])).toEqual([
+    `sha256=${createHmac('sha256', 'hush').update(body).digest('hex')}`,
+    undefined,
+  ]);
   expect(JSON.stringify(requests)).not.toContain('hush');
 });
 
@@ -76,28 +100,45 @@ test.each([
 
 test("EventBridge gets an entry in the bus's region, and an entry that it refuses with a 200 is a failure", async () => {
   const receiver = await startReceiver();
-  const environment = { ENDPOINT_URL: receiver.url, ACCESS_KEY_ID: 'dummy', SECRET_ACCESS_KEY: 'dummy', EC2_METADATA_DISABLED: 'true' };
+  const environment = {
+    ENDPOINT_URL: receiver.url,
+    ACCESS_KEY_ID: 'dummy',
+    SECRET_ACCESS_KEY: 'dummy',
+    EC2_METADATA_DISABLED: 'true',
+  };
   for (const [name, value] of Object.entries(environment)) vi.stubEnv(`AWS_${name}`, value);
   const bus = 'arn:aws:events:eu-north-1:111111111111:event-bus/ops';
   receiver.answer = () => ({ status: 200, body: '{"FailedEntryCount":0,"Entries":[{"EventId":"1"}]}' });
   await eventBridge(bus)(FAILED);
   const { headers, json } = receiver.requests[0]!;
-  expect(headers).toMatchObject({ 'x-amz-target': 'AWSEvents.PutEvents', authorization: expect.stringContaining('/eu-north-1/events/') });
+  expect(headers).toMatchObject({
+    'x-amz-target': 'AWSEvents.PutEvents',
+    authorization: expect.stringContaining('/eu-north-1/events/'),
+  });
   expect(json.Entries).toMatchObject([{ EventBusName: bus, Source: 'kubeferry.dev', DetailType: 'Bundle Failed' }]);
   expect(JSON.parse(json.Entries[0].Detail)).toMatchObject({ bundle: 'web', revision: 7, commit: sha });
-  receiver.answer = () => ({ status: 200, body: '{"FailedEntryCount":1,"Entries":[{"ErrorCode":"ThrottlingException"}]}' });
+  receiver.answer = () => ({
+    status: 200,
+    body: '{"FailedEntryCount":1,"Entries":[{"ErrorCode":"ThrottlingException"}]}',
+  });
   await expect(eventBridge(bus)(FAILED)).rejects.toThrow('ThrottlingException');
 });
 
 test('no failure names the URL or the token', async () => {
   const receiver = await startReceiver();
-  const answers = [{ status: 500, body: 'hush' }, { status: 303, headers: { location: '/hush' } }, { status: 307, headers: { location: '/hush' } }];
+  const answers = [
+    { status: 500, body: 'hush' },
+    { status: 303, headers: { location: '/hush' } },
+    { status: 307, headers: { location: '/hush' } },
+  ];
   for (const answer of answers) {
     receiver.answer = () => answer;
     expect((await trySend(webhook(endpoint(`${receiver.url}/hush`, 'hush')), FAILED))!.message).not.toMatch(/hush|127/);
   }
   const overTls = receiver.url.replace('http', 'https');
-  expect((await trySend(webhook(endpoint(overTls)), FAILED))!.message).toMatch(/^the receiver cannot be reached: the TLS/);
+  expect((await trySend(webhook(endpoint(overTls)), FAILED))!.message).toMatch(
+    /^the receiver cannot be reached: the TLS/,
+  );
 });
 
 test.each([

@@ -6,11 +6,11 @@ import { AwaitsTurnError, awaitTurn } from '../../lib/engine/steps/await-turn.ts
 import { leaveNewerCrds } from '../../lib/engine/steps/leave-crds.ts';
 import { promotionOf } from '../../lib/operations/promote.ts';
 import { previousRevision } from '../../lib/operations/rollback.ts';
-import { nextCommand } from '../../lib/operations/status/next-command.ts';
 import { emptyStageWarnings } from '../../lib/placement/empty-stages.ts';
 import { selectClusters } from '../../lib/placement/select.ts';
 import { nextNumber } from '../../lib/revisions/numbering.ts';
 import { contentOf } from '../../lib/revisions/rollbacks.ts';
+import { nextCommand } from '../../lib/status/next-command.ts';
 import type { Any } from '../support/cluster.ts';
 import { crd, targetCluster } from '../support/objects.ts';
 

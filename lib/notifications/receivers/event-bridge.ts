@@ -1,6 +1,6 @@
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
-import { CLIENT_OPTIONS } from '../../aws/clients.ts';
 import { GROUP } from '../../api/names.ts';
+import { CLIENT_OPTIONS } from '../../aws/clients.ts';
 import { dataOf } from '../words.ts';
 import { ANSWER_MS, type Send, SendError } from './receiver.ts';
 
@@ -14,7 +14,10 @@ function refusal(code: string): SendError {
 
 export function eventBridge(bus: string): Send {
   const [, , , region = ''] = bus.split(':');
-  const client = clients.getOrInsertComputed(region, () => new EventBridgeClient({ ...CLIENT_OPTIONS, region: region || undefined }));
+  const client = clients.getOrInsertComputed(
+    region,
+    () => new EventBridgeClient({ ...CLIENT_OPTIONS, region: region || undefined }),
+  );
   return async (notification) => {
     const entry = {
       EventBusName: bus,

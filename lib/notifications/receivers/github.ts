@@ -42,13 +42,23 @@ export function commitStatus(notification: Notification): object {
 export function github(endpoint: Endpoint): Send {
   const { api, repository } = parseGitHubUrl(endpoint.url);
   const common = {
-    headers: { accept: 'application/vnd.github+json', 'content-type': 'application/json', 'x-github-api-version': '2022-11-28' },
+    headers: {
+      accept: 'application/vnd.github+json',
+      'content-type': 'application/json',
+      'x-github-api-version': '2022-11-28',
+    },
     credentials: { authorization: `Bearer ${endpoint.token}` },
   };
   const head = async (): Promise<string> => {
-    if (!repository) throw new SendError("no selected Bundle has a commit to test with; put a repository in the Secret's url");
+    if (!repository)
+      throw new SendError("no selected Bundle has a commit to test with; put a repository in the Secret's url");
     const headers = { ...common.headers, accept: 'application/vnd.github.sha' };
-    const { body } = await call(endpoint, { ...common, headers, method: 'GET', url: `${api}/repos/${repository}/commits/HEAD` });
+    const { body } = await call(endpoint, {
+      ...common,
+      headers,
+      method: 'GET',
+      url: `${api}/repos/${repository}/commits/HEAD`,
+    });
     const sha = /^[0-9a-f]{40,64}$/.exec(body.toString().trim())?.[0];
     if (!sha) throw new SendError("the receiver did not name the repository's head commit, as GitHub's API would");
     return sha;
@@ -59,7 +69,8 @@ export function github(endpoint: Endpoint): Send {
     const commit = commits.find((one) => one.repository?.toLowerCase() === repository?.toLowerCase()) ?? commits[0];
     const sha = commit?.sha ?? (await head());
     const target = repository ?? commit?.repository;
-    if (!target) throw new SendError("the source's URL names no GitHub repository; put one in the Secret's url", { tries: 1 });
+    if (!target)
+      throw new SendError("the source's URL names no GitHub repository; put one in the Secret's url", { tries: 1 });
     const body = JSON.stringify(commitStatus(notification));
     await call(endpoint, { ...common, body, url: `${api}/repos/${target}/statuses/${sha}` }, TRIES);
   };

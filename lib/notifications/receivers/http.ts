@@ -35,7 +35,11 @@ export function notBeforeOf(headers: HttpResponse['headers'], now: number): numb
 function toSendError(error: unknown): never {
   if (!(error instanceof FetchError)) throw error;
   const cause = error.message.slice(error.message.indexOf(': ') + 2);
-  throw new SendError(error.failure === 'Unreachable' ? `the receiver cannot be reached: ${cause}` : (FAILURES[error.failure] ?? error.failure));
+  throw new SendError(
+    error.failure === 'Unreachable'
+      ? `the receiver cannot be reached: ${cause}`
+      : (FAILURES[error.failure] ?? error.failure),
+  );
 }
 
 /** Gives an answer with a 2xx status, or throws a SendError. */
@@ -48,5 +52,8 @@ export async function call(
   const response = await http.request({ url, method: 'POST', ...request, ...limits }).catch(toSendError);
   const { status, headers } = response;
   if (status >= 200 && status < 300) return response;
-  throw new SendError(`the receiver answered HTTP ${status}`, { tries: tries[status], notBefore: notBeforeOf(headers, now()) });
+  throw new SendError(`the receiver answered HTTP ${status}`, {
+    tries: tries[status],
+    notBefore: notBeforeOf(headers, now()),
+  });
 }

@@ -39,15 +39,24 @@ const HTTP_KINDS: Readonly<Record<'slack' | 'webhook' | 'github', HttpKind>> = {
 };
 
 /** A way to send, or why the Notifier has none until something in `reads` changes. */
-export type Receiver = { readonly send: Send; readonly fault?: undefined } | { readonly send?: undefined; readonly fault: Cause };
+export type Receiver =
+  { readonly send: Send; readonly fault?: undefined } | { readonly send?: undefined; readonly fault: Cause };
 
 /** A value that was made from a file often ends in a line break, or starts with a byte order mark. `trim` drops both. */
 function textOf(bytes: Buffer | undefined): string | undefined {
   return bytes?.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8').trim() || undefined;
 }
 
-function httpReceiver(kind: HttpKind, name: string, secret: KubeObject | undefined, allowed: AllowedUrls, now: () => number): Receiver {
-  const invalid = (what: string): Receiver => ({ fault: { reason: 'ReceiverInvalid', message: `the Secret ${name} ${what}` } });
+function httpReceiver(
+  kind: HttpKind,
+  name: string,
+  secret: KubeObject | undefined,
+  allowed: AllowedUrls,
+  now: () => number,
+): Receiver {
+  const invalid = (what: string): Receiver => ({
+    fault: { reason: 'ReceiverInvalid', message: `the Secret ${name} ${what}` },
+  });
   if (!secret) return invalid('does not exist');
   const data = decodeData(secret);
   const [text = kind.defaultUrl, token] = [textOf(data.get('url')), textOf(data.get('token'))];
@@ -68,7 +77,12 @@ function httpReceiver(kind: HttpKind, name: string, secret: KubeObject | undefin
 
 async function busReceiver(bus: string, allowed: 'any' | readonly string[]): Promise<Receiver> {
   if (allowed === 'any' || allowed.includes(bus)) return { send: (await import('./event-bridge.ts')).eventBridge(bus) };
-  return { fault: { reason: 'Forbidden', message: `the bus ${bus} is not among the allowedEventBuses of this namespace's Tenant` } };
+  return {
+    fault: {
+      reason: 'Forbidden',
+      message: `the bus ${bus} is not among the allowedEventBuses of this namespace's Tenant`,
+    },
+  };
 }
 
 /** Reads the Notifier's Secret, and outside the admin namespace its Tenant. */

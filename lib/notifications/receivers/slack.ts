@@ -15,7 +15,9 @@ function asText(text: string): string {
  */
 export function slackPayload(notification: Notification): object {
   const { message, command } = notification;
-  const lines = [headlineOf(notification), message, command && `Next: ${command}`].flatMap((line) => (line ? asText(line) : []));
+  const lines = [headlineOf(notification), message, command && `Next: ${command}`].flatMap((line) =>
+    line ? asText(line) : [],
+  );
   return {
     text: lines.join('\n'),
     mrkdwn: false,

@@ -1,6 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { API_VERSION } from '../../api/names.ts';
 import type { Notification } from '../../api/notifier.ts';
+import { toJson } from '../../base/json.ts';
 import { dataOf } from '../words.ts';
 import { call, type Endpoint } from './http.ts';
 import type { Send } from './receiver.ts';
@@ -22,7 +23,7 @@ export function cloudEvent(notification: Notification): object {
 
 export function webhook(endpoint: Endpoint): Send {
   return async (notification) => {
-    const body = JSON.stringify(cloudEvent(notification));
+    const body = toJson(cloudEvent(notification));
     const signature = endpoint.token && createHmac('sha256', endpoint.token).update(body).digest('hex');
     await call(endpoint, {
       body,

@@ -8,6 +8,7 @@ import {
   WEBHOOK_GROUP,
   WEBHOOK_SECRET,
 } from '../../api/names.ts';
+import { NOTIFIERS, NOTIFY_GROUP } from '../../api/notifier.ts';
 import { BUNDLES, DELIVERIES, TARGET_CLUSTERS, TENANTS } from '../../api/resources.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Location } from '../../kube/paths.ts';
@@ -15,7 +16,7 @@ import { admissionPolicies } from './admission.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const READ = ['get', 'list', 'watch'];
-const WITH_STATUS = [BUNDLES, DELIVERIES, TARGET_CLUSTERS];
+const WITH_STATUS = [BUNDLES, DELIVERIES, TARGET_CLUSTERS, NOTIFIERS];
 export const RESOURCES = [...WITH_STATUS, TENANTS];
 
 interface PolicyRule {
@@ -29,7 +30,7 @@ const FUNCTION_RULES: readonly PolicyRule[] = [
   { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'patch'] },
   { apiGroups: [GROUP], resources: ['deliveries'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [GROUP], resources: ['targetclusters'], verbs: [...READ, 'patch'] },
-  { apiGroups: [GROUP], resources: ['tenants'], verbs: READ },
+  { apiGroups: [GROUP], resources: ['tenants', 'notifiers'], verbs: READ },
   { apiGroups: [GROUP], resources: WITH_STATUS.map(({ plural }) => `${plural}/status`), verbs: ['update'] },
   { apiGroups: [''], resources: ['secrets'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [''], resources: ['configmaps'], verbs: READ },
@@ -43,11 +44,17 @@ const FUNCTION_RULES: readonly PolicyRule[] = [
   },
 ];
 
-/** By group. These functions write no status and no Delivery. */
-const SOURCE_RULES: Readonly<Record<string, readonly PolicyRule[]>> = {
+/** By group. These functions write no Bundle and no Delivery. */
+const GROUP_RULES: Readonly<Record<string, readonly PolicyRule[]>> = {
   [PULL_GROUP]: [
     { apiGroups: [GROUP], resources: ['bundles', 'tenants'], verbs: ['get', 'list'] },
     { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list', 'create', 'patch', 'delete'] },
+  ],
+  [NOTIFY_GROUP]: [
+    { apiGroups: [GROUP], resources: ['bundles'], verbs: ['list'] },
+    { apiGroups: [GROUP], resources: ['notifiers', 'tenants'], verbs: ['get'] },
+    { apiGroups: [GROUP], resources: ['notifiers/status'], verbs: ['update'] },
+    { apiGroups: [''], resources: ['secrets'], verbs: ['get'] },
   ],
   [WEBHOOK_GROUP]: [
     { apiGroups: [GROUP], resources: ['bundles'], verbs: ['list'] },
@@ -57,6 +64,7 @@ const SOURCE_RULES: Readonly<Record<string, readonly PolicyRule[]>> = {
 
 /** For a RoleBinding in a tenant's namespace. It gives no right to write a Delivery. */
 const TENANT_RULES: readonly PolicyRule[] = [
+  { apiGroups: [GROUP], resources: ['notifiers'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [GROUP], resources: ['bundles'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
   { apiGroups: [GROUP], resources: ['deliveries'], verbs: READ },
   { apiGroups: [''], resources: ['secrets', 'configmaps'], verbs: [...READ, 'create', 'update', 'patch', 'delete'] },
@@ -113,7 +121,7 @@ export function installedObjects(): KubeObject[] {
     ...roles,
     ...roles.map((one) => bindingTo(one)),
     ...admissionPolicies(),
-    ...Object.entries(SOURCE_RULES).flatMap(([group, rules]) => {
+    ...Object.entries(GROUP_RULES).flatMap(([group, rules]) => {
       const own = role(group, { rules });
       return [own, bindingTo(own, group, group)];
     }),

@@ -1,9 +1,9 @@
 import { currentCondition, isConditionTrue } from '../../api/conditions.ts';
 import type { Bundle, BundleSpec } from '../../api/types.ts';
 import { pluralize } from '../../base/words.ts';
+import { nextCommand } from '../../status/next-command.ts';
 import { hasBrokenSources } from '../../status/rotation.ts';
 import { UsageError } from '../errors.ts';
-import { nextCommand } from './next-command.ts';
 
 /** What a caller can wait for after changing a Bundle. */
 export type WaitCondition =

@@ -1,6 +1,14 @@
 import { z } from 'zod';
 
-export const eventType = z.enum(['Failed', 'Halted', 'Approval', 'Completed', 'DriftRepaired', 'Unreachable', 'Recovered']);
+export const eventType = z.enum([
+  'Failed',
+  'Halted',
+  'Approval',
+  'Completed',
+  'DriftRepaired',
+  'Unreachable',
+  'Recovered',
+]);
 
 export const bundleEvent = z.strictObject({
   type: eventType.describe('What happened.'),

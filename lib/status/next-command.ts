@@ -1,8 +1,8 @@
-import { commandFor } from '../../api/commands.ts';
-import { currentCondition } from '../../api/conditions.ts';
-import { keyOfBundle } from '../../api/resources.ts';
-import type { Bundle } from '../../api/types.ts';
-import { needsRevision } from '../../status/rotation.ts';
+import { commandFor } from '../api/commands.ts';
+import { currentCondition } from '../api/conditions.ts';
+import { keyOfBundle } from '../api/resources.ts';
+import type { Bundle } from '../api/types.ts';
+import { needsRevision } from './rotation.ts';
 
 /** The one command that moves a rollout on. */
 export interface NextCommand {
