@@ -88,7 +88,12 @@ async function deliver(
 }
 
 /** Sends what is due, and gives the status that results. A change of the Notifier, its Secret or its Tenant ends any wait. */
-async function attempt(services: NotifyServices, work: Work, notifier: Notifier, journals: readonly BundleJournal[]): Promise<NotifierStatus> {
+async function attempt(
+  services: NotifyServices,
+  work: Work,
+  notifier: Notifier,
+  journals: readonly BundleJournal[],
+): Promise<NotifierStatus> {
   const { hub, now } = services;
   const { reads, send, fault } = await openReceiver(hub, notifier, now);
   const isReconfigured = !isObserved(notifier) || toJson(reads) !== toJson(notifier.status?.reads ?? []);
@@ -127,5 +132,6 @@ export async function runPass(services: NotifyServices, work: Work): Promise<voi
   const ready = lastCondition({ ...read, status }, 'Ready');
   if (ready?.status === 'False' && ready.message !== lastCondition(read, 'Ready')?.message)
     services.telemetry({ type: 'error', namespace, message: `notify: the Notifier ${name}: ${ready.message}` });
-  if (hasUnplannedMessages({ ...read, status })) await continueNow(services.queues, 'notify', notifyMessage(read.metadata, 'continue'));
+  if (hasUnplannedMessages({ ...read, status }))
+    await continueNow(services.queues, 'notify', notifyMessage(read.metadata, 'continue'));
 }

@@ -1,7 +1,5 @@
-import { currentCondition } from '../../lib/api/conditions.ts';
 import type { DeliveryKey } from '../../lib/api/names.ts';
 import { NOTIFIERS, type Notifier, pendingTest } from '../../lib/api/notifier.ts';
-import { hasTrait } from '../../lib/api/reasons.ts';
 import { hasCode } from '../../lib/kube/errors.ts';
 import { Informer, namespacedName } from '../../lib/kube/informer.ts';
 import { type ObjectVersion, objectVersion } from '../../lib/kube/object-version.ts';
@@ -22,6 +20,8 @@ export class NotifierWatch {
   readonly #context: WatchContext;
   #journals?: () => readonly BundleJournal[];
   readonly #notifiers: Informer<Notifier, Notifier>;
+  /** When each Notifier appeared, if that was during this run. */
+  readonly #appearedAt = new Map<string, number>();
   readonly #reads: WatchSet<ObjectVersion>;
 
   constructor(context: WatchContext) {
@@ -70,7 +70,13 @@ export class NotifierWatch {
     const interested = this.#notifiers
       .values()
       .filter((one) => covers(one, namespace) && wants(one.spec, 'DriftRepaired'));
-    return Math.min(...interested.map(newsSince));
+    // A creationTimestamp is cut to the second, in which a repair may have come first.
+    const createdBy = ({ metadata }: Notifier): number =>
+      Math.min(
+        Date.parse(metadata.creationTimestamp ?? '') + 1000,
+        this.#appearedAt.get(namespacedName(metadata)) ?? Number.POSITIVE_INFINITY,
+      );
+    return Math.min(...interested.map((one) => Math.max(newsSince(one), createdBy(one))));
   }
 
   /** Enqueues each Notifier whose status is behind its spec, its Secret or the journals. */
@@ -79,7 +85,11 @@ export class NotifierWatch {
     const [journals, now] = [this.#journals(), this.#context.services.now()];
     for (const notifier of this.#notifiers.values()) {
       this.#reads.setWatches(namespacedName(notifier.metadata), notifier.status?.reads ?? []);
-      const isBehind = !isObserved(notifier) || pendingTest(notifier) || hasUnplannedMessages(notifier) || isOverdue(notifier.status?.retry, now);
+      const isBehind =
+        !isObserved(notifier) ||
+        pendingTest(notifier) ||
+        hasUnplannedMessages(notifier) ||
+        isOverdue(notifier.status?.retry, now);
       if (isBehind || journals.some((journal) => newsIn(notifier, journal).length > 0))
         this.#send(notifier, 'sweep', event);
       else this.#checkReads(notifier, event);
@@ -88,6 +98,8 @@ export class NotifierWatch {
   }
 
   #onNotifier(now: Notifier | undefined, before: Notifier | undefined, id: string): void {
+    if (!now) this.#appearedAt.delete(id);
+    else if (!before) this.#appearedAt.set(id, this.#context.services.now());
     if (!this.#journals) return;
     this.#reads.setWatches(id, now?.status?.reads ?? []);
     if (!now) return;

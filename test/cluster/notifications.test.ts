@@ -146,14 +146,14 @@ test('a repair is reported, and costs no write to the hub while no Notifier want
   };
   expect((await fleet.activity(drift)).join()).not.toContain('/apis/kubeferry.dev');
   await notify(name, receiver.url, { events: ['DriftRepaired'] });
-  const { since } = (await read(name)).status;
+  const askedAt = new Date().toISOString();
   await drift();
   await receiver.events(1);
   expect(receiver.taken()[0]).toMatchObject({
     event: 'DriftRepaired',
     message: `ConfigMap ${name}/c had drifted on a`,
   });
-  expect(receiver.taken()[0].time > since).toBe(true);
+  expect((await fleet.delivery(name)).status.repaired.at > askedAt).toBe(true);
 });
 
 test('an approval names its command, and only selected Bundles are reported', async () => {

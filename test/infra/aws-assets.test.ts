@@ -16,6 +16,7 @@ import { type Any, Cluster, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
 import { binding, bundle, configMap, namespace, secret, targetCluster } from '../support/objects.ts';
 import { usePlanes } from '../support/planes.ts';
+import { startReceiver } from '../support/receiver.ts';
 import { Cloud, OPERATOR } from './aws/cloud.ts';
 import { type EksEndpoint, startEksEndpoint } from './aws/eks-endpoint.ts';
 import { type Sandbox, startSandbox } from './aws/sandbox.ts';
@@ -152,6 +153,19 @@ test('a failure is tried again through the retry queue', async () => {
   expect(await prod.get(configMap('default', 'flaky'))).toBeUndefined();
   endpoints.prod.failing = undefined;
   await reaches('flaky', 'Applied');
+});
+
+test('notify, under its own role, tries a receiver again until it takes the message', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => ({ status: receiver.requests.length === 1 ? 503 : 200 });
+  const metadata = { name: 'ops', namespace: 'kubeferry' };
+  const spec = { events: ['Completed'], webhook: { secretRef: { name: 'ops' } } };
+  await hub.apply(secret('kubeferry', 'ops', { url: `${receiver.url}/${MARKED}` }));
+  const notifier = await hub.apply({ apiVersion: 'kubeferry.dev/v1alpha1', kind: 'Notifier', metadata, spec });
+  await until('the Notifier to be seen', async () => conditionOf(await hub.get(notifier), 'Ready'));
+  await put('told', [configMap('default', 'told')]);
+  await until('the message', () => receiver.taken().some((data) => data.bundle === 'told'));
+  await hub.delete(notifier);
 });
 
 test('a refused manifest fails, and a Bundle that waits for another is pending', async () => {

@@ -16,6 +16,7 @@ import { ACCOUNT, deployed, REGION, resourcesOf, type Synthesized, synthesize } 
 
 const TOPIC = `arn:aws:sns:${REGION}:${ACCOUNT}:pages`;
 const ROLE = `arn:aws:iam::${ACCOUNT}:role/ferry`;
+const BUS = `arn:aws:events:${REGION}:${ACCOUNT}:event-bus/ops`;
 const EVERYTHING = {
   hub: 'hub',
   shards: '3',
@@ -25,6 +26,7 @@ const EVERYTHING = {
   targetRoleArns: ['arn:aws:iam::222222222222:role/kubeferry/*', 'arn:aws:iam::333333333333:role/one'],
   alarmTopic: TOPIC,
   webhook: 'true',
+  eventBusArns: BUS,
   ecrRepositoryArns: `arn:aws:ecr:${REGION}:${ACCOUNT}:repository/apps/*`,
   codeCommitRepositoryArns: `arn:aws:codecommit:${REGION}:${ACCOUNT}:fleet`,
   kmsKeyArns: `arn:aws:kms:${REGION}:${ACCOUNT}:key/1234abcd-12ab-34cd-56ef-1234567890ab`,
@@ -96,6 +98,7 @@ describe('with every setting', () => {
     expect(others.map(({ Description }) => Description)).toEqual([
       'kubeferry: render',
       'kubeferry: pull',
+      'kubeferry: notify',
       'kubeferry: retry',
       'kubeferry: webhook',
     ]);
@@ -112,11 +115,20 @@ describe('with every setting', () => {
     expect(new Set(servicesOf('pull'))).toEqual(new Set([...common, 'ecr', 'codecommit', 'kms']));
     expect(new Set(servicesOf('webhook'))).toEqual(new Set(common));
     expect(servicesOf('apply').filter((service) => /ecr|codecommit|kms/.test(service))).toEqual([]);
-    for (const name of ['pull', 'webhook']) {
+    for (const name of ['pull', 'webhook', 'notify']) {
       const entries = all('EKS::AccessEntry').filter(({ PrincipalArn }) => PrincipalArn === roleOf(name));
       expect(entries).toMatchObject([{ ClusterName: 'hub', KubernetesGroups: [`kubeferry:${name}`] }]);
     }
     expect(all('Lambda::Url')).toHaveLength(1);
+  });
+
+  test('notify alone may put events, and only on the listed bus', () => {
+    const granted = all('IAM::Policy').flatMap(({ Roles, PolicyDocument }) =>
+      PolicyDocument.Statement.filter(({ Action }: Any) => String(Action).includes('events:')).map(
+        ({ Resource }: Any) => [Roles, Resource],
+      ),
+    );
+    expect(granted).toEqual([[[expect.stringContaining('NotifyRole')], BUS]]);
   });
 
   test('queues are encrypted, and the FIFO ones in high-throughput mode', () => {
@@ -132,7 +144,7 @@ describe('with every setting', () => {
 
   test('each consumer agrees with its queue', () => {
     const mappings = all('Lambda::EventSourceMapping');
-    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 40, 4]);
+    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 40, 40, 4]);
     for (const { FunctionName, EventSourceArn, FunctionResponseTypes } of mappings) {
       const consumer = all('Lambda::Function').find(({ id }) => id === FunctionName);
       const queue = all('SQS::Queue').find(({ id }) => EventSourceArn.includes(id));
