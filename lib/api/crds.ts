@@ -56,17 +56,6 @@ const KINDS: Readonly<Record<CrdKind, KindDefinition>> = {
       ...READINESS_COLUMNS,
     ],
   },
-  TargetCluster: {
-    plural: TARGET_CLUSTERS.plural,
-    shortName: 'tc',
-    scope: 'Cluster',
-    description: 'A TargetCluster is a cluster that Bundles can be delivered to, and the way to reach it.',
-    columns: [
-      conditionColumn('Reachable', 'Reachable'),
-      conditionColumn('Reason', 'Reachable', 'reason'),
-      conditionColumn('Message', 'Reachable', 'message', 1),
-    ],
-  },
   Notifier: {
     plural: NOTIFIERS.plural,
     shortName: 'ntf',
@@ -77,6 +66,17 @@ const KINDS: Readonly<Record<CrdKind, KindDefinition>> = {
       conditionColumn('Reason', 'Ready', 'reason'),
       { name: 'Sent', type: 'date', jsonPath: '.status.lastSentAt' },
       conditionColumn('Message', 'Ready', 'message', 1),
+    ],
+  },
+  TargetCluster: {
+    plural: TARGET_CLUSTERS.plural,
+    shortName: 'tc',
+    scope: 'Cluster',
+    description: 'A TargetCluster is a cluster that Bundles can be delivered to, and the way to reach it.',
+    columns: [
+      conditionColumn('Reachable', 'Reachable'),
+      conditionColumn('Reason', 'Reachable', 'reason'),
+      conditionColumn('Message', 'Reachable', 'message', 1),
     ],
   },
   Tenant: {
