@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { startWebhookServer } from '../../infra/local/webhook-server.ts';
 import { API_VERSION } from '../../lib/api/names.ts';
@@ -9,6 +10,7 @@ import { basicAuth } from '../support/git-server.ts';
 import { bundle, configMap, namespace, object, secret } from '../support/objects.ts';
 import { signedRequest, usePulls } from '../support/pulls.ts';
 import { configMapText } from '../support/rendering.ts';
+import { textsOf } from '../support/trees.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet({ targets: ['a', 'b'] });
@@ -166,6 +168,20 @@ describe('pulling', () => {
     }
     await put('anonymous', from(repository), { targets: {} });
     await failsWith('anonymous', /credentials/);
+  });
+
+  /** What format version 1 left on a hub. The file never changes: a new version adds another. */
+  it('a record of version 1 opens whole', async () => {
+    const saved = JSON.parse(readFileSync(new URL('./formats/pull-v1.json', import.meta.url), 'utf8'));
+    await fleet.hub.apply({ ...saved.secret, metadata: { ...saved.secret.metadata, namespace: 'kubeferry' } });
+    const read = await new PullReader(fleet.hub.client).read(saved.bundle, { reads: [], needsRetry: false });
+    const { tree, ...rest } = read.get(saved.bundle.spec.sources[0]);
+    expect(textsOf(tree)).toEqual({ 'app/a.yaml': 'kind: ConfigMap\n', 'app/b.env': 'KEY=value\n' });
+    expect(rest).toEqual({
+      version: { ref: 'main', id: '0a1b2c3d'.repeat(5) },
+      secrets: { 'app/b.env': ['value'] },
+      gaps: { vendor: { message: 'vendor is a submodule', folder: true } },
+    });
   });
 
   it('a webhook makes pull look at the repository that it names, and only if it is signed', async () => {
