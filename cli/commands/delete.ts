@@ -1,3 +1,4 @@
+import { commandFor } from '../../lib/api/commands.ts';
 import { CONTROL_ANNOTATIONS, LABEL } from '../../lib/api/names.ts';
 import { BUNDLES } from '../../lib/api/resources.ts';
 import type { Bundle } from '../../lib/api/types.ts';
@@ -17,6 +18,7 @@ import { type Line, print, say, wrap } from '../output/terminal.ts';
 import { InformerSet } from '../wait/informer-set.ts';
 import { awaitResult, type PollResult } from '../wait/poll.ts';
 import { followRemovals } from '../wait/removal.ts';
+import { WaitTimeout } from '../wait/timeout.ts';
 
 /** How long to wait for the watch on Deliveries after the Bundle has gone. Only they list the leftovers. */
 const CATCH_UP_MS = 2000;
@@ -88,6 +90,11 @@ export async function run(options: DeleteOptions): Promise<void> {
     if (bundle) return { awaited: describePendingDeletion(bundle) };
     goneAt ??= Date.now();
     return deliveries.size === 0 || Date.now() - goneAt > CATCH_UP_MS ? { result: true } : { awaited: `${name} to go` };
+  }).catch((error: unknown) => {
+    if (!(error instanceof WaitTimeout) || orphan || error.message.includes('--orphan')) throw error;
+    throw new WaitTimeout(
+      `${error.message}\nto leave the rest of its objects where they are, run ${commandFor('delete', key, '--orphan')}`,
+    );
   });
   const isOrphaned = wasOrphaned || last.metadata.annotations?.[CONTROL_ANNOTATIONS.orphan] === 'true';
   printSummary(

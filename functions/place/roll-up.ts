@@ -129,8 +129,8 @@ function beingRemoved({ deliveries }: RollUpInput): Delivery[] {
   return [...deliveries.values()].filter(isDeparting);
 }
 
-/** A removal that is only finishing, or that has not reported yet, needs no way out. */
-function isRemovalStuck(delivery: Delivery): boolean {
+/** False for a removal that is only finishing, or that has not reported yet. */
+function isRemovalWaiting(delivery: Delivery): boolean {
   if (delivery.spec.dependents) return true;
   return isObserved(delivery) && currentCondition(delivery, 'Applied')?.message !== REMOVED;
 }
@@ -174,25 +174,31 @@ function stalledRemoval(input: RollUpInput): Cause | undefined {
   return summarizeCauses(stalled, removals.length);
 }
 
+function deletionConditions(input: RollUpInput, stalled: Cause | undefined): Conditions {
+  const { bundle } = input;
+  const remaining = beingRemoved(input).filter((delivery) => !(delivery.status?.removed && isObserved(delivery)));
+  const waiting = remaining.filter(isRemovalWaiting);
+  const stuck =
+    waiting.find((one) => currentCondition(one, 'Applied')?.reason !== 'Progressing' && one.spec.remove) ?? waiting[0];
+  const { status = 'Unknown', reason = 'Progressing' } =
+    (stuck?.spec.remove && currentCondition(stuck, 'Applied')) ?? {};
+  const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
+  // A hand-over, a finalizer or a dependent that is going too is part of a normal deletion, which needs no way out.
+  const cause = stuck ? `: ${describeRemoval(stuck)}${stalled || reason !== 'Progressing' ? remedy : ''}` : '';
+  const message = remaining[0]
+    ? `its deletion waits for ${pluralize(remaining.length, 'cluster')}${cause}`
+    : 'its deletion is being finished';
+  return deriveConditions(
+    { status, reason, message },
+    undefined,
+    stalled && { ...stalled, message: stalled.message + remedy },
+  );
+}
+
 function bundleConditions(input: RollUpInput, statuses: readonly ClusterStatus[]): Conditions {
   const { bundle, rollout, rotation } = input;
   const stalled = stallByDependents(beingRemoved(input)) ?? stalledRemoval(input);
-  if (bundle.metadata.deletionTimestamp) {
-    const remaining = beingRemoved(input).filter((delivery) => !(delivery.status?.removed && isObserved(delivery)));
-    const stuck = remaining.find(isRemovalStuck);
-    const { status = 'Unknown', reason = 'Progressing' } =
-      (stuck?.spec.remove && currentCondition(stuck, 'Applied')) ?? {};
-    const remedy = `; to leave the objects where they are, run kubeferry delete ${bundle.metadata.name} --orphan`;
-    const cause = stuck ? `: ${describeRemoval(stuck)}${remedy}` : '';
-    const message = remaining[0]
-      ? `its deletion waits for ${pluralize(remaining.length, 'cluster')}${cause}`
-      : 'its deletion is being finished';
-    return deriveConditions(
-      { status, reason, message },
-      undefined,
-      stalled && { ...stalled, message: stalled.message + remedy },
-    );
-  }
+  if (bundle.metadata.deletionTimestamp) return deletionConditions(input, stalled);
   if (input.pulling) return deriveConditions(unknown('Pulling', input.pulling));
   const having = (type: ConditionType, status: ConditionState['status'], reason?: Reason): Cause | undefined => {
     const affected = statuses.flatMap(({ name, current }) => {
