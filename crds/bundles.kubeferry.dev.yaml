@@ -66,8 +66,10 @@ spec:
                   items:
                     type: object
                     x-kubernetes-validations:
-                      - rule: "(has(self.manifests) ? 1 : 0) + (has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) + (has(self.hubObjects) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.oci) ? 1 : 0) + (has(self.chart) ? 1 : 0) == 1"
-                        message: set exactly one of manifests, secretRef, configMapRef, hubObjects, git, oci, chart
+                      - rule: "(has(self.manifests) ? 1 : 0) + (has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) + (has(self.hubObjects) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.oci) ? 1 : 0) + (has(self.chart) ? 1 : 0) + (has(self.archive) ? 1 : 0) == 1"
+                        message: set exactly one of manifests, secretRef, configMapRef, hubObjects, git, oci, chart, archive
+                      - rule: "!(has(self.helm) || has(self.substitute)) || has(self.git) || has(self.oci) || has(self.chart) || has(self.archive)"
+                        message: helm and substitute go with git, oci or chart
                     properties:
                       manifests:
                         description: Kubernetes objects, written inline.
@@ -330,6 +332,233 @@ spec:
                           insecure:
                             description: Allow plain HTTP. Certificates are checked all the same.
                             type: boolean
+                      archive:
+                        description: A chart on the hub; set by `push --chart`.
+                        type: object
+                        required:
+                          - secretNames
+                        properties:
+                          secretNames:
+                            minItems: 1
+                            maxItems: 128
+                            type: array
+                            description: Secrets whose key `blob` holds a .tgz, in slices.
+                            items:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          chart:
+                            description: The chart's name, for the history.
+                            type: string
+                            maxLength: 256
+                          version:
+                            description: The chart's version, for the history.
+                            type: string
+                            maxLength: 256
+                      helm:
+                        description: How a chart is rendered for each cluster.
+                        type: object
+                        properties:
+                          releaseName:
+                            description: By default the Bundle's name. It may hold templates.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          valuesFiles:
+                            description: Files inside the chart, in order. Their paths may hold templates.
+                            maxItems: 32
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                          valuesFrom:
+                            description: More values, in order. They win over valuesFiles.
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-validations:
+                                - rule: "(has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.oci) ? 1 : 0) == 1"
+                                  message: set exactly one of secretRef, configMapRef, git, oci
+                              properties:
+                                secretRef:
+                                  description: A Secret. Its values never appear in status, logs or a diff.
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      description: Its name, in the Bundle's namespace.
+                                    key:
+                                      description: The key that holds the values; by default values.yaml.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                configMapRef:
+                                  description: A ConfigMap.
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      description: Its name, in the Bundle's namespace.
+                                    key:
+                                      description: The key that holds the values; by default values.yaml.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                git:
+                                  description: A file in a git repository.
+                                  type: object
+                                  required:
+                                    - url
+                                  x-kubernetes-validations:
+                                    - rule: "(has(self.branch) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                                      message: set at most one of branch, tag, semver
+                                    - rule: "(has(self.commit) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                                      message: set at most one of commit, tag, semver
+                                  properties:
+                                    url:
+                                      type: string
+                                      maxLength: 2048
+                                      pattern: ^((https?|ssh):\/\/([^@:/\s]+@)?[^@/\s]+\/\S+|[^@:/\s]+@[^@:/\s]+:\S+)$
+                                      description: https://, ssh:// or user@host:path, with no password in it.
+                                    branch:
+                                      description: The branch to follow; by default the repository's default branch.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                    tag:
+                                      description: A tag.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                    semver:
+                                      description: A range, such as 1.x. The highest tag in it is followed.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                    commit:
+                                      description: A whole commit id. It wins over branch.
+                                      type: string
+                                      pattern: ^[0-9a-fA-F]{40}$
+                                    path:
+                                      description: The folder or file to read; by default the root. It may hold templates.
+                                      type: string
+                                      maxLength: 1024
+                                    secretRef:
+                                      description: A Secret with a token, an SSH key and known_hosts, or a GitHub App.
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                          description: Its name, in the Bundle's namespace.
+                                    insecure:
+                                      description: Allow plain HTTP. Certificates are checked all the same.
+                                      type: boolean
+                                oci:
+                                  description: A file in an OCI artifact.
+                                  type: object
+                                  required:
+                                    - url
+                                  x-kubernetes-validations:
+                                    - rule: "(has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                                      message: set at most one of tag, semver
+                                    - rule: "(has(self.digest) ? 1 : 0) + (has(self.semver) ? 1 : 0) <= 1"
+                                      message: set at most one of digest, semver
+                                  properties:
+                                    url:
+                                      type: string
+                                      maxLength: 2048
+                                      pattern: ^oci:\/\/[^@/\s]+\/[^@:\s]+$
+                                      description: oci://REGISTRY/REPOSITORY, with no tag.
+                                    tag:
+                                      description: The tag to follow; by default latest.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                    semver:
+                                      description: A range, such as 1.x. The highest tag in it is followed.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                    digest:
+                                      description: A manifest's digest. It wins over tag.
+                                      type: string
+                                      pattern: ^sha256:[0-9a-f]{64}$
+                                    path:
+                                      description: The folder or file to read; by default the root. It may hold templates.
+                                      type: string
+                                      maxLength: 1024
+                                    secretRef:
+                                      description: A Secret with a user name and password, or a Docker configuration.
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                          description: Its name, in the Bundle's namespace.
+                                    verify:
+                                      description: Accept only what cosign has signed with one of these keys.
+                                      type: object
+                                      required:
+                                        - secretRef
+                                      properties:
+                                        secretRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          description: A Secret whose keys that end in .pub each hold a public key.
+                                          properties:
+                                            name:
+                                              type: string
+                                              maxLength: 253
+                                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                              description: Its name, in the Bundle's namespace.
+                                    insecure:
+                                      description: Allow plain HTTP. Certificates are checked all the same.
+                                      type: boolean
+                                optional:
+                                  description: Go on if the object, key or file does not exist.
+                                  type: boolean
+                          values:
+                            description: Values that win over all others. Templates are filled in before Helm runs.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          crds:
+                            description: What becomes of the chart's crds/ folder; by default Create, which like Helm never updates a CRD.
+                            type: string
+                            enum:
+                              - Create
+                              - Apply
+                              - Skip
+                          lookupSecretsIn:
+                            description: Namespaces in which lookup may read Secrets, besides the target namespace.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      substitute:
+                        description: Variables to fill in, as Flux's postBuild does. Values may hold templates.
+                        type: object
+                        additionalProperties:
+                          type: string
                       decrypt:
                         description: Decrypt the SOPS files of git or oci.
                         type: object
@@ -410,6 +639,8 @@ spec:
                   x-kubernetes-validations:
                     - rule: "!(has(self.__namespace__) && has(self.namespaceSelector))"
                       message: set namespace or namespaceSelector, not both
+                    - rule: "!has(self.createNamespace) || !self.createNamespace || has(self.__namespace__)"
+                      message: createNamespace needs namespace
                     - rule: "!has(self.spreadBy) || has(self.count)"
                       message: spreadBy needs count
                   properties:
@@ -473,6 +704,9 @@ spec:
                       type: string
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    createNamespace:
+                      description: Create that namespace where it is missing. It is never pruned.
+                      type: boolean
                     namespaceSelector:
                       description: Put a copy of each manifest that names no namespace in every matching namespace of the target.
                       type: object
@@ -569,6 +803,14 @@ spec:
                                   type: array
                                   items:
                                     type: string
+                      clusterNames:
+                        description: Clusters by name, besides those selected.
+                        maxItems: 1000
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       target:
                         type: object
                         description: "The manifests that it changes: those that match every field given."

@@ -120,6 +120,25 @@ spec:
                         - Proven
                         - Applied
                         - Pass
+                rendering:
+                  description: What the revision's charts and folders give for this cluster.
+                  type: object
+                  required:
+                    - request
+                    - ids
+                    - names
+                  properties:
+                    request:
+                      type: string
+                      description: A salted digest of what it was rendered from.
+                    ids:
+                      type: array
+                      description: The stored rendering of each chart, kustomization or folder.
+                      items:
+                        type: string
+                    names:
+                      type: string
+                      description: A salted digest of the names of its objects.
                 needs:
                   description: The Bundles that the revision depends on.
                   type: array

@@ -90,7 +90,7 @@ const TARGETS: BuildTarget[] = [
     chunkNames: 'chunks/[name]-[hash]',
     plugins: [dropUnusedSqlite, dropUnusedApis, dropSshAddons],
   },
-  ...['watch', 'place', 'apply', 'retry', 'render', 'pull', 'notify', 'notify', 'webhook'].map((name) => ({
+  ...['watch', 'place', 'apply', 'retry', 'prepare', 'render', 'pull', 'notify', 'webhook'].map((name) => ({
     entry: `functions/${name}/lambda.ts`,
     outfile: join(staging, 'functions', name, 'index.mjs'),
   })),

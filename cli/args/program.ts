@@ -51,6 +51,17 @@ function refuseRepeats(command: Command): void {
   }
 }
 
+/** The program's own `--version` takes no value, so it lets `--version=V` through to `push` and `diff`. */
+function passChartVersion(program: Command): void {
+  const parse = program.parseOptions.bind(program);
+  program.parseOptions = (args) => {
+    const at = args.indexOf('--version');
+    const isOfChart =
+      at > 0 && at < args.length - 1 && args.slice(0, at).some((arg) => arg === 'push' || arg === 'diff');
+    return parse(isOfChart ? args.toSpliced(at, 2, `--version=${args[at + 1]}`) : args);
+  };
+}
+
 /** Builds the parser. It prints wrong usage, help and the version, and then throws a CommanderError. */
 export function newProgram(invoke: Invoke): Command {
   const program = new Command('kubeferry')
@@ -73,5 +84,6 @@ export function newProgram(invoke: Invoke): Command {
     declareGroup(declarer(program.commandsGroup(heading), invoke));
   }
   program.commands.forEach(refuseRepeats);
+  passChartVersion(program);
   return program.helpCommand('help [command]', "print a command's flags and examples");
 }

@@ -7,6 +7,14 @@ import type { BundleOptions } from './bundle-options.ts';
 export interface PushInputOptions extends BundleOptions {
   readonly filename?: string[];
   readonly kustomize?: string;
+  readonly chart?: string;
+  readonly version?: string;
+  readonly values?: string[];
+  readonly set?: string[];
+  readonly setString?: string[];
+  readonly releaseName?: string;
+  readonly plainHttp?: boolean;
+  readonly createNamespace?: boolean;
   readonly bundle?: string;
   readonly cluster?: string[];
   readonly selector?: LabelSelector;
@@ -19,9 +27,18 @@ export interface PushInputOptions extends BundleOptions {
   readonly allowPrune?: boolean;
 }
 
-export function checkPushUsage({ filename, kustomize, bundle, force }: PushInputOptions): void {
-  if (!filename && kustomize === undefined && bundle === undefined && !force) {
-    throw new UsageError('name the manifests with -f or -k, or a Bundle with --bundle');
+export function checkPushUsage(options: PushInputOptions): void {
+  const { filename, kustomize, chart, values, bundle, force } = options;
+  if (
+    chart === undefined &&
+    (options.version ?? values ?? options.set ?? options.setString ?? options.releaseName) !== undefined
+  )
+    throw new UsageError('--version, --values, --set, --set-string and --release-name go with --chart');
+  if (chart === '') throw new UsageError('--chart names no chart');
+  if (values?.includes('-') && [bundle, ...(filename ?? [])].includes('-'))
+    throw new UsageError('--values cannot read standard input along with -f or --bundle');
+  if (!filename && kustomize === undefined && chart === undefined && bundle === undefined && !force) {
+    throw new UsageError('name the manifests with -f or -k, a chart with --chart, or a Bundle with --bundle');
   }
   if (bundle === '-' && filename?.includes('-'))
     throw new UsageError('-f and --bundle cannot both read standard input');
@@ -37,6 +54,7 @@ export function specUpdateOf(options: PushInputOptions): SpecUpdate {
     clusterNames: cluster,
     clusterSelector,
     targetNamespace,
+    createNamespace: options.createNamespace,
     recreate,
     takeOver,
     allowDeselect,

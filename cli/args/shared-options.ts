@@ -63,6 +63,13 @@ export function withPushFlags(declared: Command): Command {
         ),
       )
       .option('-k, --kustomize <dir>', 'a kustomization to build')
+      .option('--chart <chart>', 'a Helm chart to render for each cluster: a folder, a .tgz or a URL')
+      .option('--version <version>', "the chart's version, or a range, for a chart in a repository")
+      .addOption(new RepeatableOption('--values <file>', "a file of the chart's values", repeated(String)))
+      .addOption(new RepeatableOption('--set <key=value>', "a value, in the syntax of Helm's --set", repeated(String)))
+      .addOption(new RepeatableOption('--set-string <key=value>', 'the same, and always text', repeated(String)))
+      .option('--release-name <name>', "the Helm release's name; by default the Bundle's")
+      .option('--plain-http', 'fetch the chart and its dependencies over plain HTTP')
       .option('--bundle <file>', 'a Bundle, or a bare spec, to use as the spec')
       .addOption(clusters('deliver to this cluster'))
       .addOption(
@@ -72,6 +79,7 @@ export function withPushFlags(declared: Command): Command {
       .option('--allow-deselect', 'let the new targets drop clusters')
       .option('--allow-prune', 'let this push drop many objects, or all')
       .option('--target-namespace <name>', 'the namespace for manifests that name none', parseNamespace)
+      .option('--create-namespace', 'create that namespace where it is missing')
       .option('--recreate', 'delete and create an object whose change is immutable')
       .option('--no-recreate', 'undo an earlier --recreate')
       .option('--take-over', 'adopt existing objects even where values conflict, in this push')

@@ -1,3 +1,4 @@
+import { localRenderer } from '../../infra/local/renderer.ts';
 import { listSome } from '../../lib/base/words.ts';
 import { diffBundle, hasDifferences, hasFailures } from '../../lib/operations/diff/diff.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
@@ -39,8 +40,13 @@ export async function run(options: DiffOptions): Promise<number> {
   const { from, to, only, summary } = options;
   if (from ?? to) return diffRevisions(options);
   checkPushUsage(options);
-  const diff = await diffBundle(openHub(options), lazyEks, keyFor(options), specUpdateOf(options), () =>
-    readPushInput(options),
+  const diff = await diffBundle(
+    openHub(options),
+    lazyEks,
+    keyFor(options),
+    specUpdateOf(options),
+    () => readPushInput(options),
+    localRenderer(),
   );
   const unknown = only?.filter((name) => !diff.clusters.some(({ cluster }) => cluster === name));
   if (unknown?.length) throw new Error(`this push does not concern ${listSome(unknown)}`);

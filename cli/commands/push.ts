@@ -20,7 +20,8 @@ export interface PushOptions extends PushInputOptions, WaitOptions {
 function printResult(name: string, result: PushResult): void {
   const { before, written, hasUploaded, objects, counts } = result;
   const { selection, dropped } = result.selectionChange;
-  const what = objects === undefined ? 'the spec' : pluralize(objects, 'object');
+  const parts = [result.chart && `the chart ${result.chart}`, objects !== undefined && pluralize(objects, 'object')];
+  const what = parts.filter(Boolean).join(' and ') || 'the spec';
   const where = selection ? ` for ${pluralize(selection.clusters.length, 'cluster')}` : '';
   say(written || hasUploaded ? `${name}: pushed ${what}${where}` : `${name}: unchanged`);
   if (counts && (written || hasUploaded))
@@ -34,13 +35,19 @@ function printResult(name: string, result: PushResult): void {
 /** Prints the diff, and exits as the push would: differences are not a failure. */
 async function dryRun(options: PushOptions): Promise<number> {
   // A diff needs the whole apply engine, which a real push must not spend time loading.
-  const [{ diffBundle, hasFailures }, { printDiff }, { lazyEks }] = await Promise.all([
+  const [{ diffBundle, hasFailures }, { printDiff }, { lazyEks }, { localRenderer }] = await Promise.all([
     import('../../lib/operations/diff/diff.ts'),
     import('../output/diff-view.ts'),
     import('../input/eks.ts'),
+    import('../../infra/local/renderer.ts'),
   ]);
-  const diff = await diffBundle(openHub(options), lazyEks, keyFor(options), specUpdateOf(options), () =>
-    readPushInput(options),
+  const diff = await diffBundle(
+    openHub(options),
+    lazyEks,
+    keyFor(options),
+    specUpdateOf(options),
+    () => readPushInput(options),
+    localRenderer(),
   );
   await printDiff(diff, options.output);
   if (diff.refusal) throw new Error(diff.refusal);

@@ -100,6 +100,27 @@ spec:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: ingress}
 `,
+  'cache/Chart.yaml': `apiVersion: v2
+name: cache
+version: 1.0.0
+`,
+  'cache/templates/settings.yaml': `{{- $kept := lookup "v1" "Secret" .Release.Namespace .Release.Name }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+data:
+  password: {{ dig "data" "password" (randAlphaNum 24 | b64enc) $kept }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+data:
+  maxmemory: {{ .Values.memory }}mb
+`,
+  'cache-values.yaml': `memory: "{{ferry cluster.labels.env == 'prod' ? 2048 : 256 }}"
+`,
   'shop/banner.yaml': `apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { toJson } from '../../lib/base/json.ts';
 import { valueAt } from '../../lib/base/pointers.ts';
-import { CONFIG_MAPS, type Location, pathOf } from '../../lib/kube/paths.ts';
+import { CONFIG_MAPS, type Location, pathOf, SECRETS } from '../../lib/kube/paths.ts';
 import { paint, print, say, wrap } from '../output/terminal.ts';
 import { DEPLOYMENTS } from './deployment-status.ts';
 import type { DemoTarget, DemoWorkspace } from './workspace.ts';
@@ -118,12 +118,24 @@ async function prune(workspace: DemoWorkspace): Promise<void> {
   await workspace.kubeferry(['history', 'shop']);
 }
 
+async function deliverChart(workspace: DemoWorkspace): Promise<void> {
+  const cache = { namespace: 'cache', name: 'cache' };
+  const chart = ['--chart', 'cache/', '--values', 'cache-values.yaml'];
+  const targets = ['--all-clusters', '--target-namespace', 'cache', '--create-namespace'];
+  await workspace.kubeferry(['push', 'cache', ...chart, ...targets, '--wait', 'ready']);
+  await expectOnEach(workspace, { ...CONFIG_MAPS, ...cache }, '/data/maxmemory', ['256mb', '2048mb']);
+  const [staging, prod] = await readOnEach(workspace, { ...SECRETS, ...cache }, '/data/password');
+  if (staging === prod) throw new Error('the clusters have the same password');
+  printChecked('Helm ran for each cluster: prod has more memory, and each has a password of its own.');
+}
+
 const STEPS: readonly (readonly [title: string, step: (workspace: DemoWorkspace) => Promise<void>])[] = [
   ['Deliver a shop to both clusters', deliver],
   ['Repair drift', repairDrift],
   ['Recreate what cannot be changed in place', recreate],
   ['Stop a bad change at its first cluster', stopBadChange],
   ['Prune what is no longer wanted', prune],
+  ['Deliver a Helm chart with values for each cluster', deliverChart],
 ];
 
 export async function tour(workspace: DemoWorkspace): Promise<void> {

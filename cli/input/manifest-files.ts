@@ -64,6 +64,8 @@ function readFile<T>(file: string, budget: ParseBudget, read: Reader<T>): T[] {
 /** The manifest files below a folder, except the `--bundle` file, so that `-f . --bundle bundle.yaml` works. */
 function manifestsBelow(folder: string, bundleFile: string | undefined): string[] {
   const files = filesBelow(folder, new Set());
+  const chart = files.find((file) => basename(file) === 'Chart.yaml');
+  if (chart) throw new SourceError(`${dirname(chart)} is a Helm chart: push it with --chart ${dirname(chart)}`);
   const identityOf = (path: string): string | undefined => {
     const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
     return stats && `${stats.dev}/${stats.ino}`;

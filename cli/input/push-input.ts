@@ -24,5 +24,7 @@ export async function readPushInput(options: PushInputOptions): Promise<PushInpu
       ? readManifestFiles({ files, kustomize, name: options.name, bundleFile: path, onBlank })
       : undefined,
   ]);
-  return { file, manifests, blankFiles };
+  const valuesFiles = file?.spec.sources?.flatMap(({ helm }) => helm?.valuesFiles ?? []);
+  const chart = options.chart && (await (await import('./chart.ts')).readChart(options.chart, options, valuesFiles));
+  return { file, manifests, blankFiles, chart: chart || undefined };
 }

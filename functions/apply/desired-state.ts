@@ -32,12 +32,12 @@ export function hubLookups(
   const key = keyOfDelivery(delivery);
   const load = async (number: number | undefined): Promise<Snapshot | undefined> => {
     if (number === undefined) return undefined;
-    const revision =
-      number === spec.revision
-        ? { number, digest: spec.digest, rotatedAt: spec.rotation?.at }
-        : (await readHistory(hub.client, key)).revisions.find((known) => known.number === number);
+    const { digest, rotation, rendering } = spec;
     try {
-      return revision && (await hub.revisions.load(key, revision));
+      if (number === spec.revision)
+        return await hub.revisions.load(key, { number, digest, rotatedAt: rotation?.at, renderings: rendering?.ids });
+      const revision = (await readHistory(hub.client, key)).revisions.find((known) => known.number === number);
+      return revision && (await hub.revisions.loadFor(key, revision));
     } catch (error) {
       if (error instanceof CorruptDataError) return undefined;
       throw error;

@@ -14,7 +14,7 @@ import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '.
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
 import type { Masked } from '../../lib/redact/redact.ts';
-import { newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
+import { isUnrendered, newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { hubFault } from '../../lib/status/hub-fault.ts';
@@ -88,8 +88,10 @@ export class DeliveryReconciler {
     // No retry is needed: the watcher probes the cluster, and asks for a pass when it answers.
     const knownCause = unreachableCause(cluster);
     if (knownCause !== undefined && tenantAccess(key.namespace, cluster)) return unreachable(knownCause);
-    const { remove, revision: number, digest, rotation } = delivery.spec;
-    const loading = remove ? undefined : this.#hub.revisions.load(key, { number, digest, rotatedAt: rotation?.at });
+    const { remove, revision: number, digest, rotation, rendering } = delivery.spec;
+    const loading = remove
+      ? undefined
+      : this.#hub.revisions.load(key, { number, digest, rotatedAt: rotation?.at, renderings: rendering?.ids });
     loading?.catch(() => undefined);
     const target = await connectTarget(this.#services.clusters, key, cluster);
     if (!target)
@@ -103,6 +105,7 @@ export class DeliveryReconciler {
         openTarget(this.#services.clusters, target, { hadInventory }),
         loading,
       ]);
+      if (snapshot && isUnrendered(snapshot)) throw new CorruptDataError('the Delivery names no rendering of it');
       if (opened.verdict.status === 'False') return unreachable(opened.verdict.message, 'later');
       return withIdentityWarning(await this.#converge(request, opened, snapshot), opened.verdict);
     } catch (error) {

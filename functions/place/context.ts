@@ -2,6 +2,7 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import type { RevisionStore } from '../../lib/revisions/store.ts';
 import type { Services } from '../../lib/runtime/services.ts';
 import type { SourceReader } from '../../lib/sources/source-reader.ts';
+import type { Planner } from './render-needs.ts';
 import type { RolloutCache } from './rollout-cache.ts';
 
 export const WRITES_AT_ONCE = 16;
@@ -12,5 +13,6 @@ export interface PlaceContext {
   readonly hub: KubeClient;
   readonly sources: SourceReader;
   readonly revisions: RevisionStore;
+  readonly planner: Planner;
   readonly rollouts: RolloutCache;
 }

@@ -29,7 +29,7 @@ export async function addFinalizer(hub: KubeClient, bundle: Bundle): Promise<Bun
 export async function finalize(hub: KubeClient, bundle: Bundle): Promise<void> {
   const { namespace, bundle: name } = keyOfBundle(bundle);
   if (!hasFinalizer(bundle)) return;
-  const labelSelector = `${LABEL.bundle}=${name},${LABEL.holds} in (source,revision,revision-part,rotation,pull,pull-part)`;
+  const labelSelector = `${LABEL.bundle}=${name},${LABEL.holds} in (source,revision,revision-part,rotation,pull,pull-part,rendering,render-result)`;
   const [secrets, isTornDown] = await Promise.all([
     hub.list<HasMetadata>({ ...SECRETS, namespace }, { labelSelector, metadataOnly: true }),
     isBeingTornDown(hub, namespace),

@@ -31,6 +31,8 @@ export async function holdSources(
   hubState: Promise<ClustersAndDeliveries>,
 ): Promise<HeldSources | undefined> {
   const base = baseRevision(bundle, history);
+  // What a chart or folder drops is known only from its renderings: see `holdRenderings`.
+  if (base?.salt || to.settings.trees) return undefined;
   if (!base || base.digest === to.digest || base.names === namesDigest(to)) return undefined;
   const from = await revisions.loadIfIntact(keyOfBundle(bundle), base, to.parts);
   if (!from) return undefined;

@@ -8,13 +8,15 @@ import { areSuperseded, continueNow, isLastTry, retryAfterConflict } from '../..
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
-import { admitsCluster, assign, suspensions } from './assign.ts';
+import { type Assignment, admitsCluster, assign, suspensions } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import { roomForDeliveries } from './deliveries.ts';
 import { distribute } from './distribute.ts';
 import { addFinalizer, deleteAbandonedDeliveries, finalize } from './finalizer.ts';
 import { readHubState } from './hub-state.ts';
-import { isRollUp, resolveRevision, updateHistory } from './revise.ts';
+import { changesRendering, type RenderedAssignment, withRenderings } from './renderings.ts';
+import { isRollUp, type ResolvedRevision, resolveRevision, updateHistory } from './revise.ts';
+import type { AssignInput } from './rollout-input.ts';
 import { type Placement, writeBundleStatus, writeStalledStatus } from './status.ts';
 import { endExpiredSuspensions, nextExpiry, suspendables } from './suspensions.ts';
 import { ifTornDown } from './teardown.ts';
@@ -51,6 +53,26 @@ function opensGate(before: RolloutStatus | undefined, after: RolloutStatus | und
   return before?.stage !== after?.stage || before?.completedRevision !== after?.completedRevision;
 }
 
+/** The Deliveries that the selected clusters are to have now. */
+async function decide(
+  context: PlaceContext,
+  { messages }: Work,
+  input: Omit<AssignInput, 'target'>,
+  { target, pulling, held, needsRetry }: ResolvedRevision,
+): Promise<Assignment & RenderedAssignment & Partial<Pick<Placement, 'needsRetry'>>> {
+  if (pulling) return { specs: suspensions(input.bundle, input.clusters, input.deliveries) };
+  if (!target || input.clusters.length > LIMITS.clusters) return { specs: [] };
+  const assigned = assign({ ...input, target });
+  const isRetry = messages.some(({ token }) => token !== undefined);
+  const rendered = await withRenderings(context, { ...input, target }, assigned.specs, isRetry);
+  return {
+    ...assigned,
+    ...rendered,
+    held: held ?? rendered.held,
+    needsRetry: needsRetry || rendered.awaitsRenders === true,
+  };
+}
+
 /** Turns the sources into a revision, and the revision into Deliveries. */
 async function place(
   context: PlaceContext,
@@ -58,6 +80,7 @@ async function place(
   asRead: Bundle,
   cachedHistory: History,
   mayLag = mayDeliveriesLag(asRead, work),
+  outgrown?: number,
 ): Promise<Placement> {
   const { hub, services } = context;
   const stopAt = stopTimeOf(work, services.now());
@@ -66,7 +89,7 @@ async function place(
   const [bundle, { fleet, deliveries: existing, room }, resolved] = await Promise.all([
     addFinalizer(hub, asRead),
     reading,
-    resolveRevision(context, asRead, work.messages, cachedHistory, reading),
+    resolveRevision(context, asRead, work.messages, cachedHistory, reading, outgrown),
   ]);
   const candidates = fleet.filter((cluster) =>
     isCandidate(keyOfBundle(asRead).namespace, asRead.spec.targets, cluster),
@@ -79,13 +102,16 @@ async function place(
   const isTooLarge = selected.length > LIMITS.clusters;
   const input = { bundle, clusters: selected, deliveries: existing, history, now: services.now() };
   const {
-    specs = resolved.pulling ? suspensions(bundle, selected, existing) : [],
+    specs,
+    needsRevision,
     rollout = bundle.status?.rollout,
-    rotationWait,
-  } = target && !isTooLarge && !resolved.pulling ? assign({ ...input, target }) : {};
+    ...assigned
+  } = await decide(context, work, input, resolved);
   // A message that names a change may have been lost, so a gate opens only on a fresh list.
   if (remembered && opensGate(bundle.status?.rollout, rollout)) return place(context, work, bundle, cachedHistory);
-  if (mayLag && admitsCluster(specs, existing)) return place(context, work, bundle, history, false);
+  const gaveRendering = changesRendering(specs, existing);
+  if (mayLag && (gaveRendering || admitsCluster(specs, existing))) return place(context, work, bundle, history, false);
+  if (needsRevision && !outgrown) return place(context, work, bundle, history, false, target?.number);
   const grows = specs.some(({ cluster }) => !existing.has(cluster));
   const roomLeft = room ?? (grows ? await roomForDeliveries(hub).catch(ignoreCodes(404)) : undefined);
   const plan = { bundle, fleet, selected, before: existing, specs, room: roomLeft ?? specs.length, stopAt };
@@ -96,12 +122,13 @@ async function place(
   return {
     ...resolved,
     ...distributed,
+    ...assigned,
+    gaveRendering,
     refusals,
     bundle,
     candidates,
     selection,
     rollout,
-    rotationWait,
     resumesAt: nextExpiry(suspended),
     fleet: mayLag ? undefined : fleet,
   };

@@ -19,6 +19,7 @@ import {
 } from '../../lib/revisions/history.ts';
 import { hasOrigins, originsIn } from '../../lib/revisions/input-origins.ts';
 import { nextNumber } from '../../lib/revisions/numbering.ts';
+import { trimRenderings } from '../../lib/revisions/render-results.ts';
 import { isPinRecorded, rollbackTarget, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { SourceReads } from '../../lib/sources/reads.ts';
@@ -30,6 +31,9 @@ import { ignoreDeleteAndTestHooks } from './ignored-hooks.ts';
 import { type HeldSources, holdSources } from './large-drop.ts';
 import { followPin, rolledBackError } from './pin.ts';
 import { isRotationOf, type Reading, type Rotated, rotate } from './rotate.ts';
+
+/** A revision's summary is an annotation, which every list of the history carries. */
+const VERSIONS_KEPT = 16;
 
 export interface ResolvedRevision extends Rotated {
   readonly history: History;
@@ -52,6 +56,16 @@ function latestIfIntact({ revisions, blobs }: History): Revision | undefined {
   return latest?.blobs.every((name) => blobs.has(name)) ? latest : undefined;
 }
 
+function provenanceOf({ bundle, sources }: Reading): Revision['provenance'] {
+  const pushed = (bundle.spec.sources ?? []).flatMap(({ archive }) =>
+    archive?.chart ? { url: archive.chart, ref: archive.version } : [],
+  );
+  const all = [...pushed, ...sources.origins.map(({ url, ref, id }) => ({ url, ref, id }))];
+  return all.length > 0
+    ? [...new Map(all.map((one) => [toJson(one), one])).values()].slice(0, VERSIONS_KEPT)
+    : undefined;
+}
+
 /** Stores the snapshot as a new revision, unless the latest has the same content or needs only a rotation. Returns the history with it. */
 async function saveIfChanged(
   context: PlaceContext,
@@ -63,7 +77,7 @@ async function saveIfChanged(
   const isLatest = async (known: History): Promise<boolean> => {
     const intact = latestIfIntact(known);
     // Rolled-back content that is delivered again gets a new number, and so passes the gates afresh.
-    if (!intact || rolledBackTo(bundle.spec, intact.number)) return false;
+    if (!intact || intact.number === reading.outgrown || rolledBackTo(bundle.spec, intact.number)) return false;
     if (intact.digest === snapshot.digest && !intact.rotatedAt) return hasOrigins(bundle.spec, intact.origins);
     return snapshot.settings.secretInputs !== undefined && isRotationOf(context, reading, intact, snapshot);
   };
@@ -75,6 +89,8 @@ async function saveIfChanged(
     number: nextNumber(bundle, latest?.number),
     history: latest?.history ?? bundle.metadata.uid ?? '',
     origins: originsIn(bundle.spec),
+    salt: history.revisions.findLast(({ salt }) => salt)?.salt,
+    provenance: provenanceOf(reading),
     createdAt: new Date(services.now()).toISOString(),
     author: isObserved(bundle) ? undefined : authorOf(bundle.metadata),
     // A revision that a changed source or input brings about does not inherit the last push's note.
@@ -178,6 +194,7 @@ async function fromSpec(
   bundle: Bundle,
   listed: History,
   hubState: Promise<ClustersAndDeliveries>,
+  outgrown?: number,
 ): Promise<ResolvedRevision> {
   const pin = bundle.spec.revision;
   const isComplete = [bundle.status?.latestRevision, pin].every(
@@ -188,7 +205,7 @@ async function fromSpec(
     context.sources.read(bundle),
   ]);
   const sources = await ignoreDeleteAndTestHooks(context, bundle, read, latestIfIntact(history));
-  const reading = { bundle, sources, hubState };
+  const reading = { bundle, sources, hubState, outgrown };
   const resolved = pin
     ? await fromPin(context, reading, history)
     : await rotate(context, reading, await fromSources(context, reading, history));
@@ -209,11 +226,12 @@ export async function resolveRevision(
   messages: readonly Message[],
   cachedHistory: History,
   hubState: Promise<ClustersAndDeliveries>,
+  outgrown?: number,
 ): Promise<ResolvedRevision> {
   if (bundle.metadata.deletionTimestamp) return { history: cachedHistory, reads: [], needsRetry: false };
   const resolved =
-    (isRollUp(bundle, messages) && fromStatus(bundle, cachedHistory)) ||
-    (await fromSpec(context, bundle, cachedHistory, hubState));
+    (!outgrown && isRollUp(bundle, messages) && fromStatus(bundle, cachedHistory)) ||
+    (await fromSpec(context, bundle, cachedHistory, hubState, outgrown));
   // A pass that was cut short may have handed out a revision or a rotation that neither status nor the cached history shows yet.
   const latest = resolved.history.revisions.at(-1)?.number ?? 0;
   const isUnknown = ({ revision, rotation }: Delivery['spec']): boolean =>
@@ -228,12 +246,15 @@ interface HistoryUpdate extends Pick<ResolvedRevision, 'history' | 'target'> {
   readonly bundle: Bundle;
   readonly rollout: RolloutStatus | undefined;
   readonly deliveries: ReadonlyMap<string, Delivery>;
+  readonly awaitsRenders?: boolean;
+  /** This pass has given some cluster another rendering. */
+  readonly gaveRendering?: boolean;
 }
 
 /** Records the rollout's progress, and deletes old revisions that neither a Delivery nor the next rollback needs. */
 export async function updateHistory(
   { hub, services }: PlaceContext,
-  { bundle, history, target, rollout, deliveries }: HistoryUpdate,
+  { bundle, history, target, rollout, deliveries, awaitsRenders, gaveRendering }: HistoryUpdate,
 ): Promise<void> {
   const key = keyOfBundle(bundle);
   const completed = rollout?.completedRevision;
@@ -251,5 +272,22 @@ export async function updateHistory(
   const delivered = deliveries
     .values()
     .flatMap(({ spec }) => [spec.revision, spec.report?.enforced, spec.rotation?.at, spec.report?.rotatedAt]);
-  await trimHistory(hub, key, history, new Set([target?.number, completed, previous?.number, ...delivered]));
+  const gone = await trimHistory(
+    hub,
+    key,
+    history,
+    new Set([target?.number, completed, previous?.number, ...delivered]),
+  );
+  const specs = [...deliveries.values()].map(({ spec }) => spec);
+  const mayLeaveRenderings =
+    history.revisions.some(({ number, salt }) => salt && gone.includes(number)) ||
+    (gaveRendering && specs.every(({ revision }) => revision === target?.number));
+  if (!mayLeaveRenderings || awaitsRenders) return;
+  const kept = new Set(history.revisions.map(({ number }) => number)).difference(new Set(gone));
+  await trimRenderings(
+    hub,
+    key,
+    (number) => kept.has(number),
+    specs.flatMap(({ rendering }) => rendering?.ids ?? []),
+  );
 }

@@ -12,9 +12,9 @@ import type {
   TargetCluster,
 } from '../../lib/api/types.ts';
 import { pluralize } from '../../lib/base/words.ts';
-import { matchesSelector } from '../../lib/kube/selector.ts';
 import { emptyStageWarnings } from '../../lib/placement/empty-stages.ts';
 import { isSuspended, suspensionMessage } from '../../lib/placement/suspensions.ts';
+import { holdsFor } from '../../lib/render/override.ts';
 import { type Conditions, capForStatus, capUnhealthy, deriveConditions, unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
@@ -42,6 +42,8 @@ export interface RollUpInput {
   readonly sourceError?: string;
   /** Which origin has yet to be pulled, so that what the clusters report is about an earlier spec. */
   readonly pulling?: string;
+  /** The `Applied` of each cluster that lacks the rendering that it is to have. */
+  readonly unrendered?: ReadonlyMap<string, ConditionState>;
   /** Why some cluster that the Bundle wants cannot be given a Delivery. */
   readonly obstacles: readonly string[];
 }
@@ -66,7 +68,7 @@ function isWaitingTurn(bundle: Bundle, delivery: Delivery | undefined): boolean 
 
 /** Rule 5: waiting, stale and unreachable are Unknown, and a stale failure is not a failure. */
 function clusterStatus(
-  { bundle, deliveries, revision, rollout, rotation }: RollUpInput,
+  { bundle, deliveries, revision, rollout, rotation, unrendered }: RollUpInput,
   cluster: TargetCluster,
 ): ClusterStatus {
   const { name } = cluster.metadata;
@@ -75,6 +77,8 @@ function clusterStatus(
   if (isSuspended(bundle, cluster))
     return { name, applied: unknown('Suspended', suspensionMessage(bundle, name, cluster)) };
   if (cause !== undefined) return { name, applied: unknown('ClusterUnreachable', cause) };
+  const lacking = unrendered?.get(name);
+  if (lacking) return { name, applied: lacking };
   const applied = currentCondition(delivery, 'Applied');
   const hasRevision = delivery?.spec.revision === revision && !isWaitingTurn(bundle, delivery);
   if (delivery && hasRevision && applied?.status === 'True' && awaitsRotation(delivery, rotation))
@@ -142,8 +146,8 @@ function describeRemoval(delivery: Delivery): string {
 function warningsOf(input: RollUpInput, current: readonly Delivery[]): string[] {
   const { bundle, clusters, obstacles } = input;
   const { overrides = [], targets } = bundle.spec;
-  const matchesNoCluster = ({ clusterSelector = {} }: (typeof overrides)[number]): boolean =>
-    clusters.length > 0 && !clusters.some(({ metadata }) => matchesSelector(clusterSelector, metadata.labels));
+  const matchesNoCluster = (override: (typeof overrides)[number]): boolean =>
+    clusters.length > 0 && !clusters.some((cluster) => holdsFor(override, cluster));
   const isShort = targets?.count !== undefined && clusters.length < targets.count && !bundle.metadata.deletionTimestamp;
   return [
     ...obstacles,

@@ -24,6 +24,8 @@ export interface Reading {
   readonly bundle: Bundle;
   readonly sources: SourceResult;
   readonly hubState: Promise<ClustersAndDeliveries>;
+  /** A revision whose renderings change too much with the present secret values for those to be a rotation. */
+  readonly outgrown?: number;
 }
 
 export interface Rotated extends SourceReads {

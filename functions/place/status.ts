@@ -18,11 +18,17 @@ import type { PlaceContext } from './context.ts';
 import type { Distributed } from './distribute.ts';
 import { recordEvents } from './events.ts';
 import { withWaitingDrops } from './large-drop.ts';
+import type { RenderedAssignment } from './renderings.ts';
 import type { ResolvedRevision } from './revise.ts';
 import { rollUp } from './roll-up.ts';
 
 /** What one pass found and wrote, from which the Bundle's status is made. */
-export interface Placement extends ResolvedRevision, Distributed, Pick<Assignment, 'rotationWait'> {
+export interface Placement
+  extends ResolvedRevision,
+    Distributed,
+    Pick<Assignment, 'rotationWait'>,
+    Pick<RenderedAssignment, 'unrendered' | 'awaitsRenders'> {
+  readonly gaveRendering?: boolean;
   readonly bundle: Bundle;
   /** When the next suspension ends by itself. */
   readonly resumesAt?: number;
@@ -65,6 +71,7 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     rotation,
     sourceError: placement.error ?? rotationError(rotation, revision, rollout),
     pulling: placement.pulling,
+    unrendered: placement.unrendered,
     obstacles: [...selection.missing, ...placement.refusals],
   });
   const { conditions, details, pruneRequest } = withWaitingDrops(rolledUp, placement);

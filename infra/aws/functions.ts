@@ -97,6 +97,7 @@ export function createFunctions(scope: Construct, props: KubeferryProps, site: S
   const consumers = [
     consumer('Place', 'place', maxConcurrency / 2, pass(memorySize.place)),
     consumer('Apply', 'apply', maxConcurrency, pass(memorySize.apply)),
+    consumer('Prepare', 'prepare', maxConcurrency, pass(memorySize.prepare)),
     consumer('Pull', 'pull', maxConcurrency, { ...pass(memorySize.pull), role: createPullRole(scope, props, site) }),
     consumer('Notify', 'notify', maxConcurrency, {
       ...pass(memorySize.notify ?? NOTIFY_MEMORY),

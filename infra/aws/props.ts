@@ -75,6 +75,7 @@ export interface KubeferryProps {
     readonly watch?: number;
     readonly place?: number;
     readonly apply?: number;
+    readonly prepare?: number;
     readonly pull?: number;
     readonly notify?: number;
   };

@@ -72,10 +72,10 @@ export function allowNetwork(role: Role, { vpc }: KubeferryProps): void {
   );
 }
 
-/** For watch, place and apply. They share it so that a cluster needs one access entry, and another account one trust. */
+/** For watch, place, prepare and apply. They share it so that a cluster needs one access entry, and another account one trust. */
 export function createRole(scope: Construct, props: KubeferryProps, queues: StackQueues, logs: ILogGroup): Role {
   const role = functionRole(scope, 'Role', 'kubeferry: the identity that clusters see', logs);
-  allow(role, CONSUME, arnsOf(queues.place, queues.apply));
+  allow(role, CONSUME, arnsOf(queues.place, queues.apply, queues.prepare));
   allow(role, ['sqs:SendMessage'], arnsOf(...QUEUE_NAMES.map((name) => queues[name])));
   allowWidely(
     role,

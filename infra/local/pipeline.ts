@@ -2,6 +2,7 @@ import type { SQSClient } from '@aws-sdk/client-sqs';
 import { createHandler as createApply } from '../../functions/apply/handler.ts';
 import { createHandler as createNotify } from '../../functions/notify/handler.ts';
 import { createHandler as createPlace } from '../../functions/place/handler.ts';
+import { createHandler as createPrepare } from '../../functions/prepare/handler.ts';
 import { createHandler as createPull } from '../../functions/pull/handler.ts';
 import { createHandler as createRetry } from '../../functions/retry/handler.ts';
 import { createHandler as createWatch } from '../../functions/watch/handler.ts';
@@ -22,7 +23,14 @@ import { localRenderer } from './renderer.ts';
 
 const PASS_SECONDS = 60;
 const WATCH_SECONDS = 24 * 3600;
-const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = { place: 8, apply: 32, pull: 32, notify: 32, retry: 4 };
+const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = {
+  place: 8,
+  apply: 32,
+  prepare: 8,
+  pull: 32,
+  notify: 32,
+  retry: 4,
+};
 
 export interface PipelineOptions extends Pick<WatchOptions, 'sweepMs' | 'silenceMs'> {
   readonly hub: Credentials;
@@ -61,6 +69,7 @@ export function startPipeline(options: PipelineOptions): Pipeline {
   const handlers = {
     pull: createPull({ ...services, hub, stopping: stopping.signal }),
     place: createPlace(services),
+    prepare: createPrepare(services),
     apply: createApply(services),
     notify: createNotify({ ...services, hub }),
     retry: createRetry(services),

@@ -11,6 +11,7 @@ import {
   rules,
   shortName,
 } from './fields.ts';
+import { archive, helm, substitute } from './helm-spec.ts';
 import { LIMITS } from './names.ts';
 import { chartOrigin, decrypt, gitOrigin, interval, ociOrigin } from './origin-spec.ts';
 import { author, signature, suspensions } from './record-spec.ts';
@@ -36,10 +37,20 @@ const source = z
     git: gitOrigin.optional().describe('A git repository.'),
     oci: ociOrigin.optional().describe('An OCI artifact.'),
     chart: chartOrigin.optional().describe('A chart in a Helm repository.'),
+    archive: archive.optional().describe('A chart on the hub; set by `push --chart`.'),
+    helm: helm.optional().describe('How a chart is rendered for each cluster.'),
+    substitute: substitute
+      .optional()
+      .describe("Variables to fill in, as Flux's postBuild does. Values may hold templates."),
     decrypt: decrypt.optional().describe('Decrypt the SOPS files of git or oci.'),
     interval: interval.optional().describe('How often to ask whether a ref has moved; by default 1m, and at least 1s.'),
   })
-  .meta(rules(exactlyOneOf('manifests', 'secretRef', 'configMapRef', 'hubObjects', 'git', 'oci', 'chart')));
+  .meta(
+    rules(exactlyOneOf('manifests', 'secretRef', 'configMapRef', 'hubObjects', 'git', 'oci', 'chart', 'archive'), [
+      '!(has(self.helm) || has(self.substitute)) || has(self.git) || has(self.oci) || has(self.chart) || has(self.archive)',
+      'helm and substitute go with git, oci or chart',
+    ]),
+  );
 
 const input = z
   .strictObject({
@@ -62,6 +73,7 @@ const targets = z
     count: z.int().min(1).optional().describe('Pick this many of the matching clusters, and keep the choice stable.'),
     spreadBy: z.string().min(1).optional().describe('A cluster label across whose values count is spread.'),
     namespace: namespaceName.optional().describe('The namespace for manifests that name none; by default "default".'),
+    createNamespace: z.boolean().optional().describe('Create that namespace where it is missing. It is never pruned.'),
     namespaceSelector: labelSelector
       .optional()
       .describe('Put a copy of each manifest that names no namespace in every matching namespace of the target.'),
@@ -73,6 +85,10 @@ const targets = z
   .meta(
     rules(
       ['!(has(self.__namespace__) && has(self.namespaceSelector))', 'set namespace or namespaceSelector, not both'],
+      [
+        '!has(self.createNamespace) || !self.createNamespace || has(self.__namespace__)',
+        'createNamespace needs namespace',
+      ],
       ['!has(self.spreadBy) || has(self.count)', 'spreadBy needs count'],
     ),
   );
@@ -87,6 +103,7 @@ const jsonPatchOperation = z.strictObject({
 export const override = z
   .strictObject({
     clusterSelector: labelSelector.optional().describe('The clusters that it holds for; by default all.'),
+    clusterNames: z.array(shortName).max(1000).optional().describe('Clusters by name, besides those selected.'),
     target: z
       .strictObject({
         group: z.string().optional().describe('API group; "" is the core group.'),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { bundleSpec, excusedObject } from './bundle-spec.ts';
 import { conditionsField, exactlyOneOf, keyedBy, namespaceName, objectName, rules, shortName } from './fields.ts';
+import { deliveryRendering } from './helm-spec.ts';
 import { notifierSpec, notifierStatus } from './notifier-spec.ts';
 import { tenantSpec } from './origin-spec.ts';
 import { suspensions } from './record-spec.ts';
@@ -74,6 +75,7 @@ export const deliverySpec = z.strictObject({
   history: z.string().describe('The history that the revision belongs to.'),
   latest: z.int().describe("The hub's highest revision when this one was handed out."),
   rotation: deliveryRotation.optional().describe("The values of secret inputs that replace the revision's own."),
+  rendering: deliveryRendering.optional().describe("What the revision's charts and folders give for this cluster."),
   needs: z.array(shortName).optional().describe('The Bundles that the revision depends on.'),
   pruneDeselected: z.boolean().optional().describe('Prune the copies in a namespace that stops matching.'),
   pruneApprovals: z.string().optional().describe("A digest of the Bundle's pruneApprovals."),

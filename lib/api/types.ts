@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Metadata } from '../kube/objects.ts';
 import type * as spec from './bundle-spec.ts';
+import type * as helm from './helm-spec.ts';
 import type * as origin from './origin-spec.ts';
 import type { suspension } from './record-spec.ts';
 import type * as schema from './schema.ts';
@@ -8,6 +9,8 @@ import type * as status from './status.ts';
 
 export type BundleSpec = z.infer<typeof spec.bundleSpec>;
 export type HubObjects = z.infer<typeof spec.hubObjects>;
+export type HelmSpec = z.infer<typeof helm.helm>;
+export type DeliveryRendering = z.infer<typeof helm.deliveryRendering>;
 export type Override = z.infer<typeof spec.override>;
 export type Dependency = z.infer<typeof spec.dependency>;
 export type HealthCheck = z.infer<typeof spec.healthCheck>;

@@ -8,6 +8,7 @@ export const VARIABLE = {
   hubSecret: 'KUBEFERRY_HUB_SECRET',
   place: 'KUBEFERRY_PLACE_QUEUE',
   apply: 'KUBEFERRY_APPLY_QUEUE',
+  prepare: 'KUBEFERRY_PREPARE_QUEUE',
   pull: 'KUBEFERRY_PULL_QUEUE',
   notify: 'KUBEFERRY_NOTIFY_QUEUE',
   retry: 'KUBEFERRY_RETRY_QUEUE',
@@ -28,6 +29,7 @@ export const DEFAULT_STACK = 'Kubeferry';
 export const QUEUE_OUTPUT = {
   place: 'kubeferry: the place queue',
   apply: 'kubeferry: the apply queue',
+  prepare: 'kubeferry: the prepare queue',
   pull: 'kubeferry: the pull queue',
   notify: 'kubeferry: the notify queue',
   retry: 'kubeferry: the retry queue',
@@ -38,7 +40,7 @@ export const QUEUE_OUTPUT = {
 export type StackQueue = keyof typeof QUEUE_OUTPUT;
 
 /** A message that has waited this long is late. One in the retry queue may first be delayed for 15 minutes. */
-export const LATE_SECONDS = { place: 300, apply: 300, pull: 300, notify: 300, retry: 1200 } as const;
+export const LATE_SECONDS = { place: 300, apply: 300, prepare: 300, pull: 300, notify: 300, retry: 1200 } as const;
 
 export function required(variable: string): string {
   const value = process.env[variable];

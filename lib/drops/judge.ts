@@ -37,6 +37,8 @@ export interface DropQuery {
   readonly to: Content;
   /** The number of the Bundle's latest revision. */
   readonly latest: number;
+  /** Approvals from this revision to `latest` count. By default only those of `latest` do. */
+  readonly earliest?: number;
   readonly newlyBlank: readonly string[];
   /** Called only for a drop that looks large. A tenant, who cannot list clusters, gives no `fleet`. */
   readonly readTargets: () => Promise<{ deliveries: readonly Delivery[]; fleet?: readonly TargetCluster[] }>;
@@ -126,7 +128,7 @@ export async function judgeDrop(query: DropQuery): Promise<Judgement> {
   const { bundle, from, to, latest } = query;
   const comparison = await compare(query);
   if (comparison.dropped.length === 0 || bundle.spec.mode === 'Report') return { comparison };
-  const isNamed = approvedBetween(bundle.spec.pruneApprovals, latest, latest);
+  const isNamed = approvedBetween(bundle.spec.pruneApprovals, query.earliest ?? latest, latest);
   const judge = (isSpared: DropFacts['isSpared']): LargeDrop | undefined => {
     const isApproved = ({ key, manifest }: Located): boolean => isNamed([manifestKey(manifest), key]);
     const { size, lost } = measureDrop(from, to, comparison, { newlyBlank: query.newlyBlank, isApproved, isSpared });

@@ -4,7 +4,7 @@ import { formatTime, listSome, pluralize } from '../base/words.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { recordInForce } from '../placement/suspensions.ts';
 import type { Revision, Rotation } from '../revisions/history.ts';
-import { readHistory } from '../revisions/history.ts';
+import { describeVersion, readHistory } from '../revisions/history.ts';
 import { rolledBackTo } from '../revisions/rollbacks.ts';
 import { isObserved } from '../status/delivery.ts';
 import { readBundle, readDeliveries, readFleet } from './bundles.ts';
@@ -14,6 +14,7 @@ export interface RevisionListItem
   readonly revision: number;
   readonly current: boolean;
   /** A rollback has set `spec.revision` to this revision. */
+  readonly provenance?: Revision['provenance'];
   readonly pinned: boolean;
   /** A rollback has undone it. */
   readonly rolledBack: boolean;
@@ -57,8 +58,9 @@ export function describePromotion({ revision, enters, passes, clusters, excused,
   return `promoted revision ${revision} ${effects.flat().join(', ')}`;
 }
 
-function madeEvent({ number, createdAt, author, note }: Revision): HistoryEvent {
-  const message = `${author ? 'pushed' : 'made'} revision ${number}${note ? `: ${note}` : ''}`;
+function madeEvent({ number, createdAt, author, note, provenance }: Revision): HistoryEvent {
+  const from = provenance ? ` from ${listSome(provenance.map(describeVersion))}` : '';
+  const message = `${author ? 'pushed' : 'made'} revision ${number}${from}${note ? `: ${note}` : ''}`;
   return { type: 'Revision', at: createdAt, by: author, revision: number, message };
 }
 
@@ -116,14 +118,16 @@ export async function listRevisions(hub: KubeClient, key: BundleKey): Promise<Re
   const warnings = isObserved(bundle) ? [] : [`kubeferry has not seen the latest change to ${key.bundle} yet`];
   const current = bundle.spec.revision ?? bundle.status?.revision;
   const promotions = Map.groupBy(bundle.spec.promotions ?? [], ({ revision }) => revision);
-  const items = history.revisions.map(({ number, digest, createdAt, completedAt, objects, note, author }) => ({
-    ...{ revision: number, digest, createdAt, completedAt, objects, note, author },
-    current: number === current,
-    pinned: number === bundle.spec.revision,
-    rolledBack: rolledBackTo(bundle.spec, number) !== undefined,
-    promotions: promotions.get(number),
-    clusters: deliveries.filter(({ spec }) => spec.revision === number).map(({ spec }) => spec.cluster),
-  }));
+  const items = history.revisions.map(
+    ({ number, digest, createdAt, completedAt, objects, note, author, provenance }) => ({
+      ...{ revision: number, digest, createdAt, completedAt, objects, note, author, provenance },
+      current: number === current,
+      pinned: number === bundle.spec.revision,
+      rolledBack: rolledBackTo(bundle.spec, number) !== undefined,
+      promotions: promotions.get(number),
+      clusters: deliveries.filter(({ spec }) => spec.revision === number).map(({ spec }) => spec.cluster),
+    }),
+  );
   const names = new Set(deliveries.map(({ spec }) => spec.cluster));
   const events = [
     ...history.revisions.flatMap((revision) => [madeEvent(revision), ...(revision.rotations ?? []).map(rotationEvent)]),

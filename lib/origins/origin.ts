@@ -22,10 +22,6 @@ export interface BundleOrigin {
   readonly intervalMs: number;
 }
 
-type Source = NonNullable<BundleSpec['sources']>[number] & {
-  readonly helm?: { readonly valuesFrom?: readonly object[] };
-};
-
 const shortDigest = (value: unknown): string => digestOf(value).slice(0, 16);
 
 export function isOrigin({ git, oci, chart }: Origin): boolean {
@@ -66,7 +62,7 @@ export function valuesOrigin({ decrypt }: Origin, { git, oci }: Origin): Origin 
 /** Each distinct origin of a spec once, in order, with the shortest interval that is asked for it. */
 export function originsOf({ sources = [] }: BundleSpec): BundleOrigin[] {
   const found = new Map<string, BundleOrigin>();
-  for (const source of sources as Source[]) {
+  for (const source of sources) {
     const asked = source.interval ? Math.max(SHORTEST_INTERVAL_MS, durationMs(source.interval)) : DEFAULT_INTERVAL_MS;
     const values = (source.helm?.valuesFrom ?? []).map((entry) => valuesOrigin(source, entry));
     for (const { git, oci, chart, decrypt } of [source, ...values].filter(isOrigin)) {

@@ -6,7 +6,17 @@ export const MOST_CHANGED = 32;
 
 /** Why a pass is asked for. A pass reads the present state whatever the reason, except that a roll-up skips the sources. */
 export type MessageReason =
-  'spec' | 'source' | 'cluster' | 'status' | 'drift' | 'dependency' | 'sweep' | 'poll' | 'continue' | 'retry';
+  | 'spec'
+  | 'source'
+  | 'cluster'
+  | 'status'
+  | 'drift'
+  | 'dependency'
+  | 'sweep'
+  | 'poll'
+  | 'rendering'
+  | 'continue'
+  | 'retry';
 
 /** A key and a reason, never content. With a cluster the key is a Delivery's, and without one a Bundle's. */
 export interface Message extends BundleKey {
@@ -20,6 +30,8 @@ export interface Message extends BundleKey {
   readonly bundles?: readonly string[];
   /** On a poll: when a later one has taken its place, in epoch milliseconds. */
   readonly expiresAt?: number;
+  /** For prepare: the revision to render for the cluster. */
+  readonly revision?: number;
   /** On a retry: it counts only while status holds the same token. */
   readonly token?: string;
   /** On a `continue`: how many passes in a row have ended in a conflict. */
@@ -45,6 +57,7 @@ export function encodeMessage({
   queue,
   bundles,
   expiresAt,
+  revision,
 }: Message): string {
   return JSON.stringify({
     v: VERSION,
@@ -57,6 +70,7 @@ export function encodeMessage({
     queue,
     bundles,
     expiresAt,
+    revision,
     ...(reason === 'status' && { changed }),
   });
 }

@@ -4,6 +4,7 @@ import type { Message } from './message.ts';
 const WORK_QUEUES = {
   place: { key: 'Bundle' },
   apply: { key: 'Delivery' },
+  prepare: { key: 'Delivery' },
   // Its key has the form of a Bundle's, with an `upstreamId` for the name.
   pull: { key: 'Bundle', isUnbatched: true },
   // Likewise, with a Notifier's name.

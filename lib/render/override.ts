@@ -1,11 +1,18 @@
-import type { Override } from '../api/types.ts';
+import type { Override, TargetCluster } from '../api/types.ts';
 import { valueAtPath } from '../base/pointers.ts';
 import { groupOf, type KubeObject, type ObjectRef } from '../kube/objects.ts';
+import { matchesSelector } from '../kube/selector.ts';
 import { jsonPatch } from './json-patch.ts';
 import { mergePatch } from './merge-patch.ts';
 import { OverrideError } from './override-error.ts';
 
 type OverrideResult = { readonly object: KubeObject } | { readonly omit: true } | { readonly error: string };
+
+/** As in `targets`, a cluster counts if it is named or selected. With neither field, every cluster does. */
+export function holdsFor({ clusterNames, clusterSelector }: Override, { metadata }: TargetCluster): boolean {
+  if (clusterNames?.includes(metadata.name)) return true;
+  return clusterSelector ? matchesSelector(clusterSelector, metadata.labels) : clusterNames === undefined;
+}
 
 export function overrideMatches({ target }: Override, ref: ObjectRef): boolean {
   return (

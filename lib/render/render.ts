@@ -6,15 +6,15 @@ import { newBudget } from '../cel/budget.ts';
 import type { RESTMapper, RESTMapping } from '../kube/discovery.ts';
 import { type KubeObject, keyOf, nameOf, type ObjectRef, refOf } from '../kube/objects.ts';
 import { isPathSegment } from '../kube/paths.ts';
-import { matchesSelector } from '../kube/selector.ts';
 import { type Manifest, SourceError } from '../manifests/manifest.ts';
 import { type Policy, PolicyError, policyOf } from '../manifests/policy.ts';
 import type { Original, Snapshot } from '../revisions/snapshot.ts';
 import { identifyHooks, type RenderedHook, withContainersFirst } from './hooks.ts';
 import { Kinds } from './kinds.ts';
-import { applyOverride, overrideMatches } from './override.ts';
+import { applyOverride, holdsFor, overrideMatches } from './override.ts';
 import { secretFieldsOf } from './secret-fields.ts';
 import { spacedTemplateWarnings } from './spaced-templates.ts';
+import { targetNamespaceManifests } from './target-namespace.ts';
 import { fillTemplates, hasTemplate, readsVariable } from './template.ts';
 
 const HUB_TEMPLATES_ERROR = 'policy.open-cluster-management.io/hub-templates-error';
@@ -85,11 +85,7 @@ class Renderer {
     this.#target = target;
     this.kinds = new Kinds(target.mapper, snapshot.manifests);
     const overrides = [...(snapshot.settings.overrides ?? []).entries()];
-    this.#overrides = new Map(
-      overrides.filter(([, { clusterSelector = {} }]) =>
-        matchesSelector(clusterSelector, target.cluster.metadata.labels),
-      ),
-    );
+    this.#overrides = new Map(overrides.filter(([, override]) => holdsFor(override, target.cluster)));
   }
 
   get warnings(): string[] {
@@ -241,7 +237,10 @@ function digestInNamespace({ object, ref }: Rendered): string {
 /** Gives the manifests that a revision has for one cluster, with overrides applied and templates filled in. No I/O. */
 export function render(snapshot: Snapshot, target: RenderTarget): Rendering {
   const renderer = new Renderer(snapshot, target);
-  const copies = snapshot.manifests.map((manifest) => ({ manifest, namespaces: renderer.copiesOf(manifest) }));
+  const copies = [...targetNamespaceManifests(snapshot), ...snapshot.manifests].map((manifest) => ({
+    manifest,
+    namespaces: renderer.copiesOf(manifest),
+  }));
   if (copies.reduce((count, { namespaces }) => count + namespaces.length, 0) > LIMITS.copies) {
     throw new SourceError(
       `namespaceSelector would make more than the limit of ${LIMITS.copies} objects on one cluster`,

@@ -166,16 +166,33 @@ function fill(value: unknown, path: FieldPath, state: FillState): unknown {
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 
+function newFillState(
+  { cluster, inputs, targetNamespace, secretInputs }: TemplateContext,
+  budget: CelBudget,
+): FillState {
+  const { name, labels = {}, annotations = {} } = cluster;
+  const variables = { cluster: { name, labels, annotations }, inputs, targetNamespace };
+  return { variables, secretInputs, budget, derived: new Set() };
+}
+
+/** Evaluates the templates in a field of the Bundle's spec, such as a chart's values. */
+export function fillValue(
+  value: unknown,
+  field: string,
+  context: TemplateContext,
+  budget: CelBudget,
+): Omit<TemplateResult, 'object'> & { readonly value: unknown } {
+  const state = newFillState(context, budget);
+  return { value: fill(value, field.split('.'), state), error: state.error, derived: [...state.derived] };
+}
+
 /** Evaluates the templates in one manifest. Its expressions share `budget`. */
 export function fillTemplates(
   object: KubeObject,
   context: TemplateContext,
   budget: CelBudget = newBudget(),
 ): TemplateResult {
-  const { cluster, inputs, targetNamespace, secretInputs } = context;
-  const { name, labels = {}, annotations = {} } = cluster;
-  const variables = { cluster: { name, labels, annotations }, inputs, targetNamespace };
-  const state: FillState = { variables, secretInputs, budget, derived: new Set() };
+  const state = newFillState(context, budget);
 
   // Fill the identity first, on its own budget. If another field used up the budget, the object would have no name, and
   // would look as if it had been dropped from the Bundle.

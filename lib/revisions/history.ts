@@ -1,4 +1,5 @@
 import { type BundleKey, LABEL } from '../api/names.ts';
+import type { OriginStatus } from '../api/types.ts';
 import { deleteSecrets } from '../blobs/blobs.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, ignoreCodes } from '../kube/errors.ts';
@@ -15,9 +16,19 @@ export const ORIGINS_ANNOTATION = 'kubeferry.dev/secret-inputs';
 const COMPLETED_ANNOTATION = 'kubeferry.dev/completed-at';
 const PASSED_ANNOTATION = 'kubeferry.dev/passed-stages';
 
+/** A commit, an artifact or a chart. For a pushed chart, `url` is only its name. */
+export type SourceVersion = Pick<OriginStatus, 'url' | 'ref' | 'id'>;
+
+/** For people: a commit or a digest is cut to twelve digits. */
+export function describeVersion({ url, ref, id }: SourceVersion): string {
+  const short = id?.replace(/(?<=^(\w+:)?[0-9a-f]{12})[0-9a-f]+$/, '');
+  return `${url} ${[ref, short].filter(Boolean).join('@')}`.trim();
+}
+
 /** What a revision's Secret says about it in an annotation, so that a metadata list gives the whole history. */
 export interface RevisionSummary {
-  readonly v: 1;
+  /** 2 if it has sources that are rendered for each cluster, which a reader of 1 would take for no objects. */
+  readonly v: 1 | 2;
   readonly number: number;
   readonly digest: string;
   /** Set if it has secret inputs. Random text that stands for `digest`, against which a password could be guessed. */
@@ -34,6 +45,10 @@ export interface RevisionSummary {
   readonly note?: string;
   /** Who pushed it. Undefined for an edit with kubectl, or a change to a source. */
   readonly author?: string;
+  /** Set if it has sources that are rendered. Random text in the keys of renderings, which later revisions inherit. */
+  readonly salt?: string;
+  /** What its origins stood at. It is no part of `digest`. */
+  readonly provenance?: readonly SourceVersion[];
 }
 
 /** Later values of one revision's secret inputs. Like a revision, it has an immutable Secret with this in an annotation. */
@@ -181,11 +196,12 @@ function findUnused({ revisions, blobs }: History, inUse: InUse): Record<keyof H
   };
 }
 
-/** Deletes all but the last revisions and rotations and those in use, and then the blobs that none of the rest names. */
-export async function trimHistory(hub: KubeClient, key: BundleKey, cached: History, inUse: InUse): Promise<void> {
+/** Deletes all but the last revisions and rotations and those in use, and then the blobs that none of the rest names. Returns the numbers of the revisions that it deleted. */
+export async function trimHistory(hub: KubeClient, key: BundleKey, cached: History, inUse: InUse): Promise<number[]> {
   const guess = findUnused(cached, inUse);
   // A cached list may show a blob and not yet the revision that holds it.
   const { revisions, blobs } = guess.blobs.length > 0 ? findUnused(await readHistory(hub, key), inUse) : guess;
   await deleteSecrets(hub, revisions);
   await deleteSecrets(hub, blobs);
+  return revisions.flatMap((metadata) => parseRevision({ metadata })?.number ?? []);
 }

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
-import { type BundleKey, LABEL, LIMITS } from '../api/names.ts';
+import { type BundleKey, type DeliveryKey, LABEL, LIMITS } from '../api/names.ts';
 import { newCache } from '../base/cache.ts';
+import { InFlight } from '../base/in-flight.ts';
 import { digest, parseJson, toJson } from '../base/json.ts';
 import {
   type Blob,
@@ -16,6 +17,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject, Metadata } from '../kube/objects.ts';
 import type { Location } from '../kube/paths.ts';
 import { decodeData, newSecret } from '../kube/secrets.ts';
+import { MAX_PULLED_BYTES, type PulledFiles, pack, serialize, unpack } from '../origins/pulled.ts';
 import { dependenciesOf } from './dependencies.ts';
 import {
   type History,
@@ -32,6 +34,8 @@ import {
   SUMMARY_ANNOTATION,
   shownDigest,
 } from './history.ts';
+import { readResult } from './render-results.ts';
+import { RenderingStore } from './renderings.ts';
 import {
   namesDigest,
   newSnapshot,
@@ -42,7 +46,9 @@ import {
   type Snapshot,
   secretInputsOf,
   withInputs,
+  withRenderings,
 } from './snapshot.ts';
+import { filesDigest } from './tree-sources.ts';
 
 /** A small revision is one write. Past this, parts get Secrets of their own, which later revisions share. */
 const INLINE_BYTES = 48 * 1024;
@@ -57,9 +63,14 @@ interface StoredText {
 interface RevisionIndex {
   readonly settings: StoredText;
   readonly parts: readonly StoredText[];
+  /** The files of the sources that are rendered for each cluster. They are always in blobs, which revisions share. */
+  readonly files?: readonly StoredText[];
 }
 
-type RevisionId = Pick<Revision, 'number' | 'digest' | 'alias' | 'rotatedAt'>;
+type RevisionId = Pick<Revision, 'number' | 'digest' | 'alias' | 'rotatedAt'> & {
+  /** The ids of one cluster's renderings. */
+  readonly renderings?: readonly string[];
+};
 
 function cacheKey({ namespace, name }: Location, wanted: RevisionId): string {
   return `${namespace}/${name}/${shownDigest(wanted)}`;
@@ -71,6 +82,7 @@ function labelsFor({ bundle }: BundleKey, holds: string): Record<string, string>
 
 /** Saves and loads revisions. What it has loaded is cached by namespace, so that no tenant is served another's data. */
 export class RevisionStore {
+  readonly renderings: RenderingStore;
   readonly #hub: KubeClient;
   /** A blob is named for its compressed bytes. Without this, an edit to one part would compress every part again. */
   readonly #compressed = newCache<Buffer>(32 << 20, (bytes) => bytes.buffer.byteLength);
@@ -81,22 +93,34 @@ export class RevisionStore {
   /** A revision's own Secret is immutable, so the passes for all of a Bundle's clusters share one GET of it. */
   readonly #secrets = newCache<Promise<KubeObject | undefined>>(256, () => 1);
 
+  readonly #files = newCache<PulledFiles>(MAX_PULLED_BYTES * 1.25, ({ tree }) =>
+    tree.entries().reduce((size, [path, bytes]) => size + path.length + bytes.length, 256),
+  );
+  readonly #unpacking = new InFlight<string, PulledFiles>();
+
   constructor(hub: KubeClient) {
+    this.renderings = new RenderingStore(hub);
     this.#hub = hub;
   }
 
   async save(
     key: BundleKey,
     snapshot: Snapshot,
-    { origins, ...header }: Pick<Revision, 'number' | 'history' | 'createdAt' | 'author' | 'note' | 'origins'>,
+    {
+      origins,
+      salt,
+      ...header
+    }: Pick<Revision, 'salt' | 'provenance' | 'number' | 'history' | 'createdAt' | 'author' | 'note' | 'origins'>,
     existing: History['blobs'],
   ): Promise<Revision> {
     const { data, blobs } = await this.#writeBlobs(key, snapshot, existing);
+    const { trees, secretInputs } = snapshot.settings;
     const summary: RevisionSummary = {
-      v: 1,
+      v: trees ? 2 : 1,
       ...header,
       digest: snapshot.digest,
-      alias: snapshot.settings.secretInputs && randomBytes(16).toString('hex'),
+      alias: (secretInputs ?? trees) && randomBytes(16).toString('hex'),
+      salt: trees && (salt ?? randomBytes(16).toString('hex')),
       objects: snapshot.manifests.length,
       names: namesDigest(snapshot),
       needs: [...new Set(dependenciesOf(snapshot).flatMap(({ bundle }) => bundle ?? []))].sort(),
@@ -166,7 +190,16 @@ export class RevisionStore {
       blobs.push(...slices);
       return { key: name, blobs: slices.map((blob) => blob.name) };
     });
-    data.index = Buffer.from(JSON.stringify({ settings, parts } satisfies RevisionIndex));
+    const files: StoredText[] = [];
+    for (const [name, content] of snapshot.files ?? []) {
+      const slices = splitIntoBlobs(`kubeferry.part.${key.bundle}`, await pack(serialize(content)));
+      blobs.push(...slices);
+      files.push({ key: name, blobs: slices.map((blob) => blob.name) });
+      this.#files.set(`${key.namespace}/${name}`, content);
+    }
+    data.index = Buffer.from(
+      JSON.stringify({ settings, parts, files: files.length > 0 ? files : undefined } satisfies RevisionIndex),
+    );
     const missing = blobs.filter(({ name }) => !existing.has(name));
     await writeBlobs(this.#hub, { namespace: key.namespace, labels: labelsFor(key, 'revision-part') }, missing);
     return { data, blobs: blobs.map(({ name }) => name) };
@@ -190,11 +223,36 @@ export class RevisionStore {
    */
   async load(key: BundleKey, wanted: RevisionId, known: readonly Part[] = []): Promise<Snapshot> {
     const { number, rotatedAt } = wanted;
-    const [made, values] = await Promise.all([
+    const [made, values, renderings] = await Promise.all([
       this.#read(key, revisionAt(key, number), wanted, known),
       rotatedAt === undefined ? undefined : this.#read(key, rotationAt(key, number, rotatedAt), wanted, []),
+      wanted.renderings &&
+        pMap(wanted.renderings, (id) => this.renderings.load(key, id), { concurrency: PARTS_AT_ONCE }),
     ]);
-    return values ? withInputs(made, values.settings.inputs) : made;
+    const snapshot = values ? withInputs(made, values.settings.inputs) : made;
+    return renderings ? withRenderings(snapshot, renderings) : snapshot;
+  }
+
+  /** Like `load`, with the last renderings that were made of the revision for the cluster. Without any, it `isUnrendered`. */
+  async loadFor(key: DeliveryKey, revision: Revision, known?: readonly Part[]): Promise<Snapshot> {
+    const result = revision.salt ? await readResult(this.#hub, key, revision.number) : undefined;
+    return this.load(key, { ...revision, renderings: result?.rendering?.ids }, known);
+  }
+
+  /** The files that one of the revision's `settings.trees` names. Throws CorruptDataError. */
+  async loadFiles(key: BundleKey, wanted: RevisionId, name: string): Promise<PulledFiles> {
+    const id = `${key.namespace}/${name}`;
+    const read = async (): Promise<PulledFiles> => {
+      const secret = await this.#fetch(revisionAt(key, wanted.number), wanted);
+      const index: RevisionIndex | undefined =
+        secret && JSON.parse(decodeData(secret).get('index')?.toString() ?? '{}');
+      const blobs = index?.files?.find((stored) => stored.key === name)?.blobs ?? [];
+      const files = await unpack(await readBlobs(this.#hub, key.namespace, blobs));
+      if (filesDigest(files) !== name) throw new CorruptDataError('its files do not match their digest');
+      this.#files.set(id, files);
+      return files;
+    };
+    return this.#files.get(id) ?? this.#unpacking.share(id, read);
   }
 
   /** Reads the Secret of a revision, or of one of its rotations. */
@@ -203,7 +261,7 @@ export class RevisionStore {
       const secret = await this.#fetch(at, wanted);
       const summary = secret && (parseRotation(secret) ?? parseRevision(secret));
       if (!secret || !summary) throw new CorruptDataError(`Secret ${at.namespace}/${at.name} is missing`);
-      if (summary.v !== 1) throw new CorruptDataError('a later version of kubeferry wrote it');
+      if (summary.v !== 1 && summary.v !== 2) throw new CorruptDataError('a later version of kubeferry wrote it');
       const snapshot = await this.#open(namespace, decodeData(secret), known);
       if (
         snapshot.digest !== summary.digest ||

@@ -1,11 +1,12 @@
 // How far new values of secret inputs reach into a revision's objects.
+
 import type { TargetCluster } from '../api/types.ts';
 import { isRecord, toJson } from '../base/json.ts';
 import { valueAt, withValueAt } from '../base/pointers.ts';
 import { RESTMapper } from '../kube/discovery.ts';
 import { groupKind, type KubeObject, nameOf, refOf, shownRef } from '../kube/objects.ts';
-import { matchesSelector } from '../kube/selector.ts';
 import { redact } from '../redact/redact.ts';
+import { holdsFor } from '../render/override.ts';
 import { type Rendered, render } from '../render/render.ts';
 import { hasTemplate, readsVariable } from '../render/template.ts';
 import { type Snapshot, secretInputValues } from '../revisions/snapshot.ts';
@@ -52,8 +53,8 @@ function distinctClusters({ settings, manifests }: Snapshot, clusters: readonly 
   const { overrides = [] } = settings;
   if ([...manifests.map(({ object }) => object), overrides].some((value) => readsVariable(value, 'cluster')))
     return [...clusters];
-  const overridesOf = ({ metadata }: TargetCluster): string =>
-    overrides.map(({ clusterSelector = {} }) => matchesSelector(clusterSelector, metadata.labels)).join();
+  const overridesOf = (cluster: TargetCluster): string =>
+    overrides.map((override) => holdsFor(override, cluster)).join();
   return [...new Map(clusters.map((cluster) => [overridesOf(cluster), cluster])).values()];
 }
 
@@ -82,7 +83,15 @@ function describe(
  * only the data of Secrets and ConfigMaps and the annotations of pod templates. It reads nothing from the clusters.
  */
 export function refusalOf(last: Snapshot, next: Snapshot, clusters: readonly TargetCluster[]): Refusal | undefined {
-  const [from, to] = [templatedPart(last), templatedPart(next)];
+  return refusalOfRenderings(templatedPart(last), templatedPart(next), clusters);
+}
+
+/** Like `refusalOf`, over all the manifests, since a chart can put a value anywhere. */
+export function refusalOfRenderings(
+  from: Snapshot,
+  to: Snapshot,
+  clusters: readonly TargetCluster[],
+): Refusal | undefined {
   const changed = (to.settings.secretInputs ?? []).filter(
     (name) => toJson(from.settings.inputs?.[name]) !== toJson(to.settings.inputs?.[name]),
   );

@@ -74,6 +74,16 @@ export class DataObjectReader {
     return Object.fromEntries(data.entries().map(([key, bytes]) => [key, bytes.toString()]));
   }
 
+  /** Undefined if the object does not exist. */
+  async readData(ref: DataObjectRef, log: SourceReads): Promise<Map<string, Buffer> | undefined> {
+    try {
+      return decodeData(await this.#fetch(ref, log));
+    } catch (error) {
+      if (error instanceof SourceError) return undefined;
+      throw error;
+    }
+  }
+
   async #fetch(ref: DataObjectRef, log: SourceReads): Promise<KubeObject> {
     const { at, origin } = locate(ref);
     const object = await this.#hub.get(at);

@@ -6,7 +6,7 @@ export type RevisionSpec = Pick<
   BundleSpec,
   'sources' | 'inputs' | 'overrides' | 'policy' | 'dependsOn' | 'healthChecks'
 > &
-  Pick<Targets, 'namespace' | 'namespaceSelector'>;
+  Pick<Targets, 'namespace' | 'namespaceSelector' | 'createNamespace'>;
 
 /**
  * The fields of a Bundle's spec from which a revision is made. A change to any other field makes no new revision.
@@ -14,8 +14,8 @@ export type RevisionSpec = Pick<
  */
 export function revisionSpec(spec: BundleSpec): RevisionSpec {
   const { sources, inputs, overrides, policy, dependsOn, healthChecks } = spec;
-  const { namespace, namespaceSelector } = spec.targets ?? {};
-  return { sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector };
+  const { namespace, namespaceSelector, createNamespace } = spec.targets ?? {};
+  return { sources, inputs, overrides, policy, dependsOn, healthChecks, namespace, namespaceSelector, createNamespace };
 }
 
 /** Two specs with the same result deliver the same revision. */

@@ -1,7 +1,10 @@
 import type { BundleSpec } from '../api/types.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { readInline, type SourcedManifest } from '../manifests/read.ts';
+import { isOrigin } from '../origins/origin.ts';
+import type { PulledFiles } from '../origins/pulled.ts';
 import type { Original } from '../revisions/snapshot.ts';
+import type { TreeSource } from '../revisions/tree-sources.ts';
 import type { ParseBudget } from '../yaml/budget.ts';
 import type { DataObjectReader, DataObjectRef } from './data-objects.ts';
 import type { HubObjectReader } from './hub-objects.ts';
@@ -17,12 +20,20 @@ export interface SourceContent {
   readonly blankKeys?: readonly string[];
   /** For copies of objects on the hub: where each came from, by manifest digest. */
   readonly originals?: Readonly<Record<string, Original>>;
+  /** What is rendered for each cluster, and its files by digest. */
+  readonly trees?: readonly TreeSource[];
+  readonly files?: ReadonlyMap<string, PulledFiles>;
 }
+
+/** The data of Secrets that a push has yet to create, by name. */
+export type Uploads = ReadonlyMap<string, Readonly<Record<string, Buffer>>>;
 
 /** What is needed to read one entry of `spec.sources`. All but `index` is shared by the Bundle's entries. */
 export interface SourceContext {
   readonly index: number;
   readonly namespace?: string;
+  readonly bundle: string;
+  readonly uploads?: Uploads;
   readonly log: SourceReads;
   readonly budget: ParseBudget;
   readonly dataObjects: DataObjectReader;
@@ -68,6 +79,7 @@ function readAs<Kind extends SourceKind>(
 
 /** Reads one entry of `spec.sources`. Throws SourceError for what the Bundle's author must mend. */
 export async function readSource(source: Source, context: SourceContext): Promise<SourceContent> {
+  if (source.archive || isOrigin(source)) return (await import('./tree-source.ts')).readTreeSource(source, context);
   for (const kind of Object.keys(READERS) as SourceKind[]) {
     const value = source[kind];
     if (value) return readAs(kind, value, context);

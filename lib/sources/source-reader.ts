@@ -12,7 +12,7 @@ import { HubObjectReader } from './hub-objects.ts';
 import { PullReader, type Pulls } from './pulls.ts';
 import { type SourceReads, sortReads } from './reads.ts';
 import { type RevisionSpec, revisionSpec } from './revision-spec.ts';
-import { readSource, type SourceContent } from './source-kinds.ts';
+import { readSource, type SourceContent, type Uploads } from './source-kinds.ts';
 
 const SOURCES_AT_ONCE = 8;
 
@@ -37,6 +37,7 @@ export interface SourceOptions {
   readonly extra?: readonly SourcedManifest[];
   /** Origins that the caller has fetched itself, in place of what pull has stored. */
   readonly pulls?: Pulls;
+  readonly uploads?: Uploads;
 }
 
 function nonEmpty<T extends object>(value: T | undefined): T | undefined {
@@ -63,20 +64,22 @@ export class SourceReader {
     this.#pulls = new PullReader(hub.client);
   }
 
-  async read(bundle: Bundle, { extra = [], pulls: given }: SourceOptions = {}): Promise<SourceResult> {
+  async read(bundle: Bundle, { extra = [], pulls: given, uploads }: SourceOptions = {}): Promise<SourceResult> {
     const spec = revisionSpec(bundle.spec);
     const log: SourceReads = { reads: [], needsRetry: false };
     const secrets = new Map<string, Record<string, string> | undefined>();
     const pulls = given ?? (await this.#pulls.read(bundle, log));
     const unpulled = pulls.error ?? pulls.pending;
     const [sources, inputs] = await Promise.allSettled([
-      unpulled === undefined ? this.#readSources(bundle, spec, log, pulls) : Promise.reject(new SourceError(unpulled)),
+      unpulled === undefined
+        ? this.#readSources(bundle, spec, log, pulls, uploads)
+        : Promise.reject(new SourceError(unpulled)),
       this.#readInputs(bundle, spec, log, secrets),
     ]);
     const read = { ...log, reads: sortReads(log.reads), secrets, origins: pulls.origins };
     if (pulls.pending && !pulls.error) return { ...read, error: pulls.pending, isPending: true };
     try {
-      const { manifests, originals, blankKeys = [] } = valueOrThrow(sources);
+      const { manifests, originals, blankKeys = [], trees, files } = valueOrThrow(sources);
       const settings: RevisionSettings = {
         ...valueOrThrow(inputs),
         overrides: nonEmpty(spec.overrides),
@@ -86,9 +89,12 @@ export class SourceReader {
         namespace: spec.namespace,
         namespaceSelector: spec.namespaceSelector,
         originals: nonEmpty(originals),
+        createNamespace: spec.createNamespace || undefined,
+        trees: nonEmpty(trees),
       };
-      const snapshot = newSnapshot(settings, partsOf(collectManifests([...extra, ...manifests])));
-      return { ...read, snapshot, blankKeys };
+      const all = [...extra, ...manifests];
+      const snapshot = newSnapshot(settings, all.length === 0 && settings.trees ? [] : partsOf(collectManifests(all)));
+      return { ...read, snapshot: settings.trees ? { ...snapshot, files } : snapshot, blankKeys };
     } catch (error) {
       if (error instanceof SourceError) return { ...read, error: error.message };
       throw error;
@@ -116,11 +122,14 @@ export class SourceReader {
     { sources = [] }: RevisionSpec,
     log: SourceReads,
     pulls: Pulls,
+    uploads: Uploads | undefined,
   ): Promise<SourceContent> {
     const shared = {
       namespace: bundle.metadata.namespace,
+      bundle: bundle.metadata.name,
       log,
       pulls,
+      uploads,
       budget: newParseBudget(),
       dataObjects: this.#dataObjects,
       hubObjects: new HubObjectReader(this.#hub, bundle, log),
@@ -141,6 +150,8 @@ export class SourceReader {
     const contents = results.flat().map(valueOrThrow);
     return {
       manifests: contents.flatMap(({ manifests }) => manifests),
+      trees: contents.flatMap(({ trees = [] }) => trees),
+      files: new Map(contents.flatMap(({ files = [] }) => [...files])),
       blankKeys: contents.flatMap(({ blankKeys = [] }) => blankKeys),
       originals: Object.fromEntries(contents.flatMap(({ originals = {} }) => Object.entries(originals))),
     };

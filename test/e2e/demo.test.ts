@@ -6,7 +6,7 @@ const user = useUser();
 
 test('demo --once checks every step and exits with 0', async () => {
   const text = await user.runs('demo --once');
-  expect(text.match(/^✓/gm)).toHaveLength(5);
+  expect(text.match(/^✓/gm)).toHaveLength(6);
   expect(text).toContain('recreate RoleBinding shop/storefront on prod, staging');
   expect(text).toContain('the rollout is halted');
 });

@@ -14,7 +14,8 @@ import { type Any, Cluster, until } from './cluster.ts';
 import { bundle, namespace, secret, targetCluster } from './objects.ts';
 import { type ApiProxy, startProxy } from './proxy.ts';
 
-export interface FleetOptions extends Pick<PipelineOptions, 'sweepMs' | 'silenceMs' | 'passSeconds' | 'now'> {
+export interface FleetOptions
+  extends Pick<PipelineOptions, 'sweepMs' | 'silenceMs' | 'passSeconds' | 'now' | 'renderer'> {
   /** A real API server each, joined under these names. By default one, `a`. */
   targets?: string[];
   /** Garbage collection and namespace deletion: on the targets, or on the hub too. `workloads` adds those controllers. */

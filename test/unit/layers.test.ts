@@ -21,8 +21,9 @@ const LAYERS = [
   ['lib/engine/pass'],
   ['lib/engine/steps'],
   ['lib/engine'],
+  ['lib/prepare'],
   ['lib/operations', 'functions/watch', 'functions/place', 'functions/apply', 'functions/retry'],
-  ['functions/render', 'functions/pull', 'functions/webhook', 'functions/notify'],
+  ['functions/prepare', 'functions/render', 'functions/pull', 'functions/webhook', 'functions/notify'],
   ['infra/local', 'infra/aws'],
   ['cli', 'scripts'],
 ];

@@ -245,13 +245,13 @@ export class OtherBundles {
     return (await Promise.all(mutable.map((read) => isCurrent(this.#hub.client, read)))).every(Boolean);
   }
 
-  /** The pinned revision, or what the sources say now, or if those cannot be read, the latest revision. */
+  /** The pinned revision, or what the sources say now, or if those cannot be read or must be rendered, the latest revision. */
   async #wantedSnapshot(bundle: Bundle): Promise<Snapshot | undefined> {
     const key = keyOfBundle(bundle);
     const reading = bundle.spec.revision ? undefined : await this.#hub.sources.read(bundle);
-    if (reading && 'snapshot' in reading) return reading.snapshot;
+    if (reading && 'snapshot' in reading && !reading.snapshot.settings.trees) return reading.snapshot;
     const { revisions } = await readHistory(this.#hub.client, key);
     const revision = revisions.findLast(({ number }) => number === (bundle.spec.revision ?? number));
-    return revision && this.#hub.revisions.load(key, revision);
+    return revision && this.#hub.revisions.loadFor(this.#keyHere(bundle), revision);
   }
 }

@@ -5,6 +5,7 @@ import type { Owner } from '../../inventory/marks.ts';
 import { pausedBy } from '../../inventory/paused.ts';
 import type { Unmet } from '../../inventory/readiness.ts';
 import type { ApiError } from '../../kube/errors.ts';
+import { groupKind } from '../../kube/objects.ts';
 import type { Observed, Present } from '../../kube/observe.ts';
 import type { Rendered } from '../../render/render.ts';
 import { failed, type NotApplied, pending, waitForDeletion } from './not-applied.ts';
@@ -143,11 +144,17 @@ function remedyFor({ isSameBundle, isOutranked }: Extract<Ownership, { is: 'take
   return `take it out of one of the two Bundles${isOutranked ? ', or push with --take-over' : ''}`;
 }
 
+/** Kinds that people push in the hope that kubeferry acts on them. */
+const REMEDY_BY_KIND: Readonly<Record<string, string | undefined>> = {
+  'HelmRelease.helm.toolkit.fluxcd.io':
+    'install Flux there, or deliver the chart itself with a chart source or push --chart',
+};
+
 /** Gives `write` back, unless the cluster does not serve the manifest's version or repairs of the object are paused. */
 function ifWritable(manifest: Rendered, { entry, live, now }: ApplyFacts, write: ApplyStep): ApplyStep {
   const { ref, mapping } = manifest;
   if (mapping?.apiVersion !== ref.apiVersion) {
-    const remedy = mapping ? `it has ${mapping.apiVersion}` : 'install its CRD';
+    const remedy = mapping ? `it has ${mapping.apiVersion}` : (REMEDY_BY_KIND[groupKind(ref)] ?? 'install its CRD');
     return fail('KindNotServed', `the cluster does not serve ${ref.kind} in ${ref.apiVersion}: ${remedy}`);
   }
   const cause = isLastApplied(manifest, entry) ? repairBackoff(entry.repairs, live, now) : undefined;

@@ -7,9 +7,11 @@ import { toJson } from '../../base/json.ts';
 import { listSome } from '../../base/words.ts';
 import type { EksAccess } from '../../clusters/clusters.ts';
 import { Clusters } from '../../clusters/clusters.ts';
+import { connectHub } from '../../engine/pass/target.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import { emptyStageWarnings } from '../../placement/empty-stages.ts';
+import type { Renderer } from '../../renderer/renderer.ts';
 import { readDeliveries, readFleet, writeBundle } from '../bundles.ts';
 import { DropChecker } from '../push/drop.ts';
 import { checkPin } from '../push/pin.ts';
@@ -68,6 +70,7 @@ export async function diffBundle(
   key: BundleKey,
   update: SpecUpdate,
   readInput: () => Promise<PushInput>,
+  renderer: Renderer,
 ): Promise<BundleDiff> {
   const drops = new DropChecker(hub, key);
   const [[present, fleet, deliveries, revisions], input] = await Promise.all([
@@ -93,7 +96,11 @@ export async function diffBundle(
   const selectionChange = compareSelections(present, proposed, fleet, deliveries);
   const deselected = selectionChange.dropped;
   const { bundle, refusal } = await drops.check({ present, proposed, update, input, revisions, fleet, deselected });
-  const differ = new Differ(clusters, { present, bundle, snapshot, revisions, deliveries });
+  const compared = { present, bundle, snapshot, revisions, deliveries };
+  const preview =
+    snapshot.settings.trees &&
+    new (await import('./render-preview.ts')).RenderPreview(connectHub(clusters), renderer, compared);
+  const differ = new Differ(clusters, compared, preview);
   const departing = fleet.filter(({ metadata }) => deselected.includes(metadata.name));
   const diffs = await pMap(
     [...(selectionChange.selection?.clusters ?? []), ...departing],

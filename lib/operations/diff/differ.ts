@@ -20,13 +20,15 @@ import { type KubeObject, keyOf, type ObjectRef, shownRef } from '../../kube/obj
 import { SourceError } from '../../manifests/manifest.ts';
 import { removalFor } from '../../placement/removal.ts';
 import { type Masked, redact } from '../../redact/redact.ts';
+import { withoutValues } from '../../redact/values.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { Revision } from '../../revisions/history.ts';
-import { newSnapshot, type Snapshot } from '../../revisions/snapshot.ts';
+import { madeWithSecrets, newSnapshot, type Snapshot } from '../../revisions/snapshot.ts';
 import type { MaskedFinding } from '../../status/delivery.ts';
 import { ACTIONS, type Action } from '../../telemetry/actions.ts';
 import { type OldSecrets, readOldSecrets } from './old-secrets.ts';
 import { asApplied, hunksOf, withoutNoise } from './patch.ts';
+import type { RenderPreview } from './render-preview.ts';
 
 const WITHHELD =
   'no diff is shown: the hub cannot read the revision that this cluster has, and so cannot mask its secrets';
@@ -69,10 +71,13 @@ export class Differ {
   readonly #clusters: Clusters;
   readonly #hub: Hub;
   readonly #input: DiffInput;
+  readonly #preview: RenderPreview | undefined;
   /** Most clusters have the same diffs, which are worked out and held once. */
   readonly #hunks = new Map<string, Masked[]>();
 
-  constructor(clusters: Clusters, input: DiffInput) {
+  /** `preview` is needed if the snapshot has sources to render. */
+  constructor(clusters: Clusters, input: DiffInput, preview?: RenderPreview) {
+    this.#preview = preview;
     this.#clusters = clusters;
     this.#hub = connectHub(clusters);
     this.#input = input;
@@ -101,7 +106,7 @@ export class Differ {
     return maskError(error, this.#input.snapshot);
   }
 
-  async #dryRun(connected: Target, snapshot: Snapshot): Promise<Partial<ClusterDiff>> {
+  async #dryRun(connected: Target, proposed: Snapshot): Promise<Partial<ClusterDiff>> {
     const { present, bundle, revisions, deliveries } = this.#input;
     const hadInventory = deliveries.some(
       ({ spec, status }) => spec.cluster === connected.key.cluster && status?.hasInventory,
@@ -109,6 +114,7 @@ export class Differ {
     const { target, verdict, stored } = await openTarget(this.#clusters, connected, { hadInventory, dryRun: true });
     const refusal = verdict.status === 'False' ? verdict : checkReadable(target, stored);
     if (refusal) return { error: this.#mask(refusal.message) };
+    const snapshot = proposed.settings.trees && this.#preview ? await this.#preview.renderFor(target) : proposed;
     const latest = revisions.at(-1);
     const revision = (latest?.number ?? 0) + 1;
     const history = latest?.history ?? present?.metadata.uid ?? 'new';
@@ -126,7 +132,14 @@ export class Differ {
     const onCluster = stored?.inventory?.provenance;
     const [changeSet, old] = await Promise.all([
       converge(this.#hub, target, desired, { dryRun: true, now: Date.now, stopAt: Number.POSITIVE_INFINITY }),
-      readOldSecrets(this.#hub, target, revisions, stored?.inventory, present?.status?.lastAppliedRevision),
+      readOldSecrets(
+        this.#hub,
+        target,
+        revisions,
+        stored?.inventory,
+        present?.status?.lastAppliedRevision,
+        await this.#delivered(target),
+      ),
     ]);
     const mayHoldSecrets = onCluster?.history === history || snapshot.settings.secretInputs !== undefined;
     const masker = maskerFor(changeSet, old);
@@ -138,9 +151,22 @@ export class Differ {
     };
   }
 
+  async #delivered({ key }: Target): Promise<Snapshot | undefined> {
+    const spec = this.#input.deliveries.find(({ spec }) => spec.cluster === key.cluster)?.spec;
+    return (
+      spec?.rendering &&
+      this.#hub.revisions.loadIfIntact(key, {
+        number: spec.revision,
+        digest: spec.digest,
+        renderings: spec.rendering.ids,
+      })
+    );
+  }
+
   #describeChanges(changeSet: ChangeSet, masker: Masker, old: OldSecrets, hidesLive: boolean): ObjectChange[] {
     const { rendering } = changeSet;
     const manifests = new Map(rendering.manifests.map((manifest) => [manifest.key, manifest]));
+    const hidesValues = madeWithSecrets([changeSet.snapshot, ...old.snapshots]);
     const describe = ([key, change]: [string, Change]): ObjectChange => {
       const manifest = manifests.get(key);
       const earlier = [...old.inputs, ...(old.derived.get(key) ?? [])];
@@ -157,14 +183,21 @@ export class Differ {
       return {
         ...named,
         note: change.note ? masker.mask(change.ref, change.note) : undefined,
-        diff: sides && this.#diff(masker, change.ref, ...sides),
+        diff: sides && this.#diff(masker, change.ref, hidesValues(change.ref), ...sides),
       };
     };
     return sortedChanges(changeSet).map(describe);
   }
 
-  #diff(masker: Masker, ref: ObjectRef, live: KubeObject | undefined, wanted: KubeObject): Masked[] {
-    const [before, after] = masker.maskSides(ref, live && withoutNoise(live), withoutNoise(wanted));
+  #diff(
+    masker: Masker,
+    ref: ObjectRef,
+    hidesValues: boolean,
+    live: KubeObject | undefined,
+    wanted: KubeObject,
+  ): Masked[] {
+    const sides = [live && withoutNoise(live), withoutNoise(wanted)] as const;
+    const [before, after] = masker.maskSides(ref, ...(hidesValues ? withoutValues(...sides) : sides));
     const id = digestOf([before, after]);
     const hunks = this.#hunks.get(id) ?? hunksOf(before, after);
     this.#hunks.set(id, hunks);

@@ -10,11 +10,12 @@ import { type Snapshot, secretInputValues } from '../../revisions/snapshot.ts';
 export interface OldSecrets extends EarlierSecrets {
   /** False if the cluster has a revision that the hub cannot read. */
   readonly isComplete: boolean;
+  readonly snapshots: readonly Snapshot[];
 }
 
 async function loadIfReadable(hub: Hub, { key }: Target, revision: Revision): Promise<Snapshot | undefined> {
   try {
-    return await hub.revisions.load(key, revision);
+    return await hub.revisions.loadFor(key, revision);
   } catch (error) {
     if (error instanceof CorruptDataError) return undefined;
     throw error;
@@ -24,6 +25,7 @@ async function loadIfReadable(hub: Hub, { key }: Target, revision: Revision): Pr
 /**
  * Rule 10: the secrets that a cluster's live objects may hold from earlier revisions. An object that failed or waited
  * is older than its cluster's revision, so all since `lastApplied`, the last that was applied everywhere, count.
+ * `delivered` is the Delivery's revision with its renderings, which may be older than the last that were made.
  */
 export async function readOldSecrets(
   hub: Hub,
@@ -31,6 +33,7 @@ export async function readOldSecrets(
   revisions: readonly Revision[],
   inventory: Inventory | undefined,
   lastApplied = 0,
+  delivered?: Snapshot,
 ): Promise<OldSecrets> {
   const isOnCluster = (revision: Revision): boolean => shownDigest(revision) === inventory?.provenance.digest;
   const candidates = revisions.filter((revision) => isOnCluster(revision) || revision.number >= lastApplied);
@@ -47,8 +50,10 @@ export async function readOldSecrets(
   const inputs = new Set<string>();
   const derived = new Map<string, string[]>();
   const rendered = new Set<string>();
-  const readable = snapshots.filter((snapshot) => snapshot !== undefined);
-  for (const snapshot of readable.filter(({ settings }) => settings.secretInputs || hasOlderEntries)) {
+  const readable = [...snapshots, delivered].filter((snapshot) => snapshot !== undefined);
+  for (const snapshot of readable.filter(
+    ({ settings }) => settings.secretInputs || settings.trees || hasOlderEntries,
+  )) {
     for (const value of secretInputValues(snapshot.settings)) inputs.add(value);
     const { manifests, hooks } = await renderFor(target, snapshot);
     for (const { key, digest, derived: made } of [...manifests, ...hooks]) {
@@ -60,6 +65,7 @@ export async function readOldSecrets(
     inputs: [...inputs],
     derived,
     isComplete,
+    snapshots: readable,
     knows: (entry) => (isSettled && entry.state === 'applied') || rendered.has(`${keyOf(entry)} ${entry.digest}`),
   };
 }

@@ -143,7 +143,7 @@ const CLUSTER_WRITES: PolicyRules = {
 
 /** A history is listed by label, and a revision is loaded by name. */
 const isRevision = (object: string): string =>
-  `${object} != null && (${object}.metadata.name.matches('^kubeferry[.](revision|rotation)[.]') || ${object}.metadata.?labels[?'${LABEL.holds}'].orValue('') in ['revision', 'rotation'])`;
+  `${object} != null && (${object}.metadata.name.matches('^kubeferry[.](revision|rotation|rendering)[.]') || ${object}.metadata.?labels[?'${LABEL.holds}'].orValue('') in ['revision', 'rotation', 'render-result'])`;
 
 /** A revision's Secret holds its content, its author, and the stages that it has passed. */
 const REVISION_WRITES: PolicyRules = {

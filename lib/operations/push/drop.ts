@@ -1,7 +1,10 @@
 // Compares a push with the Bundle's last revision, and turns `--allow-prune` and `--allow-deselect` into approvals.
+
+import pMap from 'p-map';
 import type { BundleKey } from '../../api/names.ts';
 import { keyOfBundle } from '../../api/resources.ts';
 import type { Bundle, Delivery, PruneApproval, TargetCluster } from '../../api/types.ts';
+import { toJson } from '../../base/json.ts';
 import { once } from '../../base/once.ts';
 import type { Connection } from '../../clusters/clusters.ts';
 import {
@@ -12,16 +15,19 @@ import {
   withApproval,
   withoutSpent,
 } from '../../drops/approvals.ts';
-import { type Located, manifestKey, mayBeDeselected, mayBeDropped } from '../../drops/compare.ts';
+import { type Located, locate, manifestKey, mayBeDeselected, mayBeDropped } from '../../drops/compare.ts';
 import { baseRevision, judgeDrop, type LargeDrop, newlyBlank } from '../../drops/judge.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { Discovery } from '../../kube/discovery.ts';
 import { ignoreCodes } from '../../kube/errors.ts';
 import { nameOf } from '../../kube/objects.ts';
+import { isOrigin } from '../../origins/origin.ts';
 import { type Revision, readHistory } from '../../revisions/history.ts';
 import { RevisionStore } from '../../revisions/store.ts';
+import { revisionSpec } from '../../sources/revision-spec.ts';
 import { SourceReader, type SourceResult } from '../../sources/source-reader.ts';
 import { readDeliveries } from '../bundles.ts';
+import { chartUploads } from './chart.ts';
 import { blankFileIds, type PushInput, type SpecUpdate, withOrigins } from './proposal.ts';
 import { isPushed } from './uploads.ts';
 
@@ -101,9 +107,15 @@ export class DropChecker {
   }
 
   /** Reads the sources of the proposed Bundle, with the new manifests in place of the Secrets not yet uploaded. */
-  readProposed(bundle: Bundle, { manifests }: PushInput): Promise<SourceResult> {
-    const sources = bundle.spec.sources?.filter((source) => !manifests || !isPushed(this.#key.bundle, source));
-    return this.#sources.read({ ...bundle, spec: { ...bundle.spec, sources } }, { extra: withOrigins(manifests) });
+  readProposed(bundle: Bundle, { manifests, chart }: PushInput): Promise<SourceResult> {
+    const sources = bundle.spec.sources?.filter(
+      (source) => !manifests || source.archive || !isPushed(this.#key.bundle, source),
+    );
+    const uploads = new Map(chartUploads(this.#key.bundle, chart).map(({ name, data }) => [name, data()]));
+    return this.#sources.read(
+      { ...bundle, spec: { ...bundle.spec, sources } },
+      { extra: withOrigins(manifests), uploads },
+    );
   }
 
   async check(push: DropCheckInput): Promise<DropCheck> {
@@ -128,11 +140,38 @@ export class DropChecker {
     return { bundle: { ...proposed, spec: { ...proposed.spec, pruneApprovals } }, counts, refusal };
   }
 
+  /**
+   * What a chart or folder drops is known only once it is rendered for each cluster, so place judges that. `--allow-prune`
+   * names every object that the clusters have, for the one revision that this push makes.
+   */
+  async #checkRendered(
+    { present, proposed, update }: DropCheckInput,
+    deliveries: () => Promise<readonly Delivery[]>,
+  ): Promise<ManifestCheck> {
+    if (!present || toJson(revisionSpec(present.spec)) === toJson(revisionSpec(proposed.spec))) return {};
+    if (!update.allowPrune) return { droppable: [] };
+    const specs = (await deliveries()).map(({ spec }) => spec);
+    const distinct = new Map(specs.map((spec) => [`${spec.revision} ${spec.rendering?.names}`, spec]));
+    const load = ({
+      revision: number,
+      digest,
+      rendering,
+    }: Delivery['spec']): ReturnType<RevisionStore['loadIfIntact']> =>
+      this.#store.loadIfIntact(this.#key, { number, digest, renderings: rendering?.ids });
+    const snapshots = await pMap(distinct.values(), load, { concurrency: 8 });
+    const located = snapshots.flatMap((snapshot) => (snapshot ? locate(snapshot, () => true) : []));
+    return { droppable: [], approved: [...new Map(located.map((one) => [manifestKey(one.manifest), one])).values()] };
+  }
+
   async #checkManifests(
-    { present, proposed, update, input, revisions, fleet }: DropCheckInput,
+    push: DropCheckInput,
     latest: number,
     deliveries: () => Promise<readonly Delivery[]>,
   ): Promise<ManifestCheck> {
+    const { present, proposed, update, input, revisions, fleet } = push;
+    const isRendered = proposed.spec.sources?.some((source) => source.archive || isOrigin(source));
+    if (isRendered || (present && baseRevision(present, { revisions })?.salt))
+      return this.#checkRendered(push, deliveries);
     // Inputs are left out: they name no manifest, and whoever pushes may not be allowed to read them.
     const withoutInputs = { ...proposed, spec: { ...proposed.spec, inputs: undefined } };
     const reading = await this.readProposed(withoutInputs, input).catch(ignoreCodes(403));

@@ -70,7 +70,8 @@ export async function checkPin(hub: KubeClient, push: PinCheckInput): Promise<Pi
   const key = keyOfBundle(present);
   const { revision } = present.spec;
   const stays = revision ? `, so ${key.bundle} stays pinned to revision ${revision}` : '';
-  const changesContent = input.manifests || toJson(revisionSpec(present.spec)) !== toJson(revisionSpec(proposed.spec));
+  const changesContent =
+    input.manifests || input.chart || toJson(revisionSpec(present.spec)) !== toJson(revisionSpec(proposed.spec));
   const bundle = withSpec({ rollbacks, revision });
   if (changesContent)
     return { bundle, warnings: [], refusal: `this content was rolled back${stays}; to deliver it again, add --force` };

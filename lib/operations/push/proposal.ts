@@ -6,11 +6,11 @@ import type { LabelSelector } from '../../kube/selector.ts';
 import { collectManifests } from '../../manifests/collect.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { readInline, type SourcedManifest } from '../../manifests/read.ts';
-import type { Part } from '../../revisions/snapshot.ts';
 import { UsageError } from '../errors.ts';
 import type { BundleFile } from './bundle-file.ts';
+import { type ChartInput, isOnlyHelm, pushedChart } from './chart.ts';
 import { TAKE_OVER_ANNOTATION, takeOverAnnotation, withoutTakeOver } from './take-over.ts';
-import { isPushed, splitIntoSecrets, uploadName } from './uploads.ts';
+import { isPushed, splitIntoSecrets, type Upload, uploadOfPart } from './uploads.ts';
 
 /** Changes to a Bundle's spec. A field that is left out keeps its value. */
 export interface SpecUpdate {
@@ -18,6 +18,7 @@ export interface SpecUpdate {
   readonly clusterNames?: readonly string[];
   readonly clusterSelector?: LabelSelector;
   readonly targetNamespace?: string;
+  readonly createNamespace?: boolean;
   readonly recreate?: boolean;
   readonly takeOver?: boolean;
   /** Lets the new targets drop clusters that have the Bundle now. */
@@ -28,19 +29,20 @@ export interface SpecUpdate {
   readonly allowPrune?: boolean;
 }
 
-/** The parsed input of a push. Without `manifests`, the manifests of the previous push stay. */
+/** The parsed input of a push. With neither `manifests` nor `chart`, those of the previous push stay. */
 export interface PushInput {
   readonly manifests?: readonly Manifest[];
   /** The files that `manifests` were read from and that hold none. */
   readonly blankFiles?: readonly string[];
+  readonly chart?: ChartInput;
   readonly file?: BundleFile;
 }
 
 export interface Proposal {
   /** The Bundle as it would be, with the uid and resourceVersion that were read. */
   readonly bundle: Bundle;
-  /** The pushed manifests, split into one part for each source Secret. */
-  readonly parts: readonly Part[];
+  /** The Secrets that hold the pushed manifests, chart and values. */
+  readonly uploads: readonly Upload[];
 }
 
 /** Gives pushed manifests an origin, for error messages. */
@@ -65,7 +67,7 @@ function unlessEmpty<T extends object>(value: T): T | undefined {
  * cluster would also go to every cluster that the selector matches.
  */
 function updatedTargets(before: BundleSpec['targets'], update: SpecUpdate): BundleSpec['targets'] {
-  const { clusterNames, clusterSelector, targetNamespace } = update;
+  const { clusterNames, clusterSelector, targetNamespace, createNamespace } = update;
   const choice = {
     clusterNames: clusterNames && [...new Set(clusterNames)].sort(),
     clusterSelector,
@@ -74,6 +76,7 @@ function updatedTargets(before: BundleSpec['targets'], update: SpecUpdate): Bund
     ...before,
     ...unlessEmpty(choice),
     ...(targetNamespace && { namespace: targetNamespace, namespaceSelector: undefined }),
+    ...(createNamespace && { createNamespace }),
   });
 }
 
@@ -113,18 +116,43 @@ function requireTargets({ targets }: BundleSpec, key: BundleKey): void {
   );
 }
 
-/** Builds the Bundle that a push would write over `present`, and the parts that it would upload. Does no I/O. */
+/** New manifests or a new chart replace all that the last push uploaded. `others` is how many more sources the spec has. */
+function pushedSources(
+  name: string,
+  { manifests, chart, file }: PushInput,
+  base: BundleSpec,
+  last: BundleSpec,
+  others: number,
+): { readonly sources: NonNullable<BundleSpec['sources']>; readonly uploads: readonly Upload[] } {
+  const earlier = last.sources?.filter((source) => isPushed(name, source)) ?? [];
+  const settings = base.sources?.find(
+    (source) => isOnlyHelm(source) || (source.archive && isPushed(name, source)),
+  )?.helm;
+  const lastChart = manifests && !chart ? undefined : earlier.find(({ archive }) => archive);
+  const ofChart = pushedChart(name, chart, settings ?? (file && {}), lastChart);
+  if (!ofChart && base.sources?.some(isOnlyHelm))
+    throw new UsageError(
+      'a source that has only helm is for a pushed chart: add --chart, or git, oci or chart to the source',
+    );
+  const parts = manifests
+    ? splitIntoSecrets(manifests, others + (ofChart ? 1 : 0)).map((part) => uploadOfPart(name, part))
+    : [];
+  const plain =
+    manifests || chart
+      ? parts.map((part) => ({ secretRef: { name: part.name } }))
+      : earlier.filter(({ secretRef }) => secretRef);
+  return { sources: ofChart ? [...plain, ofChart.source] : plain, uploads: [...parts, ...(ofChart?.uploads ?? [])] };
+}
+
+/** Builds the Bundle that a push would write over `present`, and the Secrets that it would upload. Does no I/O. */
 export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, present: Bundle | undefined): Proposal {
-  const { manifests, file } = input;
+  const { file } = input;
   const { bundle: name, namespace } = key;
   if (present?.metadata.deletionTimestamp)
     throw new Error(`${name} is being deleted; see ${commandFor('status', key)}`);
   const base = baseSpec(present && withoutTakeOver(present), file);
-  const own = base.sources?.filter((source) => !isPushed(name, source)) ?? [];
-  const parts = manifests ? splitIntoSecrets(manifests, own.length) : [];
-  const pushed = manifests
-    ? parts.map((part) => ({ secretRef: { name: uploadName(name, part) } }))
-    : ((present?.spec ?? base).sources?.filter((source) => isPushed(name, source)) ?? []);
+  const own = base.sources?.filter((source) => !isPushed(name, source) && !isOnlyHelm(source)) ?? [];
+  const { sources: pushed, uploads } = pushedSources(name, input, base, present?.spec ?? base, own.length);
   const spec: BundleSpec = {
     ...base,
     sources: [...pushed, ...own],
@@ -133,7 +161,10 @@ export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, pr
     revision: undefined,
   };
   if (!present) requireTargets(spec, key);
-  if (spec.sources?.length === 0) throw new UsageError(`${name} would have no manifests: add -f, -k or spec.sources`);
+  if (spec.sources?.length === 0)
+    throw new UsageError(`${name} would have no manifests: add -f, -k, --chart or spec.sources`);
+  if (spec.targets?.createNamespace && !spec.targets.namespace)
+    throw new UsageError('--create-namespace needs --target-namespace');
   const {
     [CONTROL_ANNOTATIONS.blankFiles]: _,
     [TAKE_OVER_ANNOTATION]: __,
@@ -155,5 +186,5 @@ export function propose(key: BundleKey, update: SpecUpdate, input: PushInput, pr
     finalizers: [...new Set([...(present?.metadata.finalizers ?? []), FINALIZER])],
     managedFields: undefined,
   };
-  return { bundle: { apiVersion: API_VERSION, kind: 'Bundle', metadata, spec }, parts };
+  return { bundle: { apiVersion: API_VERSION, kind: 'Bundle', metadata, spec }, uploads };
 }

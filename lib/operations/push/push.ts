@@ -21,7 +21,7 @@ import { propose, validateInput } from './proposal.ts';
 import type { SelectionChange } from './selection-change.ts';
 import { changesSelection, compareSelections, deselectRefusal, selectionWarnings } from './selection-change.ts';
 import type { UploadedSecrets } from './uploads.ts';
-import { deleteUnusedUploads, isPushed, readUploadedSecrets, uploadParts } from './uploads.ts';
+import { deleteUnusedUploads, isPushed, readUploadedSecrets, upload } from './uploads.ts';
 
 export interface PushRequest extends SpecUpdate, ChangeRequest {
   /** Stored with the revision, for the history. */
@@ -31,6 +31,8 @@ export interface PushRequest extends SpecUpdate, ChangeRequest {
 export interface PushResult extends BundleChange {
   /** How many manifests were pushed. Undefined for a push of the spec alone. */
   readonly objects?: number;
+  /** The name and version of the chart that was pushed. */
+  readonly chart?: string;
   /** Undefined if the push could not be compared with the last revision. */
   readonly counts?: ChangeCounts;
   /** A push of the spec alone has kept the manifests of an earlier push. */
@@ -105,7 +107,7 @@ async function tryPush(
   input: PushInput,
   { before, uploaded, fleet, revisions, drops, user }: HubState,
 ): Promise<PushResult> {
-  const { bundle: unpinned, parts } = propose(key, request, input, before);
+  const { bundle: unpinned, uploads } = propose(key, request, input, before);
   const pin = await checkPin(hub, {
     present: before,
     proposed: unpinned,
@@ -134,8 +136,8 @@ async function tryPush(
   const { spec } = bundle;
   const next = needsWrite(before, bundle) ? withPushAnnotations(bundle, request.note, before, user) : undefined;
   // Dry-run the write first, so that a spec which the API server rejects leaves no source Secrets behind.
-  if (next && input.file && parts.length > 0) await writeBundle(hub, next, true);
-  const created = await uploadParts(hub, key, parts, uploaded, before?.spec);
+  if (next && input.file && uploads.length > 0) await writeBundle(hub, next, true);
+  const created = await upload(hub, key, uploads, uploaded, before?.spec);
   const written = next && (await writeBundle(hub, next));
   const deleting = written ? deleteUnusedUploads(hub, uploaded, before?.spec, spec) : Promise.resolve();
   return {
@@ -144,8 +146,10 @@ async function tryPush(
     spec,
     hasUploaded: created > 0,
     objects: input.manifests?.length,
+    chart: input.chart && `${input.chart.name} ${input.chart.version}`,
     counts,
-    keptManifests: !input.manifests && (spec.sources ?? []).some((source) => isPushed(key.bundle, source)),
+    keptManifests:
+      !input.manifests && !input.chart && (spec.sources ?? []).some((source) => isPushed(key.bundle, source)),
     selectionChange,
     warnings: [...pin.warnings, ...pushWarnings(key, spec, selectionChange)],
     cleanup: deleting.then(

@@ -20,17 +20,35 @@ export type BundleSource = NonNullable<BundleSpec['sources']>[number];
 /** The pushed Secrets on the hub, by name. */
 export type UploadedSecrets = ReadonlyMap<string, Metadata>;
 
+/** A Secret that a push needs on the hub. Its name is a digest of its content. */
+export interface Upload {
+  readonly name: string;
+  readonly data: () => Record<string, Buffer>;
+}
+
+export function uploadOfPart(bundle: string, part: Part): Upload {
+  return { name: uploadName(bundle, part), data: () => ({ 'manifests.json.gz': compress(partText(part)) }) };
+}
+
+export function isUploadName(bundle: string, name: string | undefined): boolean {
+  return name?.replace(/\.[0-9a-f]{32}$/, '.') === `${SOURCE_PREFIX}${bundle}.`;
+}
+
 export function uploadName(bundle: string, part: Part): string {
   return `${SOURCE_PREFIX}${bundle}.${part.digest}`;
 }
 
 /** True if a source names a Secret that `push` uploaded, as opposed to one that the user manages. */
-export function isPushed(bundle: string, { secretRef }: BundleSource): boolean {
-  return secretRef?.name.replace(/\.[0-9a-f]{32}$/, '.') === `${SOURCE_PREFIX}${bundle}.`;
+export function isPushed(bundle: string, { secretRef, archive }: BundleSource): boolean {
+  return isUploadName(bundle, secretRef?.name ?? archive?.secretNames[0]);
 }
 
 function secretNames(spec: BundleSpec | undefined): Set<string> {
-  return new Set(spec?.sources?.flatMap(({ secretRef }) => secretRef?.name ?? []));
+  const sources = spec?.sources ?? [];
+  const refs = [...sources, ...sources.flatMap(({ helm }) => helm?.valuesFrom ?? [])].flatMap(
+    ({ secretRef }) => secretRef?.name ?? [],
+  );
+  return new Set([...refs, ...sources.flatMap(({ archive }) => archive?.secretNames ?? [])]);
 }
 
 /** Halves a part until each half fits a Secret. Only a large part is compressed to find out. */
@@ -71,26 +89,26 @@ export async function readUploadedSecrets(hub: KubeClient, { namespace, bundle }
  * spec may be about to be deleted by the push that dropped it. Annotating the Secret changes its resourceVersion, so
  * that the precondition of that delete fails.
  */
-export async function uploadParts(
+export async function upload(
   hub: KubeClient,
   { namespace, bundle }: BundleKey,
-  parts: readonly Part[],
+  uploads: readonly Upload[],
   uploaded: UploadedSecrets,
   present: BundleSpec | undefined,
 ): Promise<number> {
   const inUse = secretNames(present);
   const claim = { metadata: { annotations: { [CLAIMED_AT_ANNOTATION]: new Date().toISOString() } } };
-  const ensure = async (part: Part): Promise<boolean> => {
-    const at = { ...SECRETS, namespace, name: uploadName(bundle, part) };
+  const ensure = async ({ name, data }: Upload): Promise<boolean> => {
+    const at = { ...SECRETS, namespace, name };
     const isClaimed = async (): Promise<unknown> =>
       inUse.has(at.name) || hub.mergePatch(at, claim, {}, { metadataOnly: true }).catch(ignoreCodes(404));
     if (uploaded.has(at.name) && (await isClaimed())) return false;
     const metadata = { name: at.name, labels: { [LABEL.bundle]: bundle, [LABEL.holds]: 'source' } };
-    const secret = newSecret(metadata, 'kubeferry.dev/source', { 'manifests.json.gz': compress(partText(part)) });
+    const secret = newSecret(metadata, 'kubeferry.dev/source', data());
     await hub.create(at, { ...secret, immutable: true }, { metadataOnly: true }).catch(ignoreCodes(409));
     return true;
   };
-  return (await pMap(parts, ensure, { concurrency: AT_ONCE })).filter(Boolean).length;
+  return (await pMap(uploads, ensure, { concurrency: AT_ONCE })).filter(Boolean).length;
 }
 
 /** Deletes the source Secrets that the replaced spec used and the new spec does not, and abandoned ones. */

@@ -99,8 +99,8 @@ export async function compareRevisions(
   ]);
   const { from, to } = endsOf(bundle, history, request);
   const clusters = new Clusters(hub, eks);
-  const load = (number: number): Promise<Snapshot> =>
-    loadRevision(connectHub(clusters), key, findRevision(history.revisions, number));
+  const load = (number: number, cluster?: string): Promise<Snapshot> =>
+    loadRevision(connectHub(clusters), key, findRevision(history.revisions, number), cluster);
   const [before, after] = [from === undefined ? newSnapshot({}, []) : await load(from), await load(to)];
   const current = new Set(deliveries.map(({ spec }) => spec.cluster));
   const selected = selectClusters(
@@ -118,11 +118,15 @@ export async function compareRevisions(
   const rendered = await pMap(
     wanted,
     async (cluster): Promise<ClusterDiff[]> => {
-      const read = async (snapshot: Snapshot): Promise<Content | string> =>
-        (await contentOn(clusters, key, cluster, snapshot).catch(ignoreCodes(403))) ??
-        'you may not read its credentials';
-      const next = await read(after);
-      const old = typeof next === 'string' ? next : await read(before);
+      const read = async (shared: Snapshot, number: number | undefined): Promise<Content | string> => {
+        const snapshot = shared.settings.trees && number ? await load(number, cluster.metadata.name) : shared;
+        return (
+          (await contentOn(clusters, key, cluster, snapshot).catch(ignoreCodes(403))) ??
+          'you may not read its credentials'
+        );
+      };
+      const next = await read(after, to);
+      const old = typeof next === 'string' ? next : await read(before, from);
       if (typeof old !== 'string' && typeof next !== 'string') return [compare(cluster.metadata.name, old, next)];
       skipped.set(cluster.metadata.name, String(old));
       return [];

@@ -49,7 +49,7 @@ export async function showRevision(
   if (number === undefined) throw new Error(`${key.bundle} has no revisions yet`);
   const revision = findRevision(revisions, number);
   const clusters = new Clusters(hub, eks);
-  const snapshot = await loadRevision(connectHub(clusters), key, revision);
+  const snapshot = await loadRevision(connectHub(clusters), key, revision, name);
   const content = cluster ? await contentOn(clusters, key, cluster, snapshot) : contentAsWritten(snapshot);
   if (typeof content === 'string') throw new Error(`revision ${number} cannot be rendered for ${name}: ${content}`);
   const { createdAt, author, note } = revision;

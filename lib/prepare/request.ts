@@ -1,0 +1,36 @@
+// When a cluster needs another rendering. place and prepare share it, so that they agree.
+import { CONTROL_ANNOTATIONS } from '../api/names.ts';
+import type { Bundle } from '../api/types.ts';
+import { digestOf } from '../base/json.ts';
+import type { Revision } from '../revisions/history.ts';
+import type { RenderResult } from '../revisions/render-results.ts';
+import type { TreePlan } from './plan.ts';
+
+/** A cluster is not given what `lookup` read longer ago than this, such as before an approval. */
+export const LOOKUPS_LAST_MS = 60_000;
+
+/** A digest against which nobody who cannot read the Bundle's Secrets can guess a password. */
+export function salted(salt: string | undefined, value: unknown): string {
+  return digestOf([salt, value]).slice(0, 20);
+}
+
+export interface PlanSummary {
+  /** The `inputs` of each plan. */
+  readonly inputs: readonly string[];
+  readonly looksUp: boolean;
+}
+
+export function summarize(plans: readonly TreePlan[]): PlanSummary {
+  return { inputs: plans.map(({ inputs }) => inputs), looksUp: plans.some(({ traits }) => traits?.lookup) };
+}
+
+/** Changes with the inputs and at `sync`. For a chart that uses `lookup`, also at a rollback to the revision and with the mode. */
+export function requestOf({ metadata, spec }: Bundle, revision: Revision, { inputs, looksUp }: PlanSummary): string {
+  const rolledBackAt = spec.rollbacks?.findLast(({ to }) => to === revision.number)?.at;
+  const occasions = looksUp ? [rolledBackAt, spec.mode === 'Report'] : [];
+  return salted(revision.salt, [revision.digest, inputs, metadata.annotations?.[CONTROL_ANNOTATIONS.sync], occasions]);
+}
+
+export function hasOldLookups({ lookedUp, at }: RenderResult, now: number, lastMs = LOOKUPS_LAST_MS): boolean {
+  return lookedUp === true && now - Date.parse(at) > lastMs;
+}
