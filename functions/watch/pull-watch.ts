@@ -1,3 +1,4 @@
+import { currentCondition } from '../../lib/api/conditions.ts';
 import { ADMIN_NAMESPACE, type BundleKey } from '../../lib/api/names.ts';
 import { TENANTS } from '../../lib/api/resources.ts';
 import type { Bundle } from '../../lib/api/types.ts';
@@ -6,6 +7,7 @@ import { SECRETS } from '../../lib/kube/paths.ts';
 import { pullMessage } from '../../lib/origins/message.ts';
 import { originsOf, pullRequestOf, secretNamesOf, upstreamId } from '../../lib/origins/origin.ts';
 import type { MessageReason } from '../../lib/queue/message.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
 import type { WatchContext } from './context.ts';
 import type { HubView } from './hub-view.ts';
 import type { WatchSpec } from './watch-set.ts';
@@ -21,8 +23,10 @@ interface UpstreamUse {
   readonly upstream: string;
   readonly intervalMs: number;
   readonly secrets: readonly string[];
-  /** As the Bundle's status has it. */
-  readonly state: string;
+  /** Its status does not say that it has been pulled, or has failed. */
+  readonly isAwaited: boolean;
+  /** The Bundle has a SourceError, which another pull may end. */
+  readonly hasFailed: boolean;
 }
 
 /** What the watcher keeps of a Bundle that has origins. */
@@ -39,7 +43,9 @@ export function summarizePulls(key: BundleKey, bundle: Bundle): PullSummary | un
     upstream: upstreamId(origin),
     intervalMs,
     secrets: secretNamesOf(origin),
-    state: (status?.observedGeneration === metadata.generation && status?.origins?.[index]?.state) || 'Pulling',
+    isAwaited: !isObserved(bundle) || (status?.origins?.[index]?.state ?? 'Pulling') === 'Pulling',
+    hasFailed:
+      status?.origins?.[index]?.state === 'Failed' || currentCondition(bundle, 'Applied')?.reason === 'SourceError',
   }));
   if (uses.length === 0 || metadata.deletionTimestamp) return undefined;
   return { key, version: `${metadata.uid} ${metadata.resourceVersion}`, request: pullRequestOf(bundle), uses };
@@ -99,7 +105,7 @@ export class PullWatch {
   onBundle(now: PullSummary | undefined, before: PullSummary | undefined): void {
     const changed = now ?? before;
     if (!changed) return;
-    const waiting = (summary?: PullSummary): boolean => summary?.uses.some(({ state }) => state === 'Pulling') ?? false;
+    const waiting = (summary?: PullSummary): boolean => summary?.uses.some(({ isAwaited }) => isAwaited) ?? false;
     const isNewRequest = now?.request !== before?.request;
     for (const upstream of this.#index(now, before)) {
       if (isNewRequest) this.#arrange(upstream);
@@ -129,10 +135,10 @@ export class PullWatch {
   /** Makes up for lost messages, and tries what has failed once a minute, however long its interval. */
   sweep(event: string): void {
     for (const upstream of this.#upstreams.values()) {
-      const states = usesOf(upstream).map(({ state }) => state);
-      const isSeldomPolled = usesOf(upstream).every(({ intervalMs }) => intervalMs > 60_000);
-      if (states.includes('Failed') && isSeldomPolled) this.#send(upstream, 'sweep', event);
-      else if (states.includes('Pulling')) this.#send(upstream, 'spec', event);
+      const uses = usesOf(upstream);
+      const isSeldomPolled = uses.every(({ intervalMs }) => intervalMs > 60_000);
+      if (uses.some(({ hasFailed }) => hasFailed) && isSeldomPolled) this.#send(upstream, 'sweep', event);
+      else if (uses.some(({ isAwaited }) => isAwaited)) this.#send(upstream, 'spec', event);
     }
   }
 

@@ -14,8 +14,10 @@ import { encodeMessage } from '../../lib/queue/message.ts';
 import { METRIC_NAMESPACE } from '../../lib/telemetry/metrics.ts';
 import { type Any, Cluster, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
+import { basicAuth, startGitServer } from '../support/git-server.ts';
 import { binding, bundle, configMap, namespace, secret, targetCluster } from '../support/objects.ts';
 import { usePlanes } from '../support/planes.ts';
+import { signedRequest } from '../support/pulls.ts';
 import { startReceiver } from '../support/receiver.ts';
 import { Cloud, OPERATOR } from './aws/cloud.ts';
 import { type EksEndpoint, startEksEndpoint } from './aws/eks-endpoint.ts';
@@ -77,7 +79,12 @@ function reaches(name: string, reason: string): Promise<unknown> {
 beforeAll(async () => {
   await cloud.start();
   stack = deployed(
-    synthesize({ hub: 'hub', shards: 2, targetRoleArns: `arn:aws:iam::${OTHER_ACCOUNT}:role/kubeferry/*` }),
+    synthesize({
+      hub: 'hub',
+      shards: 2,
+      webhook: 'true',
+      targetRoleArns: `arn:aws:iam::${OTHER_ACCOUNT}:role/kubeferry/*`,
+    }),
   );
   const target = deployed(synthesize({ target: 'prod', trustedRoleArn: outputOf(stack, /RoleArn/) }), OTHER_ACCOUNT);
   await cloud.deploy('Kubeferry', stack);
@@ -141,6 +148,28 @@ test('a Bundle is delivered to another account, repaired, recreated and pruned',
   await reaches('app', 'Applied');
   expect((await prod.get(binding('default', 'readers', ''))).roleRef.name).toBe('edit');
   expect(await prod.get(dropped)).toBeUndefined();
+});
+
+test('a repository is pulled, and again at a signed webhook, by functions that have roles of their own', async () => {
+  const git = await startGitServer();
+  onTestFinished(() => git.stop());
+  const repository = git.repository('fleet');
+  const isAt = (id: string) =>
+    until(
+      () => `${id} to be pulled\n${output.slice(-8).join('\n')}`,
+      async () => (await hub.get(bundle('pulled'))).status?.origins?.[0].id === id,
+    );
+  const first = repository.commit({ 'a.json': JSON.stringify(configMap('default', 'a')) });
+  git.authorization = basicAuth('ci', MARKED);
+  await hub.apply(secret('kubeferry', 'git', { username: 'ci', password: MARKED }));
+  await hub.apply(secret('kubeferry', 'kubeferry-webhook', { token: MARKED }));
+  const source = { git: { url: repository.url, insecure: true, secretRef: { name: 'git' } }, interval: '8760h' };
+  await hub.apply(bundle('pulled', { sources: [source] }));
+  await isAt(first);
+  const second = repository.commit({ 'b.json': JSON.stringify(configMap('default', 'b')) });
+  expect(await sandboxOf(functionOf('webhook')).invoke(signedRequest({}, MARKED))).toMatchObject({ statusCode: 202 });
+  await isAt(second);
+  await hub.delete(bundle('pulled'));
 });
 
 test('a failure is tried again through the retry queue', async () => {
