@@ -120,6 +120,9 @@ spec:
                         - Proven
                         - Applied
                         - Pass
+                    isCarriedOver:
+                      description: The cluster was ill with these values on its previous revision.
+                      type: boolean
                 rendering:
                   description: What the revision's charts and folders give for this cluster.
                   type: object

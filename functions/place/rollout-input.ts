@@ -8,6 +8,7 @@ import type { ClusterState, RolloutCluster, RolloutInput, RolloutRevision } from
 import { isSuspended } from '../../lib/placement/suspensions.ts';
 import { type History, lastCompleted, type Revision } from '../../lib/revisions/history.ts';
 import { hasCompleted, rolledBackTo } from '../../lib/revisions/rollbacks.ts';
+import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { isProven, readinessOf, wasProven } from '../../lib/status/readiness.ts';
 
@@ -112,6 +113,7 @@ function memberOf(input: AssignInput, cluster: TargetCluster, isAfterLoss: boole
     isUntouched: !status?.hasInventory,
     rotation: enforcedRotation(delivery),
     hasSettled: status?.settledRotation === spec?.rotation?.at,
+    isStale: delivery && !isObserved(delivery),
   };
 }
 

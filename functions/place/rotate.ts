@@ -1,6 +1,6 @@
 // Stores the new values of secret inputs for each revision that is in use.
 import { keyOfBundle } from '../../lib/api/resources.ts';
-import type { Bundle, RotationStatus } from '../../lib/api/types.ts';
+import type { Bundle, Delivery, RotationStatus } from '../../lib/api/types.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { type History, markOrigins, type Revision, readHistory } from '../../lib/revisions/history.ts';
 import { hasOrigins } from '../../lib/revisions/input-origins.ts';
@@ -16,6 +16,7 @@ import {
 import { loadWithSecretInputs, mayHaveSecretInputs, unreadSecrets } from '../../lib/rotation/read.ts';
 import { type SourceReads, sortReads } from '../../lib/sources/reads.ts';
 import type { SourceResult } from '../../lib/sources/source-reader.ts';
+import { isRotationUnsettled } from '../../lib/status/rotation.ts';
 import type { PlaceContext } from './context.ts';
 import type { ClustersAndDeliveries } from './hub-state.ts';
 
@@ -86,21 +87,40 @@ function revisionsInUse(
   return revisions.filter(({ number }) => numbers.has(number));
 }
 
-/** Returns the revision with its new rotation, if it needs one: its values have changed, or its last rotation is lost. */
+/** The times of the revision's rotations, as the history and the Deliveries have them. */
+function rotationTimes({ number, rotations = [] }: Revision, deliveries: readonly Delivery[]): string[] {
+  const given = deliveries.flatMap(({ spec }) => (spec.revision === number && spec.rotation?.at) || []);
+  return [...given, ...rotations.map(({ at }) => at)];
+}
+
+/**
+ * Whether the revision's values have changed, or its last rotation is lost. A revision that no cluster has yet also
+ * needs one while a rotation is unsettled, since only `spec.rotation` keeps a cluster counted against that budget.
+ */
+function needsRotation(
+  { revision, snapshot: last }: LoadedRevision,
+  { snapshot }: RotationPlan,
+  deliveries: readonly Delivery[],
+): boolean {
+  if (snapshot.digest !== last.digest) return true;
+  if (rotationTimes(revision, deliveries).some((at) => at > (revision.rotatedAt ?? ''))) return true;
+  const isGiven = deliveries.some(({ spec }) => spec.revision === revision.number);
+  return !revision.rotatedAt && !isGiven && deliveries.some(isRotationUnsettled);
+}
+
+/** Returns the revision with its new rotation, if it needs one. */
 async function storeRotation(
   { hub, revisions: store, services }: PlaceContext,
   { bundle, hubState }: Reading,
   history: History,
-  { revision, snapshot: last, origins }: LoadedRevision,
-  { snapshot }: RotationPlan,
+  loaded: LoadedRevision,
+  plan: RotationPlan,
 ): Promise<Revision> {
-  const key = keyOfBundle(bundle);
+  const [key, { revision, origins }, { snapshot }] = [keyOfBundle(bundle), loaded, plan];
   if (!revision.origins) await markOrigins(hub, key, revision, origins);
-  const given = (await hubState).deliveries
-    .values()
-    .flatMap(({ spec }) => (spec.revision === revision.number && spec.rotation ? [spec.rotation.at] : []));
-  const times = [...given, ...(revision.rotations ?? []).map(({ at }) => at)];
-  if (snapshot.digest === last.digest && times.every((at) => at <= (revision.rotatedAt ?? ''))) return revision;
+  const deliveries = [...(await hubState).deliveries.values()];
+  if (!needsRotation(loaded, plan, deliveries)) return revision;
+  const times = rotationTimes(revision, deliveries);
   // Rotations are ordered by their times, so a clock that has gone back must not give an earlier one.
   const time = Math.max(services.now(), ...[revision.createdAt, ...times].map((at) => Date.parse(at) + 1));
   const rotation = await store.saveRotation(key, revision, snapshot, new Date(time).toISOString(), history.blobs);
@@ -170,7 +190,8 @@ export async function rotate<T extends Rotated>(
   });
 
   // The cached history may not show a rotation that the last pass stored.
-  const writes = plans.some(([one, plan]) => one.snapshot.digest !== plan.snapshot.digest || !one.revision.origins);
+  const deliveries = [...(await hubState).deliveries.values()];
+  const writes = plans.some(([one, plan]) => needsRotation(one, plan, deliveries) || !one.revision.origins);
   if (writes && !isListedAfresh)
     return rotate(context, reading, withHistory(await readHistory(context.hub, keyOfBundle(bundle))), true);
   const stored = new Map<number, Revision>();

@@ -62,6 +62,7 @@ export const deliveryRotation = z.strictObject({
     .enum(['Proven', 'Applied', 'Pass'])
     .optional()
     .describe('What the cluster must report before it stops counting against the budget: as much as it had before.'),
+  isCarriedOver: z.boolean().optional().describe('The cluster was ill with these values on its previous revision.'),
 });
 
 export const deliverySpec = z.strictObject({

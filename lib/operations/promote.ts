@@ -5,7 +5,7 @@ import type { Bundle, BundleStatus, Delivery, ExcusedObject, Promotion } from '.
 import type { KubeClient } from '../kube/client.ts';
 import { nameOf } from '../kube/objects.ts';
 import { wasProven } from '../status/readiness.ts';
-import { lastRotatedAt } from '../status/rotation.ts';
+import { isRotationUnsettled, lastRotatedAt } from '../status/rotation.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, waitUntilObserved } from './bundles.ts';
 import { requireStage, stageNamesOf } from './status/wait-condition.ts';
@@ -72,9 +72,7 @@ function unproven(
 
 /** The clusters that count against the budget of a rotation. */
 function unsettled({ status }: Bundle, deliveries: readonly Delivery[]): Pick<Promotion, 'rotation'> {
-  const holding = deliveries.filter(
-    ({ spec, status }) => spec.rotation?.awaits && status?.settledRotation !== spec.rotation.at,
-  );
+  const holding = deliveries.filter(isRotationUnsettled);
   const [at, clusters] = [lastRotatedAt(status?.rotation), holding.map(({ spec }) => spec.cluster).sort()];
   return at && status?.rotation?.waitsFor && clusters.length > 0 ? { rotation: { at, clusters } } : {};
 }

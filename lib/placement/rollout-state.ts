@@ -46,6 +46,8 @@ export interface RolloutCluster {
   readonly rotation?: DeliveryRotation;
   /** It has reported what `rotation.awaits` asks for. */
   readonly hasSettled?: boolean;
+  /** Its Delivery has changed since the report that `state` comes from. */
+  readonly isStale?: boolean;
 }
 
 /** How far one revision has come. */

@@ -43,7 +43,8 @@ function waitFor(
 }
 
 function describeWait(rotating: readonly RolloutCluster[], behind: readonly RolloutCluster[]): RotationStep['wait'] {
-  const isStuck = rotating.length > 0 && rotating.every((member) => member.state === 'failed' || isAway(member));
+  const hasFailed = ({ state, isStale }: RolloutCluster): boolean => state === 'failed' && !isStale;
+  const isStuck = rotating.length > 0 && rotating.every((member) => hasFailed(member) || isAway(member));
   const awaited = rotating.length > 0 ? rotating : behind;
   if (awaited.length === 0) return undefined;
   if (awaited.every(({ state }) => state === 'suspended'))
@@ -66,6 +67,22 @@ interface Standing {
 }
 
 /**
+ * Whether the cluster is ill with the present values. It then goes on counting with its next revision. Otherwise a
+ * rollback or a push, which is how people answer a failure, would send the values that caused it to further clusters.
+ */
+function isIllWithValues(member: RolloutCluster, input: RotationInput): boolean {
+  const { revision, rotation, state } = member;
+  const isPresent = revision !== undefined && rotation?.at === input.rotatedAt.get(revision);
+  const isIll = !isAvailable(member) && state !== 'silent' && rotation?.awaits !== 'Pass';
+  return isPresent && isIll && isRotating(member, input);
+}
+
+/** The cluster as it stands once it has been given something new. */
+function unreported(member: RolloutCluster): RolloutCluster {
+  return isAway(member) ? member : { ...member, state: 'silent' };
+}
+
+/**
  * A cluster that gets another revision, or has nothing yet, gets the last values with it. One that the previous rotation
  * still holds takes the next at once, so that a fix is never blocked.
  */
@@ -74,11 +91,19 @@ function standingOf(member: RolloutCluster, input: RotationInput): Standing {
   const revision = input.grants.get(member.name)?.revision;
   const at = revision === undefined ? undefined : input.rotatedAt.get(revision);
   const lacks = at !== undefined && at > (rotation?.at ?? '') ? at : undefined;
+  if (revision !== member.revision && at && isIllWithValues(member, input))
+    return {
+      member: unreported(member),
+      rotation: { at, awaits: rotation?.awaits, isCarriedOver: true },
+      isCounted: true,
+    };
   if (revision !== member.revision || (member.isUntouched && lacks))
     return { member, rotation: at ? { at } : undefined };
   if (!isRotating(member, input)) return { member, rotation, lacks };
   if (!lacks || isAway(member)) return { member, rotation, isCounted: true };
-  return { member: { ...member, state: 'silent' }, rotation: { ...rotation, at: lacks }, isCounted: true };
+  // The revision that a rotation was carried over to may never get healthy, and must not hold the next value.
+  const awaits = rotation?.isCarriedOver ? awaitedOf(member) : rotation?.awaits;
+  return { member: unreported(member), rotation: { at: lacks, awaits }, isCounted: true };
 }
 
 /**
@@ -97,7 +122,7 @@ export function nextRotation(input: RotationInput): RotationStep {
     if (!lacks) continue;
     if (rotating.length < budget && !isAway(member) && member.state !== 'silent') {
       rotations.set(member.name, { at: lacks, awaits: awaitedOf(member) });
-      rotating.push({ ...member, state: 'silent' });
+      rotating.push(unreported(member));
     } else behind.push(member);
   }
   return { rotations, wait: describeWait(rotating, behind) };

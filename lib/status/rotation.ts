@@ -9,6 +9,11 @@ export function awaitsRotation({ spec }: Delivery, rotation: RotationStatus | un
   return at !== undefined && at > (spec.rotation?.at ?? '');
 }
 
+/** Whether the Delivery has yet to report what its rotation awaits. */
+export function isRotationUnsettled({ spec, status }: Delivery): boolean {
+  return spec.rotation?.awaits !== undefined && status?.settledRotation !== spec.rotation.at;
+}
+
 /** The time of the last rotation of any revision in use. */
 export function lastRotatedAt(rotation: RotationStatus | undefined): string | undefined {
   return rotation?.revisions

@@ -204,6 +204,23 @@ describe('a rotated secret input', () => {
     await expectState(ns, '1 fifth-pw', '1 fifth-pw');
   });
 
+  it('stays halted through a push and a rollback, until the value is mended', async () => {
+    const key = (ns: string) =>
+      object('v1', 'Secret', 'key', { data: { key: "{{ferry default(inputs.db.key, '') }}" } }, ns);
+    const ns = await first((ns) => [key(ns)]);
+    const isHalted = ({ status }: Any) => status.rotation?.waitsFor === 'Halted';
+    await rotate(ns, 'second-pw', { key: 'not base64!' });
+    await fleet.when(ns, isHalted);
+
+    await fleet.put(ns, [...release(ns, '2'), key(ns)], specOf(ns, gated));
+    await expectState(ns, '2 second-pw', '1 first-pw');
+    await fleet.when(ns, isHalted);
+    await rolledBack(ns);
+    await expectState(ns, '1 second-pw', '1 first-pw');
+    await rotate(ns, 'third-pw');
+    await expectState(ns, '1 third-pw', '1 third-pw');
+  });
+
   it('keeps the last value while the new one does not render or its Secret is gone, also through a rollback', async () => {
     const ns = await first();
     await fleet.put(ns, release(ns, '2'), specOf(ns));
