@@ -9,7 +9,7 @@ const WITHOUT_STATUS: readonly RegExp[] = [
   /^(\w+Policy|ReferenceGrant)\.gateway\.networking\.(x-)?k8s\.io$/,
   /\.(networking|security|telemetry|extensions)\.istio\.io$/,
   /^(IPAddressPool|AddressPool|L2Advertisement|BGPAdvertisement|BGPPeer|BFDProfile|Community)\.metallb\.io$/,
-  /^Cilium(Clusterwide)?NetworkPolicy\.cilium\.io$/,
+  /^Cilium((Clusterwide)?Network|L2Announcement)Policy\.cilium\.io$/,
   /^(VolumeSnapshotClass\.snapshot\.storage\.k8s\.io|AppProject\.argoproj\.io|ENIConfig\.crd\.k8s\.amazonaws\.com)$/,
   /^(TargetGroupBinding|IngressClassParams)\.elbv2\.k8s\.aws$/,
   /^(Cluster)?TriggerAuthentication\.keda\.sh$/,
@@ -23,6 +23,15 @@ const WITHOUT_STATUS: readonly RegExp[] = [
   /^CronWorkflow\.argoproj\.io$/,
   /^(Task|Pipeline|StepAction|(Cluster)?TriggerBinding|TriggerTemplate)\.(triggers\.)?tekton\.dev$/,
   /^VolumeSnapshotLocation\.velero\.io$/,
+  /\.generators\.external-secrets\.io$/,
+  /^EnvoyProxy\.gateway\.envoyproxy\.io$/,
+  /^Kong(Cluster)?Plugin\.configuration\.konghq\.com$/,
+  /^(BackendConfig\.cloud\.google\.com|FrontendConfig\.networking\.gke\.io)$/,
+  /^(Cluster)?(Input|Filter|Output)\.fluentd\.fluent\.io$/,
+  /^FluentbitAgent\.logging\.banzaicloud\.io$/,
+  /^(APIServer|Build|ClusterMonitoring|DNS|OAuth|Project|Scheduler)\.config\.openshift\.io$/,
+  /^Image(Content(Source)?Policy|(Digest|Tag)MirrorSet)\.(config|operator)\.openshift\.io$/,
+  /^Console(CLIDownload|ExternalLogLink|Link|Notification)\.console\.openshift\.io$/,
 ];
 
 function mayLackStatus(groupKind: string, spec: Unstructured): boolean {

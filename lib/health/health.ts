@@ -4,6 +4,7 @@ import { isBuiltInGroup } from '../kube/built-in.ts';
 import { groupKind, groupOf, type KubeObject, type TypeMeta } from '../kube/objects.ts';
 import { BUILT_IN_RULES, WEBHOOK_CONFIGURATION, webhookConfiguration } from './built-in.ts';
 import { customHealth } from './custom.ts';
+import { isCurrentAnyway } from './operators.ts';
 import { asMap, failed, HEALTHY, type Health, isStale, NOT_OBSERVED, type ObjectParts, progressing } from './status.ts';
 import { podSelectorOf } from './workloads.ts';
 
@@ -39,7 +40,7 @@ function judge(object: KubeObject, parts: ObjectParts, checks: readonly HealthCh
   const kind = groupKind(object);
   if (WEBHOOK_CONFIGURATION.test(kind)) return webhookConfiguration(object);
   if (isBuiltInGroup(groupOf(object.apiVersion)) && !BUILT_IN_RULES.has(kind)) return HEALTHY;
-  if (isStale(parts.status, parts.metadata)) return NOT_OBSERVED;
+  if (isStale(parts.status, parts.metadata) && !isCurrentAnyway(kind, parts)) return NOT_OBSERVED;
   const rule = BUILT_IN_RULES.get(kind);
   return rule ? rule(parts) : customHealth(kind, parts, expectsStatus);
 }

@@ -106,10 +106,16 @@ function glooResource({ status }: ObjectParts): Health {
   return worstOf(states.map((state) => byPhase('the state', state))) ?? HEALTHY;
 }
 
-/** A Flink job that the spec suspends has no JobManager. */
+/**
+ * A Flink job that the spec suspends has no JobManager. The job's state is then FINISHED, or SUSPENDED with an older
+ * operator. A job that was rolled back runs well, but on an earlier spec.
+ */
 function flinkJob(parts: ObjectParts): Health {
+  const { lifecycleState, jobStatus } = parts.status;
+  if (lifecycleState === 'ROLLED_BACK') return failed('status.lifecycleState is ROLLED_BACK');
   const health = byConventions(parts);
-  const isSuspended = asMap(parts.status.jobStatus).state === 'SUSPENDED' && asMap(parts.spec.job).state !== 'running';
+  const isSuspended =
+    (lifecycleState ?? asMap(jobStatus).state) === 'SUSPENDED' && asMap(parts.spec.job).state !== 'running';
   return isSuspended && health.state !== 'Failed' ? HEALTHY : health;
 }
 
@@ -141,12 +147,6 @@ function crossplaneResource({ spec, status }: ObjectParts): Health | undefined {
   return spec.forProvider ? requireCondition(status, 'Ready') : undefined;
 }
 
-/** As with a HorizontalPodAutoscaler, missing metrics are normal, and the workload runs without a recommendation. */
-function verticalAutoscaler({ status }: ObjectParts): Health {
-  const unsupported = findCondition(status, 'ConfigUnsupported');
-  return unsupported?.status === 'True' ? failed(describeCondition(unsupported)) : HEALTHY;
-}
-
 /** For a kind that is well in only some phases, and whose other phases do not say so in words. */
 function inPhase(...wanted: readonly string[]): HealthRule {
   return also(({ status: { phase } }) =>
@@ -156,12 +156,24 @@ function inPhase(...wanted: readonly string[]): HealthRule {
   );
 }
 
-/** A condition that means trouble when it is True, though its name does not say so. */
-function failsOn(type: string): HealthRule {
-  return also(({ status }) => {
-    const condition = findCondition(status, type);
-    return condition?.status === 'True' ? failed(describeCondition(condition)) : undefined;
-  });
+/** Conditions that mean trouble when they are True, though their names do not say so. */
+function failsOn(...types: readonly string[]): HealthRule {
+  return also(({ status }) => failedIfTrue(status, types));
+}
+
+function failedIfTrue(status: ObjectParts['status'], types: readonly string[]): Health | undefined {
+  const found = types.map((type) => findCondition(status, type)).find((condition) => condition?.status === 'True');
+  return found && failed(describeCondition(found));
+}
+
+/** For a kind whose other conditions say nothing of its health. */
+function failsOnlyOn(...types: readonly string[]): HealthRule {
+  return ({ status }) => failedIfTrue(status, types) ?? HEALTHY;
+}
+
+/** The conditions of a KubeDB operation are a log of its steps. */
+function kubedbOperation(parts: ObjectParts): Health {
+  return parts.status.phase === 'Successful' ? HEALTHY : byConventions(parts);
 }
 
 function elasticsearchNodes({ spec, status }: ObjectParts): Health | undefined {
@@ -170,10 +182,9 @@ function elasticsearchNodes({ spec, status }: ObjectParts): Health | undefined {
 }
 
 /** A machine that its spec turns off has no instance, and so is not Ready. */
-function virtualMachine(parts: ObjectParts): Health {
-  const { spec, status } = parts;
+function isTurnedOff({ spec, status }: ObjectParts): boolean {
   const isOff = spec.running === false || spec.runStrategy === 'Halted' || spec.runStrategy === 'Manual';
-  return isOff && status.printableStatus === 'Stopped' ? HEALTHY : byConventions(parts);
+  return isOff && status.printableStatus === 'Stopped';
 }
 
 /** A streaming application runs for ever, so running counts as well once no executor is pending. Lost executors are replaced. */
@@ -200,7 +211,7 @@ const FROM_THE_START: readonly Row[] = [
 ];
 
 const WITH_STATUS: readonly Row[] = [
-  [/^Gateway\.gateway\.networking\.k8s\.io$/, also(listeners)],
+  [/^(Gateway|ListenerSet)\.gateway\.networking\.k8s\.io$/, also(listeners)],
   [/^Rollout\.argoproj\.io$/, argoRollout],
   // A CommitStatus's phase is the value that it publishes.
   [
@@ -208,7 +219,7 @@ const WITH_STATUS: readonly Row[] = [
     ({ metadata, status }) => byConditions(status, metadata) ?? requireCondition(status, 'Ready'),
   ],
   [/\.promoter\.argoproj\.io$/, also(promoterResource)],
-  [/^(?!FieldExport|AdoptedResource)\w+\.\w+\.services\.k8s\.aws$/, ackResource],
+  [/^\w+\.\w+\.services\.k8s\.aws$/, ackResource],
   [/\.(crossplane|upbound)\.io$/, also(crossplaneResource)],
   [/^Subscription\.operators\.coreos\.com$/, olmSubscription],
   [/\.(gateway|gloo)\.solo\.io$/, glooResource],
@@ -216,21 +227,44 @@ const WITH_STATUS: readonly Row[] = [
   [/^Tenant\.minio\.min\.io$/, also(minioTenant)],
   [/^InferenceService\.serving\.kserve\.io$/, also(kserveModel)],
   [/^Shoot\.core\.gardener\.cloud$/, also(gardenerShoot)],
-  [/^VerticalPodAutoscaler\.autoscaling\.k8s\.io$/, verticalAutoscaler],
+  // As with a HorizontalPodAutoscaler, missing metrics are normal, and the workload runs without a recommendation.
+  [/^VerticalPodAutoscaler\.autoscaling\.k8s\.io$/, failsOnlyOn('ConfigUnsupported')],
+  // A pool publishes its counts of addresses as conditions that are always Unknown.
+  [/^CiliumLoadBalancerIPPool\.cilium\.io$/, failsOnlyOn('cilium.io/PoolConflict')],
+  // The verdict is on the Kafka. A pool's conditions are warnings, so the list is usually empty.
+  [/^KafkaNodePool\.kafka\.strimzi\.io$/, ({ metadata, status }) => byConditions(status, metadata) ?? HEALTHY],
+  [/\.ops\.kubedb\.com$/, kubedbOperation],
   [/^NodeClaim\.karpenter\.sh$/, requires('Ready')],
   [/^MariaDB\.(k8s\.mariadb\.com|mariadb\.mmontes\.io)$/, requires('Ready')],
   [/^(Cluster)?(Issuer|Certificate|CertificateRequest)\.cert-manager\.io$/, requires('Ready')],
   [/^Elasticsearch\.elasticsearch\.k8s\.elastic\.co$/, also(elasticsearchNodes)],
   [/^ScaledObject\.keda\.sh$/, failsOn('Fallback')],
-  [/\.grafana\.integreatly\.org$/, failsOn('NoMatchingInstance')],
-  [/^VirtualMachine\.kubevirt\.io$/, virtualMachine],
+  [/\.grafana\.integreatly\.org$/, failsOn('NoMatchingInstance', 'NoMatchingFolder')],
+  [/^VirtualMachine\.kubevirt\.io$/, (parts) => (isTurnedOff(parts) ? HEALTHY : byConventions(parts))],
   [/^SparkApplication\.sparkoperator\.k8s\.io$/, sparkApplication],
   [/^Machine\.cluster\.x-k8s\.io$/, inPhase('Running')],
   [/^MachineHealthCheck\.cluster\.x-k8s\.io$/, also(machineHealthCheck)],
   [/^ClusterServiceVersion\.operators\.coreos\.com$/, inPhase('Succeeded')],
   [/^\w+Job\.kubeflow\.org$/, requires('Succeeded')],
+  [/^TrainJob\.trainer\.kubeflow\.org$/, requires('Complete')],
   [/^JobSet\.jobset\.x-k8s\.io$/, requires('Completed')],
 ];
+
+/** KubeDB sets `status.observedGeneration` when it provisions a database, and keeps that of Ready current. */
+function isReadyAtGeneration({ metadata, status }: ObjectParts): boolean {
+  return findCondition(status, 'Ready')?.observedGeneration === asCount(metadata.generation);
+}
+
+/** Kinds whose `status.observedGeneration` can stay behind for good, and when their status is current all the same. */
+const CURRENT_WHEN: readonly (readonly [groupKind: RegExp, isCurrent: (parts: ObjectParts) => boolean])[] = [
+  // KubeVirt records the generation that the machine last started with.
+  [/^VirtualMachine\.kubevirt\.io$/, isTurnedOff],
+  [/^\w+\.kubedb\.com$/, isReadyAtGeneration],
+];
+
+export function isCurrentAnyway(groupKind: string, parts: ObjectParts): boolean {
+  return CURRENT_WHEN.some(([pattern, isCurrent]) => pattern.test(groupKind) && isCurrent(parts));
+}
 
 export function operatorRule(groupKind: string, hasStatus: boolean): HealthRule | undefined {
   const rows = hasStatus ? [...FROM_THE_START, ...WITH_STATUS] : FROM_THE_START;

@@ -43,6 +43,7 @@ export function wordsOf(text: unknown): string[] {
   const joined = text
     .slice(0, 200)
     .replace(/UpToDate/g, 'Uptodate')
+    .replace(/RolledOut/g, 'Deployed')
     .replace(/LimitReached/g, 'Exceeded');
   return (joined.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((word) => word.toLowerCase());
 }
