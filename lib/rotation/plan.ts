@@ -47,16 +47,29 @@ function tracksRevision({ inputs = [] }: BundleSpec, name: string, origin: Input
   return (readers.find((input) => input.name === name) ?? readers[0] ?? origin).track === 'Revision';
 }
 
-function valuesIn({ origins, snapshot }: LoadedRevision, secret: string): Values | undefined {
-  const name = Object.keys(origins).find((input) => origins[input]?.secret === secret);
-  return name === undefined ? undefined : snapshot.settings.inputs?.[name];
+function inputOf({ origins }: LoadedRevision, secret: string): string | undefined {
+  return Object.keys(origins).find((input) => origins[input]?.secret === secret);
 }
 
-/** What the Secret held when a revision or a rotation last recorded it. */
-function lastRecorded(known: readonly LoadedRevision[], secret: string): Values | undefined {
+function valuesIn(loaded: LoadedRevision, secret: string): Values | undefined {
+  const name = inputOf(loaded, secret);
+  return name === undefined ? undefined : loaded.snapshot.settings.inputs?.[name];
+}
+
+/**
+ * What the Secret held when a revision or a rotation last recorded it. An earlier revision that cannot take the value of
+ * `reader` is passed over: it has kept a value from before that one, however lately its other inputs were rotated.
+ */
+function lastRecorded(reader: LoadedRevision, { known, clusters }: RotationFacts, secret: string): Values | undefined {
   const timeOf = ({ revision }: LoadedRevision): number => Date.parse(revision.rotatedAt ?? revision.createdAt);
+  const own = valuesIn(reader, secret);
+  const isLeftBehind = (one: LoadedRevision): boolean => {
+    const name = inputOf(one, secret);
+    if (!own || !name || one.revision.number >= reader.revision.number) return false;
+    return refusalOf(one.snapshot, withInputs(one.snapshot, { [name]: own }), clusters) !== undefined;
+  };
   const readers = known.filter((one) => valuesIn(one, secret));
-  const newest = readers.toSorted((a, b) => timeOf(a) - timeOf(b)).at(-1);
+  const newest = readers.toSorted((a, b) => timeOf(a) - timeOf(b)).findLast((one) => !isLeftBehind(one));
   return newest && valuesIn(newest, secret);
 }
 
@@ -76,13 +89,11 @@ function isUnchangedSinceUpgrade(
  * whole, since a new password may be of no use with the old user. In place of a value that is refused or gone, the
  * input gets the last one that was recorded, so that a revision that was out of use never brings back an older one.
  */
-export function planRotation(
-  { revision, snapshot: last, origins }: LoadedRevision,
-  facts: RotationFacts,
-): RotationPlan {
+export function planRotation(loaded: LoadedRevision, facts: RotationFacts): RotationPlan {
+  const { revision, snapshot: last, origins } = loaded;
   const { spec, secrets, known, clusters } = facts;
   const changed = Object.entries(origins).flatMap(([input, origin]) => {
-    const values = secrets.get(origin.secret) ?? lastRecorded(known, origin.secret);
+    const values = secrets.get(origin.secret) ?? lastRecorded(loaded, facts, origin.secret);
     const isKept =
       !values ||
       isSame(values, last.settings.inputs?.[input]) ||
@@ -110,7 +121,7 @@ export function planRotation(
       ? { cause: 'Revision', message: 'it has track: Revision' }
       : take(input, values);
     if (!refusal) return [];
-    const recorded = isTracked ? undefined : lastRecorded(known, origin.secret);
+    const recorded = isTracked ? undefined : lastRecorded(loaded, facts, origin.secret);
     if (recorded && !isSame(recorded, values) && !isSame(recorded, last.settings.inputs?.[input]))
       take(input, recorded);
     const isRolledBack = spec.revision === revision.number && latest && isSame(valuesIn(latest, origin.secret), values);

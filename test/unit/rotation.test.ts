@@ -91,6 +91,21 @@ it('an input that needs a revision holds up no other input', () => {
   expect(plan.refused).toMatchObject([{ input: 'api', cause: 'Revision' }]);
 });
 
+it.each<[string, Any, string]>([
+  ['keeps its value if an earlier one could not take it', withEnv(PASSWORD), 'of-2'],
+  ['takes what an earlier one was given since', login, 'of-1'],
+])('a revision whose Secret is gone %s', (_, manifest, password) => {
+  const loaded = (number: number, objects: Any[], times: Any): Any => ({
+    revision: { number, ...times },
+    snapshot: snapshotOf(objects, { db: { password: `of-${number}` } }),
+    origins: { db: { secret: 'db' } },
+  });
+  const earlier = loaded(1, [manifest], { rotatedAt: '2026-01-02T00:00:00Z' });
+  const later = loaded(2, [login], { createdAt: '2026-01-01T00:00:00Z' });
+  const plan = planRotation(later, { spec: {}, secrets: new Map(), known: [earlier, later], clusters });
+  expect(plan.snapshot.settings.inputs).toEqual({ db: { password } });
+});
+
 it('the preview of a rollback names only the Secrets whose values would change', () => {
   const at = (text: string) =>
     snapshotOf(
