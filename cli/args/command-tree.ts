@@ -11,6 +11,7 @@ import {
   parseTimeout,
   repeated,
 } from './parsers.ts';
+import { declareImport } from './import-command.ts';
 import { declareQueries, declareTenant } from './query-commands.ts';
 import {
   bundleName,
@@ -96,6 +97,7 @@ function declareSetup(command: DeclareCommand): void {
     .option('--replace', 'let the name stand for another cluster than before')
     .option('--clone', 'admit a copy of a cluster that has joined, at another address');
   declareTenant(command);
+  declareImport(command);
   withStackFlags(
     command(
       'run',

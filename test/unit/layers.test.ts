@@ -17,7 +17,7 @@ const LAYERS = [
   ['lib/inventory', 'lib/render', 'lib/sources', 'lib/runtime'],
   ['lib/aws'],
   ['lib/engine/plan'],
-  ['lib/drops', 'lib/rotation', 'lib/notifications'],
+  ['lib/drops', 'lib/rotation', 'lib/import', 'lib/notifications'],
   ['lib/engine/pass'],
   ['lib/engine/steps'],
   ['lib/engine'],
