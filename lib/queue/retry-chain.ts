@@ -41,16 +41,19 @@ export interface RetryRequest {
  * message's token matches nothing, and the message is ignored.
  */
 export async function ensureRetry(queues: Queues, { messages, chain, now, at }: RetryRequest): Promise<Retry> {
-  const isWaiting = chain && !isOverdue(chain, now) && !messages.some(({ token }) => token === chain.token);
-  if (isWaiting && (at === undefined || Date.parse(chain.dueAt) <= at + 1000)) return chain;
+  const live = isOverdue(chain, now) ? undefined : chain;
+  const isWaiting = live && !messages.some(({ token }) => token === live.token);
+  const dueAt = Date.parse(live?.dueAt ?? '');
+  // A timer has attempt 0. A failure does not wait for one, since it may be hours away.
+  if (isWaiting && (at === undefined ? live.attempt > 0 : dueAt <= at + 1000)) return live;
   const attempt = at === undefined ? (chain?.attempt ?? 0) + 1 : 0;
-  const seconds =
-    at === undefined
-      ? backoffSeconds(attempt, Math.random())
-      : Math.min(LONGEST_TIMER_SECONDS, Math.max(1, Math.ceil((at - now) / 1000)));
-  const token = randomUUID();
-  await queues.sendLater({ ...messages[0], reason: 'retry', token, conflicts: undefined }, seconds);
-  return { token, attempt, dueAt: new Date(now + seconds * 1000).toISOString() };
+  const seconds = at === undefined ? backoffSeconds(attempt, Math.random()) : Math.max(1, Math.ceil((at - now) / 1000));
+  // SQS reaches a distant time in steps. Each has the same token, so that status is not written on the way.
+  const isStep = live?.attempt === 0 && at !== undefined && at > now && Math.abs(dueAt - at) <= 1000;
+  const retry = isStep ? live : { token: randomUUID(), attempt, dueAt: new Date(now + seconds * 1000).toISOString() };
+  const message = { ...messages[0], reason: 'retry', token: retry.token, conflicts: undefined } as const;
+  await queues.sendLater(message, Math.min(LONGEST_TIMER_SECONDS, seconds));
+  return retry;
 }
 
 /** The `status.retry` for a retry that the queue did not take. It is overdue already, so any pass or sweep replaces it. */

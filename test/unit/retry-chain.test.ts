@@ -70,4 +70,21 @@ describe('a retry chain', () => {
     await plan({ chain: second, at: 910_000, now: 900_000 });
     expect(sent.map(({ seconds }) => seconds)).toEqual([900, 100, 10]);
   });
+
+  it('leaves status as it is on the way to a distant time, and is not taken for lost', async () => {
+    const { sent, plan } = planner();
+    const at = 3_000_500;
+    const chain = await plan({ at });
+    for (const now of [900_300, 1_800_900, 2_701_500]) {
+      expect([isOverdue(chain, now), areSuperseded([sent.at(-1).message], chain)]).toEqual([false, false]);
+      expect(await plan({ messages: [sent.at(-1).message], chain, at, now })).toEqual(chain);
+    }
+    expect(sent.map(({ seconds }) => seconds)).toEqual([900, 900, 900, 299]);
+  });
+
+  it('does not make a failure wait for a timer', async () => {
+    const { sent, plan } = planner();
+    const retry = await plan({ chain: await plan({ at: 3_000_000 }), now: 5000 });
+    expect([retry.attempt, sent.at(-1).seconds]).toEqual([1, 1]);
+  });
 });
