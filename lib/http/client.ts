@@ -38,6 +38,8 @@ export interface HttpRequest {
   readonly gzip?: boolean;
   /** The path is a credential, as in a Slack webhook, so errors name only the host. */
   readonly hasSecretPath?: boolean;
+  /** Follows only 307 and 308, which ask for the same request. A 301 or 302 often leads to a page that answers 200 to anything. */
+  readonly isMessage?: boolean;
 }
 
 export interface HttpResponse {
@@ -88,8 +90,9 @@ async function readBody(response: Dispatcher.ResponseData, request: HttpRequest,
 }
 
 /** A 303 tells a POST to go on as a GET, which would pass for a delivery. So it is handed to the caller. */
-function isRedirect({ statusCode, headers }: Dispatcher.ResponseData, { method }: HttpRequest): boolean {
-  return !!headers.location && ([301, 302, 307, 308].includes(statusCode) || (statusCode === 303 && method !== 'POST'));
+function isRedirect({ statusCode, headers }: Dispatcher.ResponseData, { method, isMessage }: HttpRequest): boolean {
+  const followed = isMessage ? [307, 308] : [301, 302, 307, 308];
+  return !!headers.location && (followed.includes(statusCode) || (statusCode === 303 && method !== 'POST'));
 }
 
 function asFetchError(error: unknown, { url, signal }: Hop): FetchError {

@@ -95,9 +95,15 @@ function cursorsAfter(notifier: Notifier, journals: readonly BundleJournal[], si
   return Object.fromEntries(cursors.entries().filter(([, at]) => at >= since));
 }
 
+/** The outbox may have been filled for another kind of receiver. */
+function withoutUnreported({ spec, status = { observedGeneration: -1 } }: Notifier): NotifierStatus {
+  const outbox = status.outbox?.filter((notification) => isReported(spec, notification));
+  return { ...status, outbox: outbox?.length ? outbox : undefined };
+}
+
 /** Copies the news into the outbox and moves the cursors past it. Without news or a new filter, status stays as it is. */
 export function collect(notifier: Notifier, journals: readonly BundleJournal[], now: number): NotifierStatus {
-  const status = notifier.status ?? { observedGeneration: -1 };
+  const status = withoutUnreported(notifier);
   const news = journals
     .flatMap((journal) => newsIn(notifier, journal).map((event) => ({ key: journal.key, event })))
     .sort((a, b) => Date.parse(a.event.at) - Date.parse(b.event.at));

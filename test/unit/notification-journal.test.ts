@@ -148,3 +148,11 @@ test('a full outbox keeps the newest, and counts the rest', () => {
   const { outbox, dropped } = collect(notifier(), journals, START);
   expect([outbox![0]!.bundle, outbox!.length, dropped]).toEqual(['b5', OUTBOX.messages, 5]);
 });
+
+test('a Notifier that turns to GitHub keeps only the waiting messages that are about a commit', () => {
+  const journal = play([{ failed: 1 }, { failed: 1, down: ['c1'] }]);
+  const pushed = { key: { ...journal.key, bundle: 'db' }, events: [{ ...journal.events[0], commits: undefined }] };
+  const status = collect(notifier(), [journal, pushed], START);
+  const { outbox } = collect({ ...notifier({ github: {} }), status }, [], START);
+  expect([status.outbox!.length, outbox]).toMatchObject([3, [{ type: 'Failed', bundle: 'web' }]]);
+});

@@ -160,3 +160,14 @@ test('only a message that is itself refused again and again is dropped', () => {
     ready: { reason: 'MessageRefused' },
   });
 });
+
+test.each([
+  [301, 'the receiver answered HTTP 301'],
+  [302, 'the receiver answered HTTP 302'],
+  [307, undefined],
+  [308, undefined],
+])('after a redirect with %i to a page that answers 200, the error is %s', async (status, message) => {
+  const receiver = await startReceiver();
+  receiver.answer = ({ path }) => (path === '/hook' ? { status, headers: { location: '/page' } } : { status: 200 });
+  expect((await trySend(slack(endpoint(`${receiver.url}/hook`)), FAILED))?.message).toBe(message);
+});

@@ -49,7 +49,8 @@ export async function call(
   tries = TRIES,
 ): Promise<HttpResponse> {
   const limits = { maxBytes: LONGEST_ANSWER, deadlineMs: ANSWER_MS, hasSecretPath: true };
-  const response = await http.request({ url, method: 'POST', ...request, ...limits }).catch(toSendError);
+  const isMessage = request.body !== undefined;
+  const response = await http.request({ url, method: 'POST', ...request, ...limits, isMessage }).catch(toSendError);
   const { status, headers } = response;
   if (status >= 200 && status < 300) return response;
   throw new SendError(`the receiver answered HTTP ${status}`, {
