@@ -2,11 +2,12 @@ import { bundleAt, clusterAt, keyOfBundle } from '../../lib/api/resources.ts';
 import type { Bundle, TargetCluster } from '../../lib/api/types.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
-import { expiries, expiryPatch } from '../../lib/placement/suspensions.ts';
+import { expiries, expiryPatch, liftedPatch } from '../../lib/placement/suspensions.ts';
 
 /**
- * Ends the suspensions whose time is up. Each write makes a new generation, and so another pass. Every Bundle of a
- * cluster tries this at the same moment, so a conflict is expected, and `nextExpiry` has the pass run again.
+ * Ends the suspensions whose time is up, and records the end of those that were lifted by hand. Each write makes a new
+ * generation, and so another pass. Every Bundle of a cluster tries this at the same moment, so a conflict is expected,
+ * and `nextExpiry` has the pass run again.
  */
 export async function endExpiredSuspensions(
   hub: KubeClient,
@@ -14,7 +15,7 @@ export async function endExpiredSuspensions(
   now: number,
 ): Promise<void> {
   for (const object of objects) {
-    const spec = expiryPatch(object.spec, now);
+    const spec = expiryPatch(object.spec, now) ?? liftedPatch(object.spec, now);
     if (!spec) continue;
     const at = object.kind === 'Bundle' ? bundleAt(keyOfBundle(object)) : clusterAt(object.metadata.name);
     await hub.mergePatch(at, { spec }, object.metadata, { metadataOnly: true }).catch(ignoreCodes(404, 409));
@@ -27,7 +28,7 @@ export function suspendables(
   fleet: readonly TargetCluster[],
   isConcerned: (cluster: TargetCluster) => boolean,
 ): (Bundle | TargetCluster)[] {
-  return [bundle, ...fleet.filter((cluster) => cluster.spec.suspend && isConcerned(cluster))];
+  return [bundle, ...fleet.filter((cluster) => cluster.spec.suspensions && isConcerned(cluster))];
 }
 
 export function nextExpiry(objects: readonly (Bundle | TargetCluster)[]): number | undefined {

@@ -71,7 +71,7 @@ function rotationEvent({ at, number }: Rotation): HistoryEvent {
 function suspensionEvent({ action, at, by, clusters, reason, until }: Suspension, scope?: string): HistoryEvent {
   const where = scope ?? `it on ${clusters ? listSome(clusters) : 'every cluster'}`;
   const details = `${until ? ` until ${formatTime(until)}` : ''}${reason ? `: ${reason}` : ''}`;
-  const resumed = `resumed ${where}${by ? '' : ', as its time was up'}`;
+  const resumed = `resumed ${where}${reason ? `, as ${reason}` : ''}`;
   return { type: action, at, by, message: action === 'Suspend' ? `suspended ${where}${details}` : resumed };
 }
 

@@ -49,7 +49,20 @@ export function expiryPatch(spec: Suspendable, now: number): SuspensionPatch | u
   const expired = recordsInForce(spec).find(({ until = '' }) => Date.parse(until) <= now);
   if (!expired) return undefined;
   const clusters = expired.clusters?.filter((cluster) => recordInForce(spec, cluster) === expired);
-  return patchFor(spec, { action: 'Resume', at: new Date(now).toISOString(), clusters });
+  return patchFor(spec, { action: 'Resume', at: new Date(now).toISOString(), clusters, reason: 'its time was up' });
+}
+
+/**
+ * Records the end of a suspension that was lifted with kubectl or a Bundle file. Otherwise the next one that is set that
+ * way would inherit its author, its reason and its `until`, and so might end at once. Undefined if there is none.
+ */
+export function liftedPatch(spec: Suspendable, now: number): SuspensionPatch | undefined {
+  const isLifted = (cluster?: string): boolean =>
+    lastRecord(spec, cluster)?.action === 'Suspend' && !recordInForce(spec, cluster);
+  const named = new Set(spec.suspensions?.flatMap(({ clusters = [] }) => clusters));
+  const clusters = isLifted() ? undefined : [...named].filter(isLifted).sort();
+  if (clusters?.length === 0) return undefined;
+  return { suspensions: patchFor(spec, { action: 'Resume', at: new Date(now).toISOString(), clusters }).suspensions };
 }
 
 /** The times at which the suspensions in force end. */

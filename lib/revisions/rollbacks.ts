@@ -85,19 +85,25 @@ export function hasCompleted(revision: Revision, completedRevision: number | und
   return revision.completedAt !== undefined || revision.number === completedRevision;
 }
 
+/** The revisions before `number` that completed and are not rolled back, oldest first. */
+export function completedBefore(
+  spec: Recorded,
+  { revisions }: History,
+  number: number,
+  completedRevision: number | undefined,
+): Revision[] {
+  return revisions.filter(
+    (one) => one.number < number && hasCompleted(one, completedRevision) && !rolledBackTo(spec, one.number),
+  );
+}
+
 /** Where `rollback` goes from revision `from`: the newest earlier one that differs, completed and is not rolled back. */
 export function rollbackTarget(
   spec: Recorded,
-  { revisions }: History,
+  history: History,
   from: number,
   completedRevision: number | undefined,
 ): Revision | undefined {
-  const digest = revisions.find(({ number }) => number === from)?.digest;
-  return revisions.findLast(
-    (revision) =>
-      revision.number < from &&
-      revision.digest !== digest &&
-      hasCompleted(revision, completedRevision) &&
-      !rolledBackTo(spec, revision.number),
-  );
+  const digest = history.revisions.find(({ number }) => number === from)?.digest;
+  return completedBefore(spec, history, from, completedRevision).findLast((revision) => revision.digest !== digest);
 }

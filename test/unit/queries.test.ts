@@ -3,10 +3,11 @@ import { namesWithin } from '../../cli/output/status-view.ts';
 import { LIMITS } from '../../lib/api/names.ts';
 import { imageFields } from '../../lib/inventory/images.ts';
 import { readManifests } from '../../lib/manifests/read.ts';
-import { matchesPattern } from '../../lib/operations/fleet/images.ts';
+import { matchesPattern, summarizeImages } from '../../lib/operations/fleet/images.ts';
 import { parseBundleFile } from '../../lib/operations/push/bundle-file.ts';
 import { propose } from '../../lib/operations/push/proposal.ts';
-import { expiryPatch, patchFor, recordInForce } from '../../lib/placement/suspensions.ts';
+import { endsOf } from '../../lib/operations/revisions/compare.ts';
+import { expiryPatch, liftedPatch, patchFor, recordInForce } from '../../lib/placement/suspensions.ts';
 import { spacedTemplateWarnings } from '../../lib/render/spaced-templates.ts';
 import { authorAnnotation, authorOf } from '../../lib/revisions/author.ts';
 import { newSnapshot, partsOf } from '../../lib/revisions/snapshot.ts';
@@ -26,6 +27,46 @@ test('a suspension ends at its time, but not on a cluster that was suspended aga
   expect(expiryPatch(spec, 5 * 60_000 - 1)).toBeUndefined();
   const ended = { ...spec, ...expiryPatch(spec, 5 * 60_000) };
   expect([ended.suspend, ended.suspendedClusters, expiryPatch(ended, 1e12)]).toEqual([true, ['b'], undefined]);
+});
+
+test.each([
+  [undefined, { suspend: false }, { suspend: true }],
+  [['a', 'b'], { suspendedClusters: ['b'] }, { suspendedClusters: ['a'] }],
+])('a suspension of %j that is lifted with kubectl does not end the next one', (clusters, lift, again) => {
+  const timed = recorded({ clusters, until: at(5), by: 'first' });
+  const lifted = { ...timed, ...lift };
+  const closed = { ...lifted, ...liftedPatch(lifted, 60_000) };
+  expect(closed).toMatchObject(lift);
+  expect([liftedPatch(timed, 60_000), liftedPatch(closed, 60_000)]).toEqual([undefined, undefined]);
+  const next = { ...closed, ...again };
+  expect([expiryPatch(next, 1e12), recordInForce(next, clusters?.[0])]).toEqual([undefined, undefined]);
+});
+
+test('by default a revision is compared with the last that completed, even if the two are the same', () => {
+  const revisions = [
+    { number: 1, digest: 'a', completedAt: at(1) },
+    { number: 2, digest: 'b', completedAt: at(2) },
+    { number: 3, digest: 'c' },
+    { number: 4, digest: 'b' },
+  ];
+  const ends = (spec: Any) => endsOf({ spec, status: { revision: 4 } } as Any, { revisions } as Any, {});
+  expect([ends({}), ends({ rollbacks: [{ to: 1, from: 2 }] })]).toEqual([
+    { from: 2, to: 4 },
+    { from: 1, to: 4 },
+  ]);
+});
+
+test.each([
+  [{ hasInventory: true }, 1],
+  [{ hasInventory: true, provenRevision: 1 }, 0],
+  [{ hasInventory: true, unprovenSince: at(1) }, 0],
+  [undefined, 0],
+])('a Delivery with the status %j gets %i warnings that its images are not known', (status, count) => {
+  const metadata = { name: 'web', namespace: 'kubeferry' };
+  const placed: Any = [{ cluster: 'a', bundle: { metadata }, delivery: { metadata, spec: {}, status } }];
+  expect(summarizeImages({ placed, bundles: [], warnings: [] }, '').warnings).toEqual(
+    Array(count).fill(expect.stringMatching(/since the upgrade.* web$/)),
+  );
 });
 
 test('a full list of suspensions keeps the record that is in force', () => {

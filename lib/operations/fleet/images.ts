@@ -4,7 +4,7 @@ import type { ImageUse } from '../../api/types.ts';
 import { listSome } from '../../base/words.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { isTracked } from '../../status/delivery.ts';
-import { type FleetScope, type Placed, readFleetState } from './read.ts';
+import { type FleetScope, type FleetState, type Placed, readFleetState } from './read.ts';
 
 export interface ImageOnCluster extends Pick<ImageUse, 'image' | 'workload'> {
   readonly cluster: string;
@@ -37,11 +37,12 @@ function imagesOf({ cluster, bundle, delivery, state }: Placed): ImageOnCluster[
   }));
 }
 
-/** The images that live workloads name, as each Delivery's last pass read them. */
-export async function listImages(hub: KubeClient, scope: FleetScope, pattern = ''): Promise<ImageList> {
-  const { placed, fleet, warnings } = await readFleetState(hub, scope);
-  if (scope.cluster && fleet?.every(({ metadata }) => metadata.name !== scope.cluster))
-    throw new Error(`no cluster named ${scope.cluster} has joined`);
+/** 0.1.0 recorded no images, and a pass of any later version sets one of these fields. */
+function predatesImages({ delivery: { status } }: Placed): boolean {
+  return status?.hasInventory === true && !status.provenRevision && !status.unprovenSince;
+}
+
+export function summarizeImages({ placed, warnings }: FleetState, pattern: string): ImageList {
   const warning = (test: (one: Placed) => boolean, text: string): string[] => {
     const names = [...new Set(placed.filter(test).map(({ bundle }) => bundle.metadata.name))];
     return names.length > 0 ? [`${text} ${listSome(names)}`] : [];
@@ -55,6 +56,7 @@ export async function listImages(hub: KubeClient, scope: FleetScope, pattern = '
       .sort((a, b) => (order(a) < order(b) ? -1 : 1)),
     warnings: [
       ...warnings,
+      ...warning(predatesImages, 'no pass has recorded images since the upgrade, so some may be missing for'),
       ...warning(
         ({ delivery }) => delivery.spec.report !== undefined,
         'Report mode records no images, so some may be missing for',
@@ -65,4 +67,12 @@ export async function listImages(hub: KubeClient, scope: FleetScope, pattern = '
       ),
     ],
   };
+}
+
+/** The images that live workloads name, as each Delivery's last pass read them. */
+export async function listImages(hub: KubeClient, scope: FleetScope, pattern = ''): Promise<ImageList> {
+  const state = await readFleetState(hub, scope);
+  if (scope.cluster && state.fleet?.every(({ metadata }) => metadata.name !== scope.cluster))
+    throw new Error(`no cluster named ${scope.cluster} has joined`);
+  return summarizeImages(state, pattern);
 }

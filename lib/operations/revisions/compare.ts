@@ -10,7 +10,7 @@ import { ignoreCodes } from '../../kube/errors.ts';
 import { shownRef } from '../../kube/objects.ts';
 import { selectClusters } from '../../placement/select.ts';
 import { type History, readHistory } from '../../revisions/history.ts';
-import { rollbackTarget } from '../../revisions/rollbacks.ts';
+import { completedBefore } from '../../revisions/rollbacks.ts';
 import { newSnapshot, type Snapshot } from '../../revisions/snapshot.ts';
 import { readBundle, readDeliveries, readFleet } from '../bundles.ts';
 import type { ClusterDiff, ObjectChange } from '../diff/differ.ts';
@@ -71,14 +71,16 @@ function settingsChange(key: BundleKey, before: Snapshot, after: Snapshot): Obje
   return change ?? { action: 'update', kind: 'Settings', name: key.bundle };
 }
 
-function endsOf(
+/** Unlike `rollback`, it does not skip a revision with the same content: a revert changes nothing where that one runs. */
+export function endsOf(
   { metadata, spec, status }: Bundle,
   history: History,
   request: CompareRequest,
 ): { from?: number; to: number } {
   const to = request.to ?? spec.revision ?? status?.revision;
   if (to === undefined) throw new Error(`${metadata.name} has no revisions yet`);
-  return { to, from: request.from ?? rollbackTarget(spec, history, to, status?.rollout?.completedRevision)?.number };
+  const last = completedBefore(spec, history, to, status?.rollout?.completedRevision).at(-1);
+  return { to, from: request.from ?? last?.number };
 }
 
 /**
