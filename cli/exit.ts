@@ -7,7 +7,17 @@ import { WaitTimeout } from './wait/timeout.ts';
 
 const BROKEN_PIPE_CODE = 141;
 
-function describeError(error: unknown): string {
+/** The field that one of our kinds lacks on the hub. The answer to a patch also quotes the whole object, inline Secrets included. */
+function unknownField(error: unknown): string | undefined {
+  if (!hasCode(error, 400, 422, 500) || !/kubeferry\.dev\/v1|handled as a (Bundle|TargetCluster)/.test(error.message))
+    return undefined;
+  const found = /unknown field "(spec\.[^"]+)"|\.(spec\.\S+): field not declared in schema/.exec(error.message);
+  return found?.[1] ?? found?.[2];
+}
+
+export function describeError(error: unknown): string {
+  const field = unknownField(error);
+  if (field) return `the hub's CRDs have no field ${field}, as they are older than this program: run kubeferry install`;
   if (isNotServed(error))
     return 'kubeferry is not installed on this hub: run kubeferry install, or choose another with --context';
   if (hasCode(error, 404) && error.details.kind === 'namespaces') {

@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
+import { describeError } from '../../cli/exit.ts';
 import { AUTHOR_ANNOTATION } from '../../lib/api/names.ts';
 import { install } from '../../lib/operations/install/install.ts';
 import { type Any, Cluster, until } from '../support/cluster.ts';
@@ -115,6 +116,7 @@ test.each<[string, Any]>([
   ['narrow the targets', { targets: { clusterSelector: { matchLabels: { env: 'canary' } } } }],
   ['narrow the targets', { targets: { count: 1 } }],
   ['skip the gates', { inputs: [{ ...input, track: undefined }] }],
+  ['skip the gates', { inputs: [{ ...input, name: 'renamed', track: undefined }] }],
   ['the record of', { rollbacks: null }],
   ['the record of', { suspensions: [{ ...suspension, by: undefined }] }],
 ])('only an approver may make the change "%s": %j', async (words, spec) => {
@@ -127,6 +129,12 @@ test.each<Any>([
   { sources: [{ configMapRef: { name: 'new' } }] },
   stages({ ...canary, soak: '1h', approval: true }, prod, { name: 'last', clusterSelector: {} }),
   { rollout: { maxUnavailable: 1 }, policy: { maxPrune: '10%' } },
+  {
+    inputs: [
+      { ...input, name: 'renamed' },
+      { name: 'other', secretRef: { name: 'other' } },
+    ],
+  },
   { targets: { clusterNames: ['a', 'b', 'c'] } },
   { suspend: true, suspensions: [suspension, { ...suspension, by: 'dev' }] },
   {
@@ -189,4 +197,18 @@ test("only the functions and a restore write a history's Secrets", async () => {
     expect(await attempts(user)).toEqual(Array(4).fill(expect.stringContaining('only kubeferry writes')));
   for (const user of ['functions', 'restorer']) expect(await attempts(user)).toEqual(Array(4).fill('allowed'));
   expect(await creates('dev', secret('kubeferry', 'kubeferry.source.gated.abc', {}))).toBe('allowed');
+});
+
+test('a field that the hub does not know yet is put down to its CRDs, and the Bundle is not echoed', async () => {
+  const at = await hub.at(bundle('plain'));
+  const [live, spec] = [await hub.get(bundle('plain')), { later: true }];
+  const writes = [
+    () => hub.client.mergePatch(at, { spec }, {}),
+    () => hub.client.update(at, { ...live, spec }),
+    () => hub.client.apply(at, bundle('plain', spec), {}),
+  ];
+  for (const write of writes)
+    expect(await write().catch(describeError)).toBe(
+      "the hub's CRDs have no field spec.later, as they are older than this program: run kubeferry install",
+    );
 });

@@ -27,6 +27,9 @@ function someStage(test: (before: string, after: string) => string): string {
 
 const [NAMES_BEFORE, NAMES] = both('targets.clusterNames', '[]');
 const [INPUTS_BEFORE, INPUTS] = both('inputs', '[]');
+const SAME_NAME = 'one.name == old.name';
+const SAME_SECRET = "one.?secretRef.?name.orValue('') == old.?secretRef.?name.orValue('-')";
+const isTracked = (input: string): string => `(${input}.?track.orValue('') == 'Revision')`;
 
 /** By the words that end "you may not". A cluster belongs to the first stage that matches, so only a new last stage is harmless. */
 export const WEAKENINGS: Readonly<Record<string, string>> = {
@@ -54,5 +57,8 @@ export const WEAKENINGS: Readonly<Record<string, string>> = {
     changed('targets.spreadBy', "''"),
     `!sets.contains(${NAMES}, ${NAMES_BEFORE})`,
   ].join(' || '),
-  'let an input skip the gates': `${INPUTS_BEFORE}.exists(old, old.?track.orValue('') == 'Revision' && ${INPUTS}.exists(one, one.name == old.name && one.?track.orValue('') != 'Revision'))`,
+  // A rotation follows the Secret, under whichever name the spec has come to read it.
+  'let an input skip the gates': `${INPUTS_BEFORE}.exists(old, ${isTracked('old')}
+    && !${INPUTS}.exists(one, ${SAME_NAME} && ${SAME_SECRET} && ${isTracked('one')})
+    && ${INPUTS}.exists(one, (${SAME_NAME} || ${SAME_SECRET}) && !${isTracked('one')}))`,
 };
