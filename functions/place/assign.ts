@@ -1,7 +1,7 @@
 import { CONTROL_ANNOTATIONS } from '../../lib/api/names.ts';
 import type { Bundle, DeliverySpec, RolloutStatus, TargetCluster } from '../../lib/api/types.ts';
 import { consentDigest } from '../../lib/drops/approvals.ts';
-import { nextStep } from '../../lib/placement/rollout.ts';
+import { nextStep, type RolloutStep } from '../../lib/placement/rollout.ts';
 import { nextRotation, type RotationStep } from '../../lib/placement/rotation.ts';
 import { clusterDigestOf } from '../../lib/placement/select.ts';
 import { isSuspended } from '../../lib/placement/suspensions.ts';
@@ -65,14 +65,30 @@ function excusedAt({ spec }: Bundle, revision: number): DeliverySpec['excused'] 
   return excused?.length ? excused : undefined;
 }
 
+/** A cluster that cannot be given the target stays at its revision, or if it has none, gets the last that completed. */
+function withoutTarget(
+  step: RolloutStep,
+  { deliveries, target }: AssignInput,
+  blocked: ReadonlySet<string>,
+): RolloutStep {
+  const grants = new Map(step.grants);
+  for (const name of blocked) {
+    const before = deliveries.get(name)?.spec;
+    const revision = before?.revision ?? step.status.completedRevision;
+    if (revision === undefined || revision === target.number || before?.report || before?.remove) continue;
+    grants.set(name, { revision, awaitsTurn: before?.awaitsTurn });
+  }
+  return { ...step, grants };
+}
+
 /**
  * The Delivery that each selected cluster is to have now. Report mode shows the new revision everywhere at once. A
  * cluster that no revision may go to yet gets no Delivery, or if it has one from Report mode, goes on reporting.
  */
-export function assign(input: AssignInput): Assignment {
+export function assign(input: AssignInput, blocked: ReadonlySet<string> = new Set()): Assignment {
   const { bundle, clusters, deliveries, target } = input;
   const state = bundle.spec.mode === 'Report' ? undefined : rolloutInput(input);
-  const step = state && nextStep(state);
+  const step = state && withoutTarget(nextStep(state), input, blocked);
   const rotatedAt = new Map(input.history.revisions.map((revision) => [revision.number, revision.rotatedAt]));
   const isRotated = rotatedAt.values().some(Boolean) || deliveries.values().some(({ spec }) => spec.rotation);
   const rotation = !step || !isRotated ? undefined : nextRotation({ ...state, grants: step.grants, rotatedAt });

@@ -1,8 +1,7 @@
 import { clustersFromEnvironment } from '../../lib/aws/fleet.ts';
-import { lambdaRenderer } from '../../lib/aws/renderer.ts';
 import { lambdaHandler } from '../../lib/aws/wiring.ts';
 import { createHandler } from './handler.ts';
 
 export const handler = lambdaHandler((services, consume) =>
-  consume('place', createHandler({ ...services, clusters: clustersFromEnvironment(), renderer: lambdaRenderer() })),
+  consume('place', createHandler({ ...services, clusters: clustersFromEnvironment() })),
 );

@@ -8,13 +8,13 @@ import { areSuperseded, continueNow, isLastTry, retryAfterConflict } from '../..
 import { type History, readHistory } from '../../lib/revisions/history.ts';
 import { stopTimeOf, type Work } from '../../lib/runtime/batch.ts';
 import { isDeparting } from '../../lib/status/removal.ts';
-import { type Assignment, admitsCluster, assign, suspensions } from './assign.ts';
+import { type Assignment, admitsCluster, suspensions } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import { roomForDeliveries } from './deliveries.ts';
 import { distribute } from './distribute.ts';
 import { addFinalizer, deleteAbandonedDeliveries, finalize } from './finalizer.ts';
 import { readHubState } from './hub-state.ts';
-import { changesRendering, type RenderedAssignment, withRenderings } from './renderings.ts';
+import { assignRendered, changesRendering, type RenderedAssignment } from './renderings.ts';
 import { isRollUp, type ResolvedRevision, resolveRevision, updateHistory } from './revise.ts';
 import type { AssignInput } from './rollout-input.ts';
 import { type Placement, writeBundleStatus, writeStalledStatus } from './status.ts';
@@ -62,11 +62,9 @@ async function decide(
 ): Promise<Assignment & RenderedAssignment & Partial<Pick<Placement, 'needsRetry'>>> {
   if (pulling) return { specs: suspensions(input.bundle, input.clusters, input.deliveries) };
   if (!target || input.clusters.length > LIMITS.clusters) return { specs: [] };
-  const assigned = assign({ ...input, target });
   const isRetry = messages.some(({ token }) => token !== undefined);
-  const rendered = await withRenderings(context, { ...input, target }, assigned.specs, isRetry);
+  const rendered = await assignRendered(context, { ...input, target }, isRetry);
   return {
-    ...assigned,
     ...rendered,
     held: held ?? rendered.held,
     needsRetry: needsRetry || rendered.awaitsRenders === true,

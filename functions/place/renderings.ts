@@ -15,7 +15,7 @@ import { unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
 import { isProven } from '../../lib/status/readiness.ts';
-import { commonSpec } from './assign.ts';
+import { type Assignment, assign, commonSpec } from './assign.ts';
 import type { PlaceContext } from './context.ts';
 import type { HeldSources } from './large-drop.ts';
 import { askFor, type Need, nextRenders, readNeeds } from './render-needs.ts';
@@ -173,13 +173,12 @@ function inStageOrder({ bundle, clusters }: AssignInput): TargetCluster[] {
   return groups.flatMap((group) => group.members.flatMap(({ name }) => byName.get(name) ?? []));
 }
 
-/** A Bundle with nothing to render costs no request here. `isRetry` lets a render that failed for a passing cause run again. */
-export async function withRenderings(
+async function withRenderings(
   context: PlaceContext,
   input: AssignInput,
   assigned: readonly DeliverySpec[],
   isRetry: boolean,
-): Promise<RenderedAssignment> {
+): Promise<RenderedAssignment & { readonly blocked?: ReadonlySet<string> }> {
   const { bundle, deliveries, history, target, now } = input;
   const rendered = history.revisions.filter(({ salt }) => salt);
   if (rendered.length === 0) return { specs: assigned };
@@ -190,20 +189,13 @@ export async function withRenderings(
   const isDue = (revision: Revision, { metadata: { name } }: TargetCluster): boolean => {
     const spec = specs.get(name);
     if (spec?.revision === revision.number) return spec.rotation?.at === revision.rotatedAt;
-    return revision.number === target.number && isWhole && deliveries.has(name);
+    return revision.number === target.number && deliveries.has(name);
   };
   const needs = new Map<number, Map<string, Need>>();
-  for (const revision of rendered)
-    needs.set(
-      revision.number,
-      await readNeeds(
-        context,
-        bundle,
-        revision,
-        clusters.filter((one) => isDue(revision, one)),
-        deliveries,
-      ),
-    );
+  for (const revision of rendered) {
+    const due = clusters.filter((cluster) => isDue(revision, cluster));
+    needs.set(revision.number, await readNeeds(context, bundle, revision, due, deliveries));
+  }
 
   const admission = new Admission(context, input, assigned);
   const ofTarget = needs.get(target.number);
@@ -237,5 +229,39 @@ export async function withRenderings(
   const transient = all.filter(({ request, result }) => request && result?.isTransient);
   await askFor(context.services.queues, bundle, nextRenders([...open, ...(isRetry ? transient : [])], all), now);
   const { unrendered, needsRevision } = admission;
-  return { specs: decided, unrendered, held, needsRevision, awaitsRenders: open.length + transient.length > 0 };
+  const isBlocked = ({ cluster, revision }: DeliverySpec): boolean =>
+    revision === target.number &&
+    deliveries.get(cluster)?.spec.revision !== revision &&
+    (held ?? ofTarget?.get(cluster)?.error) !== undefined;
+  const blocked = new Set(assigned.filter(isBlocked).map(({ cluster }) => cluster));
+  return {
+    specs: decided,
+    unrendered,
+    held,
+    needsRevision,
+    blocked,
+    awaitsRenders: open.length + transient.length > 0,
+  };
+}
+
+/**
+ * Like `assign`, with renderings. A Bundle with nothing to render costs no request here. `isRetry` lets a render that
+ * failed for a passing cause run again.
+ */
+export async function assignRendered(
+  context: PlaceContext,
+  input: AssignInput,
+  isRetry: boolean,
+): Promise<Assignment & RenderedAssignment> {
+  const assigned = assign(input);
+  const { blocked, ...first } = await withRenderings(context, input, assigned.specs, isRetry);
+  if (!blocked?.size) return { ...assigned, ...first };
+  // While the target is broken or held, rotations and changed labels still reach the revisions that the clusters have.
+  const staying = assign(input, blocked);
+  const { specs, unrendered = [], awaitsRenders } = await withRenderings(context, input, staying.specs, isRetry);
+  return {
+    ...{ ...staying, ...first, specs },
+    unrendered: new Map([...unrendered, ...(first.unrendered ?? [])]),
+    awaitsRenders: first.awaitsRenders || awaitsRenders,
+  };
 }

@@ -56,6 +56,15 @@ function latestIfIntact({ revisions, blobs }: History): Revision | undefined {
   return latest?.blobs.every((name) => blobs.has(name)) ? latest : undefined;
 }
 
+/** Whether the next revision comes of a change to the spec. With an origin, it is made only once that has been pulled. */
+function isOfPush(bundle: Bundle, latest: Revision | undefined): boolean {
+  const pushedAt = bundle.metadata.annotations?.[CONTROL_ANNOTATIONS.force] ?? '';
+  return (
+    !isObserved(bundle) ||
+    (currentCondition(bundle, 'Applied')?.reason === 'Pulling' && pushedAt > (latest?.createdAt ?? ''))
+  );
+}
+
 function provenanceOf({ bundle, sources }: Reading): Revision['provenance'] {
   const pushed = (bundle.spec.sources ?? []).flatMap(({ archive }) =>
     archive?.chart ? { url: archive.chart, ref: archive.version } : [],
@@ -92,9 +101,9 @@ async function saveIfChanged(
     salt: history.revisions.findLast(({ salt }) => salt)?.salt,
     provenance: provenanceOf(reading),
     createdAt: new Date(services.now()).toISOString(),
-    author: isObserved(bundle) ? undefined : authorOf(bundle.metadata),
+    author: isOfPush(bundle, latest) ? authorOf(bundle.metadata) : undefined,
     // A revision that a changed source or input brings about does not inherit the last push's note.
-    note: bundle.status?.observedGeneration === bundle.metadata.generation ? undefined : note?.slice(0, 500),
+    note: isOfPush(bundle, latest) ? note?.slice(0, 500) : undefined,
   };
   try {
     const revision = await store.save(key, snapshot, header, history.blobs);

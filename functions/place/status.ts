@@ -102,6 +102,7 @@ export async function writeBundleStatus(context: PlaceContext, work: Work, place
     status,
     fleet,
     completedAt: target?.completedAt,
+    provenance: target?.provenance,
     now: context.services.now(),
   });
   if (placement.fleet) context.rollouts.remember(bundle, status, { fleet: placement.fleet, deliveries });

@@ -23,6 +23,8 @@ export interface JournalUpdate {
   readonly fleet?: FleetView;
   /** When the revision first completed. */
   readonly completedAt?: string;
+  /** What the revision was made from. */
+  readonly provenance?: Parameters<typeof commitsOf>[1];
   readonly now: number;
 }
 
@@ -88,7 +90,7 @@ function append(
   events: readonly BundleEvent[],
   changes: readonly Change[],
   bundle: Bundle,
-  now: number,
+  { now, provenance }: JournalUpdate,
 ): BundleEvent[] {
   // A Notifier's cursor is a time, so times must rise even if this function's clock is behind the last one's.
   const first = Math.max(now, Date.parse(events.at(-1)?.at ?? '') + 1 || 0);
@@ -96,7 +98,7 @@ function append(
     ...change,
     at: new Date(first + index).toISOString(),
     revision: bundle.status?.revision,
-    commits: commitsOf(bundle)?.slice(0, COMMITS_LISTED),
+    commits: commitsOf(bundle, provenance)?.slice(0, COMMITS_LISTED),
     message: truncateMessage(change.message, LONGEST_MESSAGE),
     clusters: change.clusters?.length ? change.clusters.slice(0, CLUSTERS_LISTED) : undefined,
     command: commandAfter(change, bundle),
@@ -124,6 +126,6 @@ export function updateJournal(update: JournalUpdate): Journal | undefined {
   const changes = [...reach.changes, ...drift.changes, ...states.changes];
   if (!journal && changes.length === 0 && toJson(states.open) === toJson(statesOf(after).map(toOpen))) return undefined;
   const open = [...reach.open, ...states.open];
-  const events = append(journal?.events ?? [], changes, after, now);
+  const events = append(journal?.events ?? [], changes, after, update);
   return { events: events.length > 0 ? events : undefined, open, repairs: drift.repairs };
 }

@@ -3,16 +3,19 @@
 import { lastCondition } from '../api/conditions.ts';
 import type { BundleEvent, OpenState } from '../api/notifier.ts';
 import { hasTrait } from '../api/reasons.ts';
-import type { Bundle } from '../api/types.ts';
+import type { Bundle, OriginStatus } from '../api/types.ts';
 import { pluralize } from '../base/words.ts';
 
 export interface State extends OpenState, Pick<BundleEvent, 'reason' | 'message'> {}
 
 const COMMIT = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 
-/** The commits that were last pulled. A pinned Bundle delivers none of those. */
-export function commitsOf({ spec, status }: Bundle): BundleEvent['commits'] {
-  const origins = spec.revision ? [] : (status?.origins ?? []);
+/** The commits that were last pulled. A pinned Bundle delivers none of those, but those of its `provenance`. */
+export function commitsOf(
+  { spec, status }: Bundle,
+  provenance: readonly Pick<OriginStatus, 'url' | 'id'>[] = [],
+): BundleEvent['commits'] {
+  const origins = spec.revision ? provenance : (status?.origins ?? []);
   const commits = new Map(origins.flatMap(({ url, id = '' }) => (COMMIT.test(id) ? [[id, { url, sha: id }]] : [])));
   return commits.size > 0 ? [...commits.values()] : undefined;
 }

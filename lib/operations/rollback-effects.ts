@@ -100,3 +100,14 @@ export function rollbackEffects(to: Snapshot, present: readonly Snapshot[]): Rol
     leftCrds,
   };
 }
+
+/** The effects on several clusters together. */
+export function mergeEffects(all: readonly RollbackEffects[]): RollbackEffects {
+  const union = (list: Exclude<keyof RollbackEffects, 'leftCrds'>): string[] =>
+    [...new Set(all.flatMap((one) => one[list]))].sort();
+  return {
+    ...{ restored: union('restored'), changed: union('changed'), dropped: union('dropped') },
+    ...{ secrets: union('secrets'), secretInputs: union('secretInputs') },
+    leftCrds: [...new Map(all.flatMap(({ leftCrds }) => leftCrds).map((crd) => [crd.name, crd])).values()],
+  };
+}

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { commandFor } from '../api/commands.ts';
 import type { BundleKey } from '../api/names.ts';
 import { keyOfBundle } from '../api/resources.ts';
@@ -6,8 +7,10 @@ import type { KubeClient } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
 import { ignoreCodes } from '../kube/errors.ts';
 import { type History, type Revision, readHistory } from '../revisions/history.ts';
+import { readResults } from '../revisions/render-results.ts';
 import { hasCompleted, isPinRecorded, recordRollback, rollbackTarget, rolledBackTo } from '../revisions/rollbacks.ts';
 import type { Snapshot } from '../revisions/snapshot.ts';
+import { withRenderings } from '../revisions/snapshot.ts';
 import { RevisionStore } from '../revisions/store.ts';
 import { planRotation } from '../rotation/plan.ts';
 import { loadWithSecretInputs, mayHaveSecretInputs, unreadSecrets } from '../rotation/read.ts';
@@ -16,7 +19,7 @@ import { SourceReader } from '../sources/source-reader.ts';
 import type { BundleChange, ChangeRequest } from './bundles.ts';
 import { editBundle, readBundle, readDeliveries, readFleet, waitUntilObserved } from './bundles.ts';
 import { findRevision } from './revisions/find.ts';
-import { type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
+import { mergeEffects, type RollbackEffects, rollbackEffects } from './rollback-effects.ts';
 import { hasMadeNoRevision, requireStage } from './status/wait-condition.ts';
 import { whoAmI } from './user.ts';
 
@@ -127,6 +130,31 @@ async function withPresentValues(
   return planRotation(loaded, { spec: pinned.spec, secrets, known, clusters }).snapshot;
 }
 
+/** Compares cluster by cluster, since each has renderings of its own. One that `to` was never rendered for is left out. */
+async function renderedEffects(
+  hub: KubeClient,
+  store: RevisionStore,
+  key: BundleKey,
+  to: Revision,
+  snapshot: Snapshot,
+  moving: readonly Delivery[],
+): Promise<RollbackEffects> {
+  const results = await readResults(hub, key, to.number, to.salt ? moving.map(({ spec }) => spec.cluster) : []);
+  const steps = moving.map(({ spec }) => ({ spec, ids: to.salt ? results.get(spec.cluster)?.rendering?.ids : [] }));
+  const distinct = new Map(
+    steps.map((step) => [[step.spec.revision, step.spec.rendering?.ids, step.ids].join(), step]),
+  );
+  const compare = async ({ spec, ids }: (typeof steps)[number]): Promise<RollbackEffects[]> => {
+    const { revision: number, digest, rotation, rendering } = spec;
+    const [present, earlier] = await Promise.all([
+      store.loadIfIntact(key, { number, digest, rotatedAt: rotation?.at, renderings: rendering?.ids }),
+      ids && store.loadIfIntact(key, { ...to, renderings: ids }),
+    ]);
+    return present && earlier ? [rollbackEffects(withRenderings(snapshot, earlier.renderings ?? []), [present])] : [];
+  };
+  return mergeEffects((await pMap(distinct.values(), compare, { concurrency: 8 })).flat());
+}
+
 export async function planRollback(hub: KubeClient, key: BundleKey, request: RollbackRequest): Promise<RollbackPlan> {
   const name = key.bundle;
   const read = await readBundle(hub, key);
@@ -150,10 +178,12 @@ export async function planRollback(hub: KubeClient, key: BundleKey, request: Rol
   return {
     ...{ bundle, to, skipsGates },
     clusters: moving.map(({ spec }) => spec.cluster).sort(),
-    effects: rollbackEffects(
-      snapshot,
-      present.flatMap((one) => one ?? []),
-    ),
+    effects: [to, ...held].some(({ salt }) => salt)
+      ? await renderedEffects(hub, store, key, to, snapshot, moving)
+      : rollbackEffects(
+          snapshot,
+          present.flatMap((one) => one ?? []),
+        ),
     rollbacks: isPinned ? undefined : await recordFor(hub, store, bundle, history, to),
     warnings: warningsFor(key, bundle, to, skipsGates),
   };

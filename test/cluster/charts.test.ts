@@ -304,6 +304,16 @@ describe('secret values', () => {
     await rotate('third-password', '2');
     await isReadyAt(ns, 2);
     expect(await dataOf(ns, 'db')).toEqual(['third-password', 'third-password']);
+
+    await charts.push(
+      ns,
+      { ...chart, broken: '{{ fail "no luck" }}' },
+      { values },
+      { inputs: [{ name: 'db', secretRef: { name: ns } }] },
+    );
+    await charts.failure(ns, /no luck/);
+    await rotate('fourth-password', '2');
+    await expect.poll(() => dataOf(ns, 'db')).toEqual(['fourth-password', 'fourth-password']);
   });
 });
 

@@ -7,7 +7,7 @@ import { conditionOf } from '../support/fleet.ts';
 import { bundle, configMap, deployment, secret } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
-const fleet = useFleet();
+const fleet = useFleet({ renderer: { render: () => Promise.reject(new Error('nothing is to be rendered')) } });
 
 /** A create makes its sender the manager of every field, so the saved managers are put back afterwards. */
 async function restore(cluster: Cluster, saved: Any): Promise<void> {
@@ -34,6 +34,21 @@ describe('stored formats', () => {
     await fleet.reaches('stored', 'Applied');
     expect((await fleet.target.get(configMap('stored', 'settings'))).data).toEqual({ version: '1', at: 'a' });
     expect(await fleet.target.get(deployment('stored', 'web'))).toBeUndefined();
+  });
+
+  it('version 2 opens whole: each rendering comes back without Helm, with the values that it drew', async () => {
+    const { hub, target } = JSON.parse(readFileSync(new URL('./formats/v2.json', import.meta.url), 'utf8'));
+    const settings = configMap('rendered', 'settings');
+    await fleet.pause();
+    for (const one of target) await restore(fleet.target, one);
+    for (const one of hub) await restore(fleet.hub, one);
+    const { data } = await fleet.target.get(settings);
+    await fleet.resume();
+    expect((await fleet.reaches('rendered', 'Applied')).status).toMatchObject({ revision: 2, latestRevision: 2 });
+    expect((await fleet.target.get(settings)).data).toEqual(data);
+    await fleet.hub.patch(bundle('rendered'), { spec: { revision: 1 } });
+    await fleet.when('rendered', (found) => found.status.revision === 1 && conditionOf(found).status === 'True');
+    expect((await fleet.target.get(settings)).data.value).toBe('1-a');
   });
 
   it('an inventory of a later version is left alone', async () => {

@@ -77,6 +77,9 @@ test('install, upgrade and rollback give the objects that Helm gives', async () 
   expect(await user.runs(push)).toContain('unchanged');
   expect(await user.runs('show web --cluster a')).toContain('color: blue');
 
+  expect(await user.runs('rollback web --dry-run')).toMatch(
+    /ConfigMap extra.*ConfigMap settings|ConfigMap settings.*ConfigMap extra/s,
+  );
   await user.runs('rollback web --yes --wait ready');
   await helm('rollback', 'web', '-n', theirs);
   expect(await contentsOf(ours)).toEqual(await contentsOf(theirs));

@@ -9,6 +9,7 @@ import { previousRevision } from '../../lib/operations/rollback.ts';
 import { publicStatus } from '../../lib/operations/status/summary.ts';
 import { evaluateWait } from '../../lib/operations/status/wait-condition.ts';
 import { suspensionPatch } from '../../lib/operations/suspend.ts';
+import { partOf } from '../../lib/revisions/snapshot.ts';
 import type { Any } from '../support/cluster.ts';
 import { configMap } from '../support/objects.ts';
 
@@ -50,8 +51,9 @@ describe('propose', () => {
   });
 
   test('new manifests replace only the pushed sources', () => {
-    const { bundle: next, parts } = propose(KEY, {}, { manifests }, bundle(spec));
-    expect(next.spec.sources).toEqual([{ secretRef: { name: `kubeferry.source.web.${parts[0]!.digest}` } }, own]);
+    const { bundle: next, uploads } = propose(KEY, {}, { manifests }, bundle(spec));
+    expect(next.spec.sources).toEqual([{ secretRef: { name: uploads[0]!.name } }, own]);
+    expect(uploads[0]!.name).toBe(`kubeferry.source.web.${partOf(manifests).digest}`);
   });
 
   test('a file replaces the spec, but not suspensions, approvals or pushed manifests', () => {
