@@ -144,7 +144,7 @@ describe('with every setting', () => {
 
   test('each consumer agrees with its queue', () => {
     const mappings = all('Lambda::EventSourceMapping');
-    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 40, 40, 4]);
+    expect(mappings.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([20, 40, 40, 40, 40, 4]);
     for (const { FunctionName, EventSourceArn, FunctionResponseTypes } of mappings) {
       const consumer = all('Lambda::Function').find(({ id }) => id === FunctionName);
       const queue = all('SQS::Queue').find(({ id }) => EventSourceArn.includes(id));
