@@ -52,7 +52,7 @@ APP
     rm -rf cdk.out
     node "$app"
     grep -q AWS::EKS::AccessEntry cdk.out/Prod.template.json || fail "$app synthesized no target"
-    [ "$(ls cdk.out/asset.*/index.mjs | wc -l)" -eq 4 ] || fail "$app did not stage the four handlers"
+    [ "$(ls cdk.out/asset.*/index.mjs | wc -l)" -eq 7 ] || fail "$app did not stage the seven handlers"
   done
 }
 

@@ -1,4 +1,5 @@
 import { Argument, type Command, Option } from 'commander';
+import { declareImport } from './import-command.ts';
 import {
   commaSeparated,
   parseAnnotation,
@@ -11,7 +12,6 @@ import {
   parseTimeout,
   repeated,
 } from './parsers.ts';
-import { declareImport } from './import-command.ts';
 import { declareQueries, declareTenant } from './query-commands.ts';
 import {
   bundleName,

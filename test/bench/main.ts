@@ -1,5 +1,7 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { charts, renderings } from './charts.ts';
+import { commits } from './commits.ts';
 import { drift, requests } from './drift.ts';
 import { chain, features } from './features.ts';
 import { five, latency, peers, type Settings } from './peers.ts';
@@ -14,7 +16,20 @@ Object.assign(process.env, { AWS_EC2_METADATA_DISABLED: 'true', NO_COLOR: '1' })
 
 type Part = (settings: Settings) => Promise<void>;
 const USUAL: Record<string, Part> = { peers, five, drift, requests, prometheus, commands, handlers, chain };
-const PARTS: Record<string, Part> = { ...USUAL, latency, features, rollouts, scale, queries, strain, limits, refusals };
+const PARTS: Record<string, Part> = {
+  ...USUAL,
+  charts,
+  renderings,
+  commits,
+  latency,
+  features,
+  rollouts,
+  scale,
+  queries,
+  strain,
+  limits,
+  refusals,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

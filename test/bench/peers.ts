@@ -18,7 +18,7 @@ const OBJECTS = 500;
 /** Between steps, so that one's aftermath is not charged to the next. */
 const REST_MS = 400;
 
-async function rested(work: () => Promise<unknown>): Promise<number> {
+export async function rested(work: () => Promise<unknown>): Promise<number> {
   await sleep(REST_MS);
   return timed(work);
 }

@@ -82,19 +82,21 @@ export class Rig {
       await pMap(names, (name) => target.apply(namespace(name, labels)), { concurrency: 16 });
   }
 
-  /** The built `kubeferry run`. */
-  async run(): Promise<void> {
+  /** The built `kubeferry run`. Gives what it has printed by the time that it is ready and has printed `awaited`. */
+  async run(flags: string[] = [], awaited = ''): Promise<string> {
     const child = spawn(
       process.execPath,
-      [...process.execArgv, BIN, 'run', '--kubeconfig', this.hub.plane.kubeconfigPath],
+      [...process.execArgv, BIN, 'run', '--kubeconfig', this.hub.plane.kubeconfigPath, ...flags],
       { stdio: ['ignore', 'pipe', 'inherit'] },
     );
     this.#pipeline = child;
-    let isReady = false;
+    let printed = '';
+    const isReady = () => printed.includes('ready') && printed.includes(awaited);
     child.stdout.on('data', (chunk) => {
-      isReady ||= String(chunk).includes('ready');
+      if (!isReady()) printed += chunk;
     });
-    await until('run to be ready', () => isReady);
+    await until('run to be ready', isReady);
+    return printed;
   }
 
   /** The same pipeline, with counters. */

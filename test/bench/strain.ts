@@ -59,7 +59,7 @@ async function catchUp(rig: Rig): Promise<void> {
   const { writes, messages, peakMiB, descriptors } = await rig.calm(1500);
   for (const [what, during] of [
     ['a change as a new watcher catches up on 1,000 Deliveries', beside],
-    ['the same when all four functions have just started', cold],
+    ['the same when all functions have just started', cold],
   ] as const) {
     const ratio = median(during) / median(usual);
     target(
@@ -151,7 +151,7 @@ export async function limits(): Promise<void> {
     const size = `${(yamlOf(objects).length / 2 ** 20).toFixed(1)} MiB`;
     table(
       'A Bundle at the limits (one run)',
-      ['Objects', 'Size', 'First push', 'One changed', 'Peak memory, all four functions'],
+      ['Objects', 'Size', 'First push', 'One changed', 'Peak memory, all functions'],
       [['10,000', size, ms(first), ms(change), `${Math.round((await rig.calm()).peakMiB)} MiB`]],
     );
   });

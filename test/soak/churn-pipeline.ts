@@ -1,4 +1,4 @@
-// The four handlers and nothing else, so that this process's heap is theirs. It answers each message with its memory.
+// The handlers and nothing else, so that this process's heap is theirs. It answers each message with its memory.
 
 import { startPipeline } from '../../infra/local/pipeline.ts';
 import { localSqsClient } from '../../infra/local/queues.ts';
