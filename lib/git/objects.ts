@@ -1,6 +1,7 @@
 import { indexPack, type PromiseFsClient, readCommit, readObject } from 'isomorphic-git';
 import { UNSAFE } from '../base/control-characters.ts';
 import { FetchError } from '../http/errors.ts';
+import type { TreeBudget } from '../trees/limits.ts';
 import { brokenAnswer } from './errors.ts';
 import type { Meter } from './limits.ts';
 import { chargeUnpacked } from './pack-size.ts';
@@ -52,8 +53,8 @@ export class ObjectStore {
     return this.#oids.has(oid);
   }
 
-  async addPack(pack: Buffer, meter: Meter): Promise<void> {
-    chargeUnpacked(pack, meter);
+  async addPack(pack: Buffer, meter: Meter, files?: TreeBudget): Promise<void> {
+    chargeUnpacked(pack, meter, files);
     const filepath = `${PACKS}/pack-${this.#packs++}.pack`;
     await this.#git.fs.promises.writeFile(`${this.#git.dir}/${filepath}`, pack);
     for (const oid of (await indexPack({ ...this.#git, filepath })).oids) this.#oids.add(oid);

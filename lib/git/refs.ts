@@ -1,6 +1,6 @@
 import type { ServerRef } from 'isomorphic-git';
 import { FetchError } from '../http/errors.ts';
-import { highestMatch } from '../trees/versions.ts';
+import { highestMatch, isVersionTag } from '../trees/versions.ts';
 
 /** The first that is set counts, in this order, as in Flux. With none, the default branch. */
 export interface GitRef {
@@ -42,7 +42,7 @@ async function named(list: ListRefs, name: string, absence: string): Promise<Res
 
 async function inRange(list: ListRefs, range: string): Promise<ResolvedRef> {
   const tags = new Map((await list(TAGS)).map((ref) => [ref.ref.slice(TAGS.length), ref]));
-  const found = tags.get(highestMatch(tags.keys(), range) ?? '');
+  const found = tags.get(highestMatch(tags.keys().filter(isVersionTag), range) ?? '');
   if (!found) throw await missing(list, `no tag is a version in the range ${JSON.stringify(range)}`);
   return resolved(found);
 }

@@ -4,7 +4,7 @@ import { printableUrl } from '../http/allowed.ts';
 import { FetchError } from '../http/errors.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { redact } from '../redact/redact.ts';
-import { TooLargeError } from '../trees/limits.ts';
+import { TooLargeError, TreeBudget } from '../trees/limits.ts';
 import type { GitAccess } from './access.ts';
 import { parseAddress } from './address.ts';
 import { checkOut, type Files, type Wants } from './checkout.ts';
@@ -69,17 +69,24 @@ export class Repository {
       }
       const download = this.#last;
       const { store } = download;
-      if (!store.has(at.commit)) await this.#fetchCommit(download, wants !== undefined);
+      if (!store.has(at.commit)) await this.#fetchCommit(download, wants ? 'none' : 'allRead');
       const { commit, root } = await store.readCommit(at.commit);
       const load = (oids: readonly string[]): Promise<void> => this.#fetchBlobs(download, oids);
       return { commit, ...(await checkOut({ store, root, load }, wants ?? (() => true), this.#limits)) };
     });
   }
 
-  /** False if the server refuses one of the wanted objects. */
-  async #addPack({ store, meter }: Download, request: PackRequest): Promise<boolean> {
+  /**
+   * False if the server refuses one of the wanted objects. If every file in the pack will be read, a pack that is past
+   * `TREE_LIMITS` is refused before it is indexed, which is the slow step.
+   */
+  async #addPack({ store, meter }: Download, request: PackRequest, isAllRead: boolean): Promise<boolean> {
     try {
-      await store.addPack(await this.#server.fetchPack(request, meter), meter);
+      await store.addPack(
+        await this.#server.fetchPack(request, meter),
+        meter,
+        isAllRead ? new TreeBudget() : undefined,
+      );
       return true;
     } catch (error) {
       if (error instanceof ObjectRefused) return false;
@@ -100,10 +107,14 @@ export class Repository {
     return histories.length > 0 ? { wants: [...new Set(histories.map(({ oid }) => oid))] } : direct;
   }
 
-  async #fetchCommit(download: Download, isPartial: boolean): Promise<void> {
+  /** With `none`, a server that has no filters sends the files all the same. */
+  async #fetchCommit(download: Download, files: 'none' | 'someRead' | 'allRead'): Promise<void> {
     const { commit, name } = download.at;
-    const withoutBlobs = isPartial && (await this.#server.capabilities()).filter;
-    await this.#addPack(download, { ...(await this.#requestFor(download.at)), withoutBlobs });
+    const server = await this.#server.capabilities();
+    const withoutBlobs = files === 'none' && server.filter;
+    const request = await this.#requestFor(download.at);
+    const hasHistory = !(request.shallow && server.shallow);
+    await this.#addPack(download, { ...request, withoutBlobs }, files === 'allRead' && !hasHistory);
     if (download.store.has(commit)) return;
     if (!name) throw new FetchError('NotFound', `there is no commit ${commit}`);
     throw new FetchError('Unreachable', `${name} moved away from ${commit} before that commit could be fetched`);
@@ -112,7 +123,8 @@ export class Repository {
   async #fetchBlobs(download: Download, oids: readonly string[]): Promise<void> {
     const wants = [...new Set(oids)].filter((oid) => !download.store.has(oid));
     // A server may have filters and still refuse blobs by id.
-    if (wants.length > 0 && !(await this.#addPack(download, { wants }))) await this.#fetchCommit(download, false);
+    if (wants.length > 0 && !(await this.#addPack(download, { wants }, true)))
+      await this.#fetchCommit(download, 'someRead');
     if (!wants.every((oid) => download.store.has(oid))) throw brokenAnswer('lacks some files of the commit');
   }
 

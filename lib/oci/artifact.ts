@@ -8,6 +8,7 @@ import { MIB, TreeBudget } from '../trees/limits.ts';
 import { resolveLinks } from '../trees/links.ts';
 import { quoted, treePath } from '../trees/paths.ts';
 import type { Tree } from '../trees/tree.ts';
+import { isVersionTag } from '../trees/versions.ts';
 import type { Access, SecretData } from './access.ts';
 import { about, chooseVersion, DIGEST, recordOf, recordsOf, stringOf } from './content.ts';
 import { verifySignature } from './cosign.ts';
@@ -54,7 +55,8 @@ export async function resolveArtifact(reference: ArtifactReference, access: Acce
     if (!DIGEST.test(digest)) throw new FetchError('Invalid', `${url}: ${quoted(digest)} is not a digest`);
     return { url, digest };
   }
-  const versions = semver ? (await repository.tags()).map(versionOf) : [];
+  const listed = semver ? (await repository.tags()).map(versionOf) : [];
+  const versions = listed.filter((version) => version === semver || isVersionTag(version));
   const tag = tagOf(semver ? await chooseVersion(versions, semver, url) : (reference.tag ?? 'latest'));
   return { url, tag, digest: await repository.resolve(tag) };
 }

@@ -9,19 +9,3 @@ export interface UnreadablePath {
 }
 
 export type Unreadable = ReadonlyMap<string, UnreadablePath>;
-
-const isWithin = (path: string, folder: string): boolean => folder === '' || `${path}/`.startsWith(`${folder}/`);
-
-/**
- * What keeps the file or folder at `path` from being read whole. A reader that went on would take the missing files
- * for deleted ones, and prune their objects. `reads` says which files inside the folder matter to the reader.
- */
-export function firstUnreadable(
-  unreadable: Unreadable,
-  path: string,
-  reads: (file: string) => boolean = () => true,
-): UnreadablePath | undefined {
-  const blocks = ([at, { folder }]: [string, UnreadablePath]): boolean =>
-    isWithin(path, at) || (isWithin(at, path) && (folder === true || reads(at)));
-  return unreadable.entries().find(blocks)?.[1];
-}

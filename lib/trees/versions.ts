@@ -58,7 +58,7 @@ const OPERATORS: Readonly<Record<string, Test>> = {
   '^': caret,
 };
 
-/** Reads a version as Helm and Flux do, for which `v1.2` is 1.2.0. Undefined for any other text. */
+/** Reads a version as Helm reads a chart's, for which `v1.2` is 1.2.0. Undefined for any other text. */
 export function parseVersion(text: string): SemVer | undefined {
   const [, major, minor = 0, patch = 0, prerelease = ''] = VERSION.exec(text) ?? [];
   if (major === undefined) return undefined;
@@ -67,6 +67,14 @@ export function parseVersion(text: string): SemVer | undefined {
   } catch {
     return undefined;
   }
+}
+
+/**
+ * Whether a git or OCI tag has all three numbers of a version, as Flux and Helm require. A build number, a date or a
+ * short hash such as `8812345` would otherwise be higher than every release.
+ */
+export function isVersionTag(tag: string): boolean {
+  return VERSION.exec(tag)?.[3] !== undefined;
 }
 
 function parseTerm(text: string): (Bound & { test: Test }) | undefined {

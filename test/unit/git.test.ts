@@ -15,8 +15,8 @@ import type { GitRef } from '../../lib/git/refs.ts';
 import { withRepository } from '../../lib/git/repository.ts';
 import { HttpClient } from '../../lib/http/client.ts';
 import type { FetchError } from '../../lib/http/errors.ts';
-import { firstUnreadable } from '../../lib/trees/unreadable.ts';
-import { basicAuth, type GitServer, startGitServer, type TestRepository } from '../support/git-server.ts';
+import { TreeBudget } from '../../lib/trees/limits.ts';
+import { basicAuth, GIT_ENV, type GitServer, startGitServer, type TestRepository } from '../support/git-server.ts';
 import { type SshServer, startSshServer } from '../support/git-ssh-server.ts';
 import { textsOf } from '../support/trees.ts';
 
@@ -229,7 +229,7 @@ describe('content', () => {
     expect(textsOf((await pull(overHttp(app), {}, (path) => path === 'version')).tree)).toEqual({ version: 'third' });
   });
 
-  test('submodules, LFS pointers and links that lead nowhere stop only a reader that reaches them', async () => {
+  test('submodules, LFS pointers and links that lead nowhere are listed as unreadable', async () => {
     const mixed = newRepository();
     mixed.commit({
       'app/a.yaml': 'a',
@@ -246,24 +246,39 @@ describe('content', () => {
     mixed.git('commit', '--message', 'Add a submodule');
     const { tree, unreadable } = await pull(overHttp(mixed));
     expect(textsOf(tree)).toEqual({ 'app/a.yaml': 'a' });
-    const expected = {
-      app: undefined,
-      vend: undefined,
-      'app/logo.png': /is kept in Git LFS/,
-      lfs: /^lfs\/big.yaml is kept in Git LFS/,
-      absolute: /leads outside/,
-      outside: /leads outside/,
-      dangling: /to nothing/,
-      loop: /back to itself/,
-      parent: /back to itself/,
-      into: /to nothing/,
-      vendor: /^vendor\/charts is a submodule/,
-      'vendor/charts/app': /^vendor\/charts is a submodule/,
-    };
-    for (const [path, message] of Object.entries(expected)) {
-      const found = firstUnreadable(unreadable, path, (file) => file.endsWith('.yaml'));
-      expect(found?.message, path).toEqual(message && expect.stringMatching(message));
-    }
+    const mayBeFolder = (message: RegExp) => ({ message: expect.stringMatching(message), folder: true });
+    expect(Object.fromEntries(unreadable)).toEqual({
+      'app/logo.png': { message: expect.stringMatching(/is kept in Git LFS/) },
+      'lfs/big.yaml': { message: expect.stringMatching(/^lfs\/big.yaml is kept in Git LFS/) },
+      'absolute/a.yaml': mayBeFolder(/leads outside/),
+      'outside/a.yaml': mayBeFolder(/leads outside/),
+      'dangling/a.yaml': mayBeFolder(/to nothing/),
+      'loop/a': mayBeFolder(/back to itself/),
+      'parent/up': mayBeFolder(/back to itself/),
+      'into/a.yaml': mayBeFolder(/to nothing/),
+      'vendor/charts': mayBeFolder(/^vendor\/charts is a submodule/),
+    });
+  });
+
+  test('a range passes over tags that are a build number, a date or a short version', async () => {
+    const tagged = newRepository();
+    tagged.commit({ a: 'a' });
+    for (const tag of ['v1.2.3', '8812345', '2026-01-08', 'v2', '1.3']) tagged.git('tag', tag);
+    const resolve = (semver: string) => withRepository(overHttp(tagged), (one) => one.resolve({ semver }));
+    for (const range of ['>=1.0.0', '>=1.0.0-0']) expect((await resolve(range)).name).toBe('refs/tags/v1.2.3');
+  });
+
+  test('the files of a pack are counted exactly before it is indexed, deltas included', () => {
+    const similar = newRepository();
+    const shared = randomBytes(20_000);
+    similar.commit(Object.fromEntries([...'abcd'].map((name) => [name, Buffer.concat([shared, Buffer.from(name)])])));
+    const args = ['pack-objects', '--quiet', '--revs', '--stdout', '--delta-base-offset'];
+    const pack = execFileSync('git', args, { cwd: similar.directory, env: GIT_ENV, input: 'HEAD\n' });
+    expect(pack.length).toBeLessThan(2 * shared.length);
+    const charge = (bytes: number) => () =>
+      chargeUnpacked(pack, new Meter(GIT_LIMITS), new TreeBudget({ bytes, files: 4 }));
+    expect(charge(4 * 20_001)).not.toThrow();
+    expect(charge(4 * 20_001 - 1)).toThrow('the files are larger than the limit');
   });
 
   test('links that multiply folders are refused at the limit', async () => {

@@ -111,7 +111,8 @@ describe('formats', () => {
 describe('references', () => {
   test('a range takes the highest tag of all pages, and a miss names the versions', async () => {
     const manifest = await getManifest('team/app', digest);
-    for (const tag of ['v1.2.0', '1.10.0_b1', '1.11.0-rc.1', '2.0.0']) await putManifest('team/app', tag, manifest);
+    for (const tag of ['v1.2.0', '1.10.0_b1', '1.11.0-rc.1', '2.0.0', '8812345', '3'])
+      await putManifest('team/app', tag, manifest);
     const { tags } = await (await fetch(`http://${host}/v2/team/app/tags/list`)).json();
     const paged = await front(({ url }, response) => {
       if (!url.includes('/tags/list')) return false;
