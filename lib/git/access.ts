@@ -12,9 +12,3 @@ export interface GitAccess {
   readonly aws?: () => Promise<AwsIdentity>;
   readonly limits?: Partial<GitLimits>;
 }
-
-/** A key of the Secret, without the byte-order mark and line endings that `echo` and editors add. Empty is absent. */
-export function secretText({ secret }: GitAccess, key: string): string | undefined {
-  const text = secret?.[key]?.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n');
-  return text?.slice(0, text.trimEnd().length) || undefined;
-}

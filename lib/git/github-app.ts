@@ -3,7 +3,8 @@ import githubAppJwt from 'universal-github-app-jwt';
 import { digestOf, isRecord, type JsonObject } from '../base/json.ts';
 import type { HttpClient } from '../http/client.ts';
 import { FetchError, statusError } from '../http/errors.ts';
-import { type GitAccess, secretText } from './access.ts';
+import { textIn } from '../http/secret.ts';
+import type { GitAccess } from './access.ts';
 
 export interface GitHubApp {
   readonly id: string;
@@ -24,7 +25,7 @@ function defaultApi({ hostname, origin }: URL): string {
 
 export function gitHubAppOf(access: GitAccess, url: URL): GitHubApp | undefined {
   const [id, privateKey, installation, api = defaultApi(url)] = ['ID', 'PrivateKey', 'InstallationID', 'BaseURL'].map(
-    (key) => secretText(access, `githubApp${key}`),
+    (key) => textIn(access.secret, `githubApp${key}`),
   );
   if (!id && !privateKey && !installation) return undefined;
   if (!id || !privateKey) throw new FetchError('Invalid', 'the Secret needs both githubAppID and githubAppPrivateKey');

@@ -1,7 +1,8 @@
 import { once } from '../base/once.ts';
-import { HttpClient, type HttpRequest, type HttpResponse } from '../http/client.ts';
+import type { HttpClient, HttpRequest, HttpResponse } from '../http/client.ts';
 import { FetchError, statusError } from '../http/errors.ts';
-import { type GitAccess, secretText } from './access.ts';
+import { textIn, withoutClientCertificate, withSecretTls } from '../http/secret.ts';
+import type { GitAccess } from './access.ts';
 import type { HttpAddress } from './address.ts';
 import { codeCommitLogin, codeCommitRegion } from './codecommit.ts';
 import { forgetToken, gitHubAppOf, installationToken } from './github-app.ts';
@@ -22,7 +23,7 @@ function basic(username: string, password: string): Login {
 }
 
 async function loginFor(access: GitAccess, http: HttpClient, url: URL): Promise<Login> {
-  const [username, password, token] = ['username', 'password', 'bearerToken'].map((key) => secretText(access, key));
+  const [username, password, token] = ['username', 'password', 'bearerToken'].map((key) => textIn(access.secret, key));
   const app = gitHubAppOf(access, url);
   if (app) return { ...basic('x-access-token', await installationToken(http, app)), onRefused: () => forgetToken(app) };
   if (password) return basic(username ?? 'git', password);
@@ -46,12 +47,8 @@ function errorOf({ status }: HttpResponse): FetchError {
 
 /** Git's smart HTTP protocol. */
 export function httpTransport(access: GitAccess, address: HttpAddress): Transport {
-  const { settings } = access.http;
-  const ca = secretText(access, 'ca.crt') ?? secretText(access, 'caFile') ?? settings.tls?.ca;
-  const cert = secretText(access, 'tls.crt') ?? settings.tls?.cert;
-  const key = secretText(access, 'tls.key') ?? settings.tls?.key;
-  const own = new HttpClient({ ...settings, tls: { ca, cert, key } });
-  const anonymous = new HttpClient({ ...settings, tls: { ca } });
+  const own = withSecretTls(access.http, access.secret);
+  const anonymous = withoutClientCertificate(own);
   const named = new URL(address.url);
   let base = address.url;
   let login: Login | undefined;

@@ -2,8 +2,9 @@ import ssh2 from 'ssh2';
 import { once } from '../base/once.ts';
 import { requireAllowed } from '../http/allowed.ts';
 import { FetchError } from '../http/errors.ts';
+import { textIn } from '../http/secret.ts';
 import { asUnreachable } from '../kube/errors.ts';
-import { type GitAccess, secretText } from './access.ts';
+import type { GitAccess } from './access.ts';
 import type { SshAddress } from './address.ts';
 import { refusal } from './errors.ts';
 import { hostKeyRefusal, type KnownKey, knownHostName, knownKeys } from './known-hosts.ts';
@@ -33,13 +34,13 @@ function hostKeyAlgorithms(known: readonly KnownKey[]): ssh2.ServerHostKeyAlgori
 
 function connectConfig(access: GitAccess, address: SshAddress, fail: (error: FetchError) => void): ssh2.ConnectConfig {
   const [identity, knownHosts, passphrase] = ['identity', 'known_hosts', 'password'].map((key) =>
-    secretText(access, key),
+    textIn(access.secret, key),
   );
   if (!identity || !knownHosts) throw new FetchError('Invalid', 'SSH needs a Secret with identity and known_hosts');
   const name = knownHostName(address.host, address.port);
   const known = knownKeys(knownHosts, name);
   if (known.length === 0) throw new FetchError('Unverified', `the Secret's known_hosts has no host key for ${name}`);
-  const username = address.user ?? secretText(access, 'username') ?? 'git';
+  const username = address.user ?? textIn(access.secret, 'username') ?? 'git';
   const login: ssh2.PublicKeyAuthMethod = { type: 'publickey', username, key: parseIdentity(identity, passphrase) };
   return {
     host: address.host,

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { pathInside } from '../base/paths.ts';
+import { asUtf8 } from '../base/text.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { unpackChart } from '../trees/archive.ts';
 import { helmIgnore } from '../trees/helm-ignore.ts';
@@ -10,9 +11,13 @@ const MAX_NESTING = 20;
 /** The folder of a chart or of a subchart at any depth. Helm skips those whose names start with `_` or `.`. */
 export const CHART_FOLDER = '^(?:charts/[^/_.][^/]*/)*';
 const SUBCHART_ARCHIVE = new RegExp(`${CHART_FOLDER}charts/[^/_.][^/]*\\.tgz$`);
+/** What Helm reads as text, and only in UTF-8. `.Files` gives a template any other file byte for byte. */
+const TEXT_FILE = new RegExp(
+  `${CHART_FOLDER}(templates/|crds/|(Chart|values|requirements)\\.(yaml|lock|schema\\.json)$)`,
+);
 
 function ignoreRules(folder: Tree): (file: string) => boolean {
-  return helmIgnore(folder.get('.helmignore')?.toString() ?? '');
+  return helmIgnore(folder.get('.helmignore'));
 }
 
 /** The files of the tree that the chart at `path` is made from, under their own keys. */
@@ -52,7 +57,7 @@ export async function chartFiles(tree: Tree, path: string): Promise<ChartFiles> 
     if (/[\\\p{Cc}]/u.test(file))
       throw new SourceError(`the name of ${JSON.stringify(file)} has a backslash or a control character`);
     if (nesting === 0 && !archive) budget.addFile(bytes.length);
-    if (!SUBCHART_ARCHIVE.test(file)) return void loaded.set(file, bytes);
+    if (!SUBCHART_ARCHIVE.test(file)) return void loaded.set(file, TEXT_FILE.test(file) ? asUtf8(bytes) : bytes);
     if (nesting === MAX_NESTING) throw new SourceError(`subcharts are nested more than ${MAX_NESTING} deep`);
     for (const [inner, data] of await unpack(bytes, file, budget)) await add(`${file}.d/${inner}`, data, nesting + 1);
   };

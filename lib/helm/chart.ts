@@ -4,6 +4,7 @@ import { newCache } from '../base/cache.ts';
 import { InFlight } from '../base/in-flight.ts';
 import { once } from '../base/once.ts';
 import { pathInside } from '../base/paths.ts';
+import { asUtf8 } from '../base/text.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { type Tree, treeDigest } from '../trees/tree.ts';
 import { CHART_FOLDER, type ChartFiles, chartFiles, chartInputs } from './chart-files.ts';
@@ -64,5 +65,5 @@ export async function openChart(tree: Tree, path: string, valuesFiles: readonly 
 export function valuesFileOf({ own }: Chart, file: string): Buffer {
   const bytes = own.get(pathInside('', file) ?? '');
   if (!bytes) throw new SourceError(`valuesFiles: the chart has no file ${JSON.stringify(file)}`);
-  return bytes;
+  return asUtf8(bytes);
 }

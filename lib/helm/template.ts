@@ -1,6 +1,8 @@
 import { LIMITS } from '../api/names.ts';
-import { digestOf } from '../base/json.ts';
+import { digestOf, isRecord } from '../base/json.ts';
 import { SourceError } from '../manifests/manifest.ts';
+import { parseYaml } from '../manifests/read.ts';
+import { CIPHERTEXT, needsDecrypting, SOPS_REFUSAL } from '../manifests/sops.ts';
 import {
   type Command,
   type ProgramOptions,
@@ -62,6 +64,12 @@ function lookupReader({ answers = [], capabilities }: HelmSettings, options: Tem
     });
 }
 
+/** Helm would deliver the ciphertext of a password as the password. */
+function requireDecrypted(name: string, values: Buffer | string): void {
+  if (!values.includes(CIPHERTEXT)) return;
+  if (parseYaml(values, name).filter(isRecord).some(needsDecrypting)) throw new SourceError(`${name}: ${SOPS_REFUSAL}`);
+}
+
 interface Run extends TemplateOptions {
   readonly helm: Command;
   readonly limits: RunLimits;
@@ -80,6 +88,7 @@ async function run({ helm, chart, settings, read, ...options }: Run, capabilitie
     ...valuesFiles.map((file) => ({ name: file, content: valuesFileOf(chart, file) })),
     ...values.map((layer) => ({ name: 'values', content: toYamlJson(layer) })),
   ].map((layer, index) => ({ ...layer, file: `values-${index}.yaml` }));
+  for (const { name, content } of layers) requireDecrypted(name, content);
   const failed = new AbortController();
   using standIn = capabilities && (await startStandIn(capabilities, read, (error) => failed.abort(error)));
   const files = [

@@ -2,9 +2,10 @@ import { isRecord, type JsonObject } from '../base/json.ts';
 
 /**
  * What kustomize does with the text of a field. `resource`: a manifest file or a folder. `plugin`: the settings of a
- * built-in plugin, inline or as a resource. `keyedFile`: `path` or `key=path`. `patch`: a file, or an inline patch.
+ * built-in plugin, inline or as a resource. `patch`: a file, or an inline patch. `env`: a file of variables.
+ * `data`: a file whose bytes a generator copies. `keyedFile`: the same, as `path` or `key=path`. `file`: any other file.
  */
-export type Use = 'resource' | 'plugin' | 'file' | 'keyedFile' | 'patch';
+export type Use = 'resource' | 'plugin' | 'patch' | 'env' | 'data' | 'keyedFile' | 'file';
 
 /** `plain` names no file. A nested table applies to a mapping, or to each mapping of a list. */
 type Field = Use | 'plain' | FieldTable;
@@ -22,8 +23,8 @@ const REPLACEMENT: FieldTable = { ...plain('source sourceValue targets'), path: 
 const GENERATOR: FieldTable = {
   ...plain('name namespace behavior literals options type'),
   files: 'keyedFile',
-  envs: 'file',
-  env: 'file',
+  envs: 'env',
+  env: 'env',
 };
 
 export const KUSTOMIZATION: FieldTable = {

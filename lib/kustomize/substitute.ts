@@ -39,10 +39,13 @@ function asFluxPrints(text: string): string {
 interface Substitution {
   readonly variables: Variables;
   readonly budget: ParseBudget;
+  /** The object's kind and name. The line of an error is no help in what kustomize has built. */
+  readonly object: string;
 }
 
 /** The text with its variables filled in, read back as a field's value, a list's item or a key. */
-function fill(text: string, as: 'field' | 'item' | 'key', path: string, { variables, budget }: Substitution): unknown {
+function fill(text: string, as: 'field' | 'item' | 'key', path: string, substitution: Substitution): unknown {
+  const { variables, budget, object } = substitution;
   try {
     const filled = expandVariables(asFluxPrints(text), variables);
     const { value } = parseDocument(
@@ -53,7 +56,9 @@ function fill(text: string, as: 'field' | 'item' | 'key', path: string, { variab
     if (entries.length !== 1) throw new ParseError('a variable has a line break');
     return entries[0]?.[as === 'key' ? 0 : 1];
   } catch (error) {
-    throw error instanceof ParseError ? new ParseError(`${path.slice(1)}: in substituting: ${error.message}`) : error;
+    throw error instanceof ParseError
+      ? new ParseError(`${path.slice(1)}: in substituting in ${object}: ${error.message}`)
+      : error;
   }
 }
 
@@ -75,6 +80,11 @@ function hasOptedOut({ metadata }: JsonObject): boolean {
   return maps.some((map) => isRecord(map) && OPT_OUT_KEYS.some((key) => map[key] === 'disabled'));
 }
 
+function nameOf({ kind, metadata }: JsonObject): string {
+  const name = isRecord(metadata) ? metadata.name : undefined;
+  return [kind, name].filter((part) => typeof part === 'string').join(' ') || 'the object';
+}
+
 export type ManifestReader = (input: Uint8Array | string, origin: string) => SourcedManifest[];
 
 /** Reads manifests with `${NAME}` filled in, as Flux's `postBuild` does. With no variables, as there, nothing is touched. */
@@ -83,9 +93,11 @@ export function substitutingReader(given: Readonly<Record<string, string>>, budg
   const invalid = values.keys().find((name) => !VARIABLE_NAME.test(name));
   if (invalid !== undefined)
     throw new SourceError(`substitute: ${JSON.stringify(invalid)} is no variable name; use letters, digits and _`);
-  const substitution = { variables: { values, charactersLeft: LIMITS.manifestBytes }, budget };
+  const variables = { values, charactersLeft: LIMITS.manifestBytes };
   const edit = (fields: JsonObject): JsonObject =>
-    hasOptedOut(fields) ? fields : (substituted(fields, 'field', '', substitution) as JsonObject);
+    hasOptedOut(fields)
+      ? fields
+      : (substituted(fields, 'field', '', { variables, budget, object: nameOf(fields) }) as JsonObject);
   const editOf = (text: string): Edit | undefined => (values.size > 0 && text.includes('$') ? edit : undefined);
   return (input, origin) => readManifests(input, origin, budget, editOf);
 }

@@ -4,6 +4,8 @@ import { ParseError } from '../yaml/budget.ts';
 const MAX_NESTING = 20;
 const NAME = /[\p{L}\p{Nd}_]+/uy;
 const OPERATOR = /:[-=?+]|:|=|,,?|\^\^?|\/[/#%]?|##?|%%?/y;
+/** The operators that give a default, and so take a variable that is not set. */
+const HAS_DEFAULT = /^(:[-=?+]|=)$/;
 const INTEGER = /^[-+]?\d+$/;
 
 function reversed(text: string): string {
@@ -52,6 +54,13 @@ export interface Variables {
   readonly values: ReadonlyMap<string, string>;
   /** Shared by all the manifests of a render. */
   charactersLeft: number;
+}
+
+function notSet(name: string): ParseError {
+  return new ParseError(
+    `the variable ${name} is not set; add it to substitute, write \${${name}:=} to leave it empty or $\${${name}} to keep ` +
+      'the text, or annotate the object with kubeferry.dev/substitute: disabled',
+  );
 }
 
 class Expansion {
@@ -119,10 +128,12 @@ class Expansion {
   #expression(depth: number): string {
     if (depth > MAX_NESTING) throw new ParseError(`variables are nested more than ${MAX_NESTING} deep`);
     const wantsLength = this.#take(/#/y);
-    const value = this.#variables.values.get(this.#require(NAME)) ?? '';
+    const name = this.#require(NAME);
     const operator = (wantsLength ? undefined : this.#take(OPERATOR)) ?? '';
     const args = operator ? this.#arguments(operator, depth) : [];
     this.#require(/\}/y);
+    if (!this.#variables.values.has(name) && !HAS_DEFAULT.test(operator)) throw notSet(name);
+    const value = this.#variables.values.get(name) ?? '';
     this.#variables.charactersLeft -= costOf(operator, value, args);
     if (this.#variables.charactersLeft < 0) throw new ParseError('the variables expand past the limit for a Bundle');
     if (wantsLength) return String(Buffer.byteLength(value));
@@ -131,7 +142,15 @@ class Expansion {
   }
 }
 
-/** Fills in `${NAME}` and its shell-like forms as Flux does. An unset name is empty, and `$$` is a `$`. Throws ParseError. */
+/** The names of the variables that a text uses. */
+export function variablesIn(text: string): string[] {
+  return Array.from(text.matchAll(new RegExp(`(?<=\\$\\{#?)${NAME.source}`, 'gu')), ([name]) => name);
+}
+
+/**
+ * Fills in `${NAME}` and its shell-like forms as Flux does, and turns `$$` into `$`. Throws ParseError, also for a name
+ * that is not set and has no default.
+ */
 export function expandVariables(text: string, variables: Variables): string {
   return new Expansion(text, variables).all();
 }

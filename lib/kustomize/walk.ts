@@ -2,9 +2,11 @@ import { posix } from 'node:path';
 import { digest, isRecord, toJson } from '../base/json.ts';
 import { once } from '../base/once.ts';
 import { pathInside } from '../base/paths.ts';
+import { asUtf8 } from '../base/text.ts';
 import { KUSTOMIZATION_NAMES } from '../manifests/file-names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { parseYaml } from '../manifests/read.ts';
+import { SOPS_DOTENV, SOPS_REFUSAL } from '../manifests/sops.ts';
 import { toYamlJson } from '../programs/yaml-json.ts';
 import type { Tree } from '../trees/tree.ts';
 import { type FieldTable, KUSTOMIZATION, mapReferences, PLUGIN_FOLDER, PLUGINS, type Use } from './fields.ts';
@@ -154,7 +156,7 @@ class Walker {
     if (use === 'keyedFile') {
       const key = text.slice(0, text.indexOf('=') + 1);
       const path = text.slice(key.length);
-      const found = this.#reference(path, 'file', place);
+      const found = this.#reference(path, 'data', place);
       return found === path ? text : (key || `${posix.basename(path)}=`) + found;
     }
     // An inline patch that kustomize takes for a path is a file, and kustomize reads none outside the folder.
@@ -207,17 +209,28 @@ class Walker {
     return undefined;
   }
 
+  /** Of a file in UTF-16, kustomize would read the first document and drop the others without a word. */
+  #forKustomize(read: Buffer, path: string, use: Use, place: Place): Buffer {
+    if (use === 'data') return read;
+    if (use === 'plugin') return Buffer.from(this.#plugins(read, path, place));
+    const bytes = asUtf8(read);
+    if (use === 'env' && SOPS_DOTENV.test(bytes.toString())) this.#refuse({ ...place, file: path }, SOPS_REFUSAL);
+    return bytes;
+  }
+
   /**
    * kustomize reads no file outside a kustomization's folder, and Flux does. Such a file is copied into the folder, so
    * that kustomize's own check can stay on. A plugin's settings are always copied, as they were checked.
    */
   #file(path: string, use: Use, place: Place): string {
     const read = this.#read(path) ?? Buffer.alloc(0);
-    const bytes = use === 'plugin' ? Buffer.from(this.#plugins(read, path, place)) : read;
+    const bytes = this.#forKustomize(read, path, use, place);
     if (use === 'resource' && isBlank(bytes, path)) this.walk.blank.add(path);
     const relative = posix.relative(`/${place.folder}`, `/${path}`);
-    if (place.isPlugin || (use !== 'plugin' && !relative.startsWith('../')))
+    if (place.isPlugin || (use !== 'plugin' && !relative.startsWith('../'))) {
+      if (bytes !== read) this.walk.checked.set(path, bytes);
       return relative.includes(':') ? `./${relative}` : relative;
+    }
     const copy = `${COPY_PREFIX}${digest(use + path).slice(0, 12)}-${posix.basename(path).slice(-100)}`;
     if (this.#exists(posix.join(place.folder, copy))) this.#refuse(place, `the name ${copy} is reserved`);
     this.walk.checked.set(posix.join(place.folder, copy), bytes);

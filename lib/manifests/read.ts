@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { newCache } from '../base/cache.ts';
 import { digest, isRecord, type JsonObject, toJson } from '../base/json.ts';
+import { decodeText } from '../base/text.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import {
   newParseBudget,
@@ -61,7 +61,7 @@ function withPosition<T>(origin: string, line: number, step: () => T): T {
  * UTF-8.
  */
 function decode(bytes: Uint8Array): string {
-  const text = legacyHookDecode(bytes, 'utf-8');
+  const text = decodeText(bytes);
   const invalidAt = isUtf8(bytes) ? -1 : text.indexOf('\uFFFD');
   if (invalidAt >= 0) throw new ParseError('the text is not UTF-8; save it as UTF-8', countLines(text, 0, invalidAt));
   return text;

@@ -1,12 +1,12 @@
 import { digestOf, isRecord } from '../base/json.ts';
-import { HttpClient } from '../http/client.ts';
+import type { HttpClient } from '../http/client.ts';
 import { FetchError } from '../http/errors.ts';
+import { type SecretData, textIn, withoutClientCertificate, withSecretTls } from '../http/secret.ts';
 
 const DOCKER_CONFIGS = ['.dockerconfigjson', '.dockercfg'];
 const DOCKER_HUB = /^(index\.|registry-1\.)?docker\.io$/;
 
-/** The data of a Secret, decoded from base64. */
-export type SecretData = Readonly<Record<string, string | Buffer>>;
+export type { SecretData };
 
 /** How a registry or a Helm repository is reached, and as whom. */
 export interface Access {
@@ -27,10 +27,9 @@ export function apiHost(host: string): string {
   return DOCKER_HUB.test(host) ? 'registry-1.docker.io' : host.replace(/:443$/, '');
 }
 
-/** Without the BOM and the last newline that `kubectl create secret --from-file` keeps. */
+/** A field of a Docker config, without the newline that `echo` leaves in `auth`. */
 function textOf(value: unknown): string {
-  const text = typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : '';
-  return text.replace(/^\uFEFF/, '').replace(/\r?\n$/, '');
+  return typeof value === 'string' ? value.replace(/\r?\n$/, '') : '';
 }
 
 function dockerEntries(text: string): [string, unknown][] {
@@ -46,7 +45,7 @@ function fromDockerEntry(entry: unknown): Credentials | undefined {
   if (!isRecord(entry)) return undefined;
   if (entry.registrytoken) return { bearerToken: textOf(entry.registrytoken) };
   if (entry.identitytoken) return { identityToken: textOf(entry.identitytoken) };
-  const [username = '', ...rest] = textOf(Buffer.from(textOf(entry.auth), 'base64')).split(':');
+  const [username = '', ...rest] = textOf(Buffer.from(textOf(entry.auth), 'base64').toString()).split(':');
   if (rest.length > 0) return { username, password: rest.join(':') };
   return entry.password ? { username: textOf(entry.username), password: textOf(entry.password) } : undefined;
 }
@@ -63,16 +62,14 @@ function fromDockerConfig(text: string, host: string, repository: string): Crede
 
 /** What the Secret has for a repository on a host. */
 export function credentialsIn(secret: SecretData | undefined, host: string, path: string): Credentials | undefined {
-  if (!secret) return undefined;
-  const config = DOCKER_CONFIGS.map((key) => textOf(secret[key])).find(Boolean);
+  const config = DOCKER_CONFIGS.map((key) => textIn(secret, key)).find(Boolean);
   const listed = config && fromDockerConfig(config, apiHost(host), path);
   if (listed) return listed;
-  if (secret.bearerToken) return { bearerToken: textOf(secret.bearerToken).trim() };
-  if (!secret.username && !secret.password) return undefined;
-  if (!secret.username || !secret.password) {
-    throw new FetchError('Invalid', 'the Secret needs both a username and a password');
-  }
-  return { username: textOf(secret.username), password: textOf(secret.password) };
+  const [token, username, password] = ['bearerToken', 'username', 'password'].map((key) => textIn(secret, key));
+  if (token) return { bearerToken: token.trim() };
+  if (username && password) return { username, password };
+  if (username || password) throw new FetchError('Invalid', 'the Secret needs both a username and a password');
+  return undefined;
 }
 
 export function authorizationOf(credentials: Credentials | undefined): string | undefined {
@@ -81,16 +78,15 @@ export function authorizationOf(credentials: Credentials | undefined): string | 
   return `Basic ${Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64')}`;
 }
 
-/** The access's client, with the CA and the client certificate that the Secret has under Flux's keys. */
-export function clientOf({ http, secret = {} }: Access): HttpClient {
-  const [ca, cert, key] = ['ca.crt', 'tls.crt', 'tls.key'].map((name) => textOf(secret[name]) || undefined);
-  const tls = { ...http.settings.tls, ...(ca && { ca }), ...((cert || key) && { cert, key }) };
-  return new HttpClient({ ...http.settings, tls });
+export function clientOf({ http, secret }: Access): HttpClient {
+  return withSecretTls(http, secret);
 }
 
+/** Undefined for `ssh://`, whose Secret's `password` is the passphrase of a key and goes to no server. */
 function serverOf(text: string | URL): string | undefined {
   const url = URL.parse(text);
-  return url ? `${url.protocol === 'http:' ? 'http' : 'tls'} ${apiHost(url.host.toLowerCase())}` : undefined;
+  if (!url || !['http:', 'https:', 'oci:'].includes(url.protocol)) return undefined;
+  return `${url.protocol === 'http:' ? 'http' : 'tls'} ${apiHost(url.host.toLowerCase())}`;
 }
 
 /**
@@ -100,9 +96,8 @@ function serverOf(text: string | URL): string | undefined {
 export function accessElsewhere(access: Access, sourceUrl: string | URL | undefined, url: string | URL): Access {
   const server = sourceUrl && serverOf(sourceUrl);
   if (server && server === serverOf(url)) return access;
-  const { settings } = clientOf(access);
   return {
-    http: new HttpClient({ ...settings, tls: { ca: settings.tls?.ca } }),
+    http: withoutClientCertificate(clientOf(access)),
     secret: Object.fromEntries(Object.entries(access.secret ?? {}).filter(([key]) => DOCKER_CONFIGS.includes(key))),
     mayUseIam: access.mayUseIam,
   };

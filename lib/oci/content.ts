@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isRecord, type JsonObject } from '../base/json.ts';
+import { decodeText } from '../base/text.ts';
 import { listSome } from '../base/words.ts';
 import { FetchError } from '../http/errors.ts';
 import { SourceError } from '../manifests/manifest.ts';
@@ -51,7 +51,7 @@ export function jsonIn(bytes: Buffer): JsonObject | undefined {
 /** The first document, as a mapping. Throws ParseError. */
 export function yamlIn(bytes: Buffer): JsonObject {
   const budget = newParseBudget();
-  for (const { text } of splitDocuments(legacyHookDecode(bytes, 'utf-8'))) {
+  for (const { text } of splitDocuments(decodeText(bytes))) {
     const { value } = parseDocument(text, budget);
     if (value !== null && value !== undefined) return recordOf(value);
   }

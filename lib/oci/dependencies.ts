@@ -70,7 +70,7 @@ async function packLocal(
 ): Promise<Subchart> {
   if (parents.includes(folder)) throw new SourceError('the chart depends on itself');
   const own = subtree(build.tree, folder);
-  const isIgnored = helmIgnore(own.get('.helmignore')?.toString() ?? '');
+  const isIgnored = helmIgnore(own.get('.helmignore'));
   const chart = await complete(build, folder, parents);
   const files = [...chart].filter(([file, bytes]) => own.get(file) !== bytes || !isIgnored(file));
   for (const [, bytes] of files) build.budget.addFile(bytes.length);

@@ -1,4 +1,5 @@
 import { digestOf } from '../base/json.ts';
+import { decodeText } from '../base/text.ts';
 import type { AwsIdentity } from '../git/codecommit.ts';
 import { HttpClient } from '../http/client.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -42,7 +43,7 @@ export async function readAccess(hub: KubeClient, namespace: string, origins: re
         Object.fromEntries(
           decodeData(secret)
             .entries()
-            .map(([key, bytes]) => [key, bytes.toString()]),
+            .map(([key, bytes]) => [key, decodeText(bytes)]),
         )
       );
     },

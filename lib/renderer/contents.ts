@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { pathInside } from '../base/paths.ts';
+import { decodeText } from '../base/text.ts';
 import { chartInputs } from '../helm/chart-files.ts';
 import type { RemoteBase } from '../kustomize/remote.ts';
 import { isGrafted } from '../kustomize/remote.ts';
@@ -10,8 +11,17 @@ import { subtree, type Tree } from '../trees/tree.ts';
 
 const CHART_ARCHIVE = /\.(tgz|tar\.gz)$/i;
 /** Settings of other tools, which a repository keeps beside its manifests. */
-const TOOL_SETTINGS =
-  /(^|\/)(\.(git|github|gitlab|gitea|circleci|vscode|devcontainer)\/|(\.(travis|gitlab-ci|drone|goreleaser|sops|flux|pre-commit-config|yamllint|renovaterc)|appveyor|cloudbuild|codeship-(services|steps))\.(ya?ml|json)$|renovate\.json$)/;
+const TOOL_FOLDER = /(^|\/)\.(git|github|gitlab|gitea|circleci|vscode|devcontainer)\//;
+const HIDDEN_TOOL_FILE =
+  /(^|\/)\.(travis|gitlab-ci|drone|goreleaser|sops|flux|pre-commit-config|yamllint|renovaterc)\.(ya?ml|json)$/;
+/** A manifest can have one of these names too. */
+const VISIBLE_TOOL_FILE = /(^|\/)(appveyor|cloudbuild|codeship-(services|steps))\.(ya?ml|json)$|(^|\/)renovate\.json$/;
+
+function isToolSettings(file: string, bytes: Buffer): boolean {
+  if (TOOL_FOLDER.test(file) || HIDDEN_TOOL_FILE.test(file)) return true;
+  // An empty file may be a manifest that was emptied by mistake, or one that could not be decrypted.
+  return VISIBLE_TOOL_FILE.test(file) && bytes.length > 0 && !/^apiVersion:|"apiVersion"/m.test(decodeText(bytes));
+}
 
 /** `path` is a key of the tree, or the prefix of some. */
 export type Contents =
@@ -39,7 +49,7 @@ function plainFolder(tree: Tree, path: string): Contents {
   // Sorted by segment, which is the order in which `push -f` reads a folder.
   const sortKey = (file: string): string => file.replaceAll('/', '\0');
   for (const file of [...inside.keys()].sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1))) {
-    if (TOOL_SETTINGS.test(file) || isGrafted(file)) continue;
+    if (isToolSettings(file, inside.get(file) as Buffer) || isGrafted(file)) continue;
     const built = ancestorsOf(file).find((folder) => kustomizationIn(inside, folder));
     if (built !== undefined) kustomizations.add(posix.join(path, built));
     else if (posix.basename(file) === 'Chart.yaml')

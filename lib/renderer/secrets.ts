@@ -1,5 +1,7 @@
 import { isRecord, scalarsOf } from '../base/json.ts';
+import { asUtf8 } from '../base/text.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { variablesIn } from '../kustomize/variables.ts';
 import { MANIFEST_FILE } from '../manifests/file-names.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { parseYaml } from '../manifests/read.ts';
@@ -29,7 +31,8 @@ function inDocument(document: unknown): string[] {
 }
 
 /** kustomize quotes whole objects, literals and lines of env files in its errors. */
-function inFile([path, bytes]: readonly [string, Buffer]): string[] {
+function inFile([path, saved]: readonly [string, Buffer]): string[] {
+  const bytes = asUtf8(saved);
   if (!MANIFEST_FILE.test(path) && !path.endsWith('Kustomization'))
     return [...String(bytes).matchAll(/=(.*)/g)].map(([, value = '']) => value);
   try {
@@ -46,6 +49,8 @@ function inFile([path, bytes]: readonly [string, Buffer]): string[] {
 export function secretsOf({ secrets = [], helm, substitute }: RenderRequest, built: Tree = new Map()): string[] {
   return [
     ...secrets,
+    // A password that holds `${` by chance would have its next characters shown as the name of a variable.
+    ...secrets.flatMap(variablesIn),
     ...underSecretKeys([helm?.values, substitute]),
     ...(helm?.answers ?? []).flatMap(({ body }) => inDocument(body)),
     ...built.entries().flatMap(inFile),

@@ -1,8 +1,8 @@
-import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import pMap from 'p-map';
 import { UNSAFE } from '../base/control-characters.ts';
+import { asUtf8 } from '../base/text.ts';
 import { FetchError } from '../http/errors.ts';
-import { needsDecrypting } from '../manifests/sops.ts';
+import { CIPHERTEXT, needsDecrypting } from '../manifests/sops.ts';
 import type { Tree } from '../trees/tree.ts';
 import type { Unreadable, UnreadablePath } from '../trees/unreadable.ts';
 import { ParseError } from '../yaml/budget.ts';
@@ -21,13 +21,12 @@ export interface DecryptedTree {
 
 const MAX_FILE_BYTES = 4 * 2 ** 20;
 const CONCURRENT_FILES = 8;
-const CIPHERTEXT = 'ENC[AES256_GCM,';
 
-/** The text of a file that has an encrypted value. Windows PowerShell's `>` writes UTF-16. */
-function textWithCiphertext(bytes: Buffer): string | undefined {
-  if (!getBOMEncoding(bytes) && !bytes.includes(CIPHERTEXT)) return undefined;
-  const text = legacyHookDecode(bytes, 'utf-8');
-  if (!text.includes(CIPHERTEXT)) return undefined;
+/** The text of a file that has an encrypted value. */
+function textWithCiphertext(saved: Buffer): string | undefined {
+  const bytes = asUtf8(saved);
+  if (!bytes.includes(CIPHERTEXT)) return undefined;
+  const text = bytes.toString();
   // The last line is SOPS's own, so a CR there comes from an editor, and not from a value that was left clear.
   return text.slice(text.lastIndexOf(CIPHERTEXT)).includes('\r\n') ? text.replaceAll('\r\n', '\n') : text;
 }

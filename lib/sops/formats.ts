@@ -1,3 +1,4 @@
+import { SOPS_DOTENV } from '../manifests/sops.ts';
 import { entriesOf, field, type Node } from './document.ts';
 import { readDotenv, readIni, writeDotenv, writeIni } from './flat-files.ts';
 import { readJson, writeJson } from './json.ts';
@@ -27,7 +28,7 @@ export const FORMATS: readonly Format[] = [
   },
   { marks: (text) => /^["']?sops["']?:/m.test(text), read: readYaml, write: writeYaml },
   {
-    marks: (text) => /^sops_(mac|lastmodified)=/m.test(text),
+    marks: (text) => SOPS_DOTENV.test(text),
     read: (text) => [readDotenv(text)],
     write: (documents) => documents.map(writeDotenv).join(''),
   },

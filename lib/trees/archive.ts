@@ -58,7 +58,8 @@ export async function unpackTree(archive: Buffer, budget = new TreeBudget()): Pr
       links.set(path, linkname);
       continue;
     }
-    const bytes = type === 'link' ? files.get(treePath(linkname)) : Buffer.from(data.buffer, 0, data.length);
+    const bytes =
+      type === 'link' ? files.get(treePath(linkname)) : Buffer.from(data.buffer, data.byteOffset, data.length);
     if (!bytes) throw new SourceError(`the hard link ${quoted(path)} leads to no file in the archive`);
     links.delete(path);
     files.set(path, bytes);

@@ -41,7 +41,7 @@ export function readFolder(folder: string, options: FolderOptions = {}): Tree {
 /** Reads the files that Helm would load from a chart's folder, and those in `kept` even if `.helmignore` lists them. */
 export function readChartFolder(folder: string, kept: readonly string[] = []): Tree {
   const rules = join(folder, '.helmignore');
-  const isListed = helmIgnore(existsSync(rules) ? readFileSync(rules, 'utf8') : '');
+  const isListed = helmIgnore(existsSync(rules) ? readFileSync(rules) : undefined);
   const wanted = ['.helmignore', ...kept.map(treePath)];
   const isIgnored = (path: string, isFolder: boolean): boolean =>
     isListed(path, isFolder) && !wanted.some((file) => file === path || file.startsWith(`${path}/`));

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { globMatcher } from '../base/glob.ts';
+import { decodeText } from '../base/text.ts';
 import { SourceError } from '../manifests/manifest.ts';
 
 const MAX_BYTES = 16 * 1024;
@@ -7,7 +8,8 @@ const MAX_BYTES = 16 * 1024;
 const MAX_STEPS = 5_000_000;
 
 /** Whether Helm leaves a file out of a chart folder with this `.helmignore`. */
-export function helmIgnore(text: string): (path: string, isFolder?: boolean) => boolean {
+export function helmIgnore(file: Buffer | undefined): (path: string, isFolder?: boolean) => boolean {
+  const text = file ? decodeText(file) : '';
   if (text.length > MAX_BYTES) throw new SourceError(`.helmignore is larger than ${MAX_BYTES / 1024} KiB, its limit`);
   let stepsLeft = MAX_STEPS;
   const spend = (steps: number): void => {

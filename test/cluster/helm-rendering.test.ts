@@ -20,7 +20,7 @@ import { type Any, Cluster, objectsIn, until } from '../support/cluster.ts';
 import { secret } from '../support/objects.ts';
 import { usePlane } from '../support/planes.ts';
 import { chartYaml, configMapText, messageOf, objectsOf, useWitness } from '../support/rendering.ts';
-import { treeOf } from '../support/trees.ts';
+import { savedOnWindows, treeOf } from '../support/trees.ts';
 
 type Files = Record<string, unknown>;
 
@@ -159,6 +159,30 @@ test('an install and an upgrade render what real Helm releases', async () => {
       { origin: 'web/crds/widgets.json', fromCrds: true },
       { origin: 'web/templates/mixed.yaml' },
     ]);
+  }
+});
+
+test('a chart that was saved as UTF-16 renders as a clean one does', async () => {
+  const files = {
+    'Chart.yaml': JSON.stringify(chartYaml('web')),
+    '.helmignore': 'draft.yaml\n',
+    'values.yaml': 'a: one\n',
+    'values.schema.json': '{"required": ["b"]}\n',
+    'prod.yaml': 'b: two\n',
+    'templates/both.yaml': `${configMapText('a', '{{ .Values.a }}')}---\n${configMapText('b', '{{ .Values.b }}')}`,
+    'templates/draft.yaml': configMapText('draft'),
+  };
+  const tree = new Map(Object.entries(files).map(([path, text]) => [path, savedOnWindows(text)]));
+  const result = await renderer.render({ tree, path: '', helm: { ...RELEASE, valuesFiles: ['prod.yaml'] } });
+  expect(objectsOf(result).map(({ data }) => data.v)).toEqual(['one', 'two']);
+});
+
+test('values that are still encrypted are refused', async () => {
+  const sealed = { password: 'ENC[AES256_GCM,data:AA==]', sops: { mac: 'ENC[AES256_GCM,data:AA==]' } };
+  const tree = treeOf({ 'Chart.yaml': chartYaml('web'), 'secrets.yaml': sealed });
+  for (const settings of [{ valuesFiles: ['secrets.yaml'] }, { values: [sealed] }]) {
+    const result = await renderer.render({ tree, path: '', helm: { ...RELEASE, ...settings } });
+    expect(messageOf(result)).toMatch(/^(secrets.yaml|values): it is encrypted with SOPS/);
   }
 });
 
@@ -326,7 +350,7 @@ describe('limits', () => {
   test('a process that is killed in the middle of a render leaves no file', async () => {
     const script = `
       const { localRenderer } = await import('./infra/local/renderer.ts');
-      const { treeOf } = await import('./test/support/trees.ts');
+      const { savedOnWindows, treeOf } = await import('./test/support/trees.ts');
       const [files, helm] = JSON.parse(process.argv[1]);
       const read = () => process.kill(process.pid, 'SIGKILL');
       await localRenderer().render({ tree: treeOf(files), path: '', helm }, { read });`;

@@ -12,7 +12,7 @@ import { reachedFiles, remoteBases } from '../../lib/renderer/contents.ts';
 import type { Tree } from '../../lib/trees/tree.ts';
 import { type Any, objectsIn } from '../support/cluster.ts';
 import { configMapText, messageOf, objectsOf, useWitness } from '../support/rendering.ts';
-import { treeOf } from '../support/trees.ts';
+import { savedOnWindows, treeOf } from '../support/trees.ts';
 
 const renderer = localRenderer();
 const witness = useWitness();
@@ -70,6 +70,38 @@ test('an overlay equals what kustomize builds, and needs only the files that it 
   expect(objectsOf(result)).toEqual(expected);
   expect(Object.keys(expected[0].data)).toHaveLength(7);
   expect(result).toMatchObject({ blankFiles: ['../base/blank.yaml'] });
+});
+
+test('files that were saved as UTF-16 build as clean ones do, and a generator keeps their bytes', async () => {
+  const files = {
+    'k/kustomization.yaml': JSON.stringify({
+      resources: ['both.yaml', '../outside.yaml'],
+      patches: [{ path: 'p.yaml' }],
+      configMapGenerator: [{ name: 'g', envs: ['e.env'] }],
+    }),
+    'k/both.yaml': `${configMapText('a')}---\n${configMapText('b')}`,
+    'outside.yaml': `${configMapText('c')}---\n${configMapText('d')}`,
+    'k/p.yaml': `${patchOf('first')}---\n${patchOf('second')}`,
+    'k/e.env': 'A=1\nB=2\n',
+  };
+  const clean = objectsOf(await render(files, 'k'));
+  expect(clean).toHaveLength(5);
+  const saved = Object.fromEntries(Object.entries(files).map(([path, text]) => [path, savedOnWindows(text)]));
+  expect(objectsOf(await render(saved, 'k'))).toEqual(clean);
+  const script = savedOnWindows('echo 1\n');
+  const generated = await render({
+    'kustomization.yaml': { secretGenerator: [{ name: 's', files: ['script'] }] },
+    script,
+  });
+  expect(objectsOf(generated)[0].data.script).toBe(script.toString('base64'));
+});
+
+test('an env file that is still encrypted is refused', async () => {
+  const result = await render({
+    'kustomization.yaml': { secretGenerator: [{ name: 's', envs: ['db.env'] }] },
+    'db.env': 'PASSWORD=ENC[AES256_GCM,data:AA==]\nsops_mac=ENC[AES256_GCM,data:AA==]\n',
+  });
+  expect(messageOf(result)).toMatch(/^db.env: it is encrypted with SOPS; .* set `decrypt`/);
 });
 
 test('a plain folder builds the subfolders that have a kustomization', async () => {
@@ -224,7 +256,7 @@ test('substitution equals that of flux build', async () => {
     'E:=d e',
     'E:-${N}x',
   );
-  forms.push('UNSET', 'UNSET=d', 'N:=d', 'E:+d', 'E:?d', 'E:=', 'YES', 'LIST', 'LINES', 'E:="1"');
+  forms.push('UNSET:=', 'UNSET=d', 'N:=d', 'E:+d', 'E:?d', 'E:=', 'YES', 'LIST', 'LINES', 'E:="1"');
   const texts = [
     ...forms.flatMap((form) => [`\${${form}}`, `x\${${form}}`]),
     ...[

@@ -10,7 +10,7 @@ import { basicAuth } from '../support/git-server.ts';
 import { bundle, configMap, namespace, object, secret } from '../support/objects.ts';
 import { signedRequest, usePulls } from '../support/pulls.ts';
 import { configMapText } from '../support/rendering.ts';
-import { textsOf } from '../support/trees.ts';
+import { savedOnWindows, textsOf } from '../support/trees.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const fleet = useFleet({ targets: ['a', 'b'] });
@@ -152,16 +152,16 @@ describe('pulling', () => {
     await failsWith('app', /not under any/, 'team');
   });
 
-  it('a changed credential takes effect, and none reaches status, a log or what is stored', async () => {
+  it('a changed credential takes effect, in UTF-16 too, and none reaches status, a log or what is stored', async () => {
     const repository = pulls.git.repository('private');
     const id = repository.commit({ 'a.yaml': configMapText('a') });
     pulls.git.authorization = basicAuth('ci', 'right-password');
-    const setPassword = (password: string) => fleet.hub.apply(secret('kubeferry', 'git', { username: 'ci', password }));
     await put('private', from(repository, { secretRef: { name: 'git' } }), { targets: {} });
     const seen: Any[] = [await failsWith('private', /Secret kubeferry\/git does not exist/)];
-    await setPassword('wrong-password');
+    await fleet.hub.apply(secret('kubeferry', 'git', { username: 'ci', password: 'wrong-password' }));
     seen.push(await failsWith('private', /refused/), await pulls.stored('private'));
-    await setPassword('right-password');
+    const data = { password: savedOnWindows('right-password\n').toString('base64') };
+    await fleet.hub.apply({ ...secret('kubeferry', 'git', { username: 'ci' }), data });
     seen.push(await pulled('private', id), await pulls.stored('private'), fleet.events, fleet.messages);
     for (const password of ['wrong-password', 'right-password']) {
       for (const form of [password, btoa(`ci:${password}`)]) expect(JSON.stringify(seen)).not.toContain(form);

@@ -10,3 +10,8 @@ export function treeOf(files: Record<string, unknown>): Tree {
 export function textsOf(tree: Tree): Record<string, string> {
   return Object.fromEntries(tree.entries().map(([path, bytes]) => [path, bytes.toString()]));
 }
+
+/** The text as Windows PowerShell's `>` writes it: UTF-16 with a byte-order mark, and CRLF. */
+export function savedOnWindows(text: string): Buffer {
+  return Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le');
+}

@@ -53,6 +53,20 @@ describe('a path', () => {
     });
   });
 
+  test("keeps a manifest, or an empty file, that has the name of another tool's settings", async () => {
+    const tree = treeOf({
+      'a/cloudbuild.yaml': configMapText('trigger'),
+      'a/renovate.json': { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'bot' } },
+      'b/cloudbuild.yaml': 'steps:\n- name: builder\n',
+      'b/renovate.json': { extends: [] },
+      'c/cloudbuild.yaml': '',
+    });
+    expect(await withoutPrograms.render({ tree, path: '' })).toMatchObject({
+      manifests: [{ origin: 'a/cloudbuild.yaml' }, { origin: 'a/renovate.json' }],
+      blankFiles: ['c/cloudbuild.yaml'],
+    });
+  });
+
   test('that has no manifest still exists once only the files that it reaches are kept', async () => {
     const tree = reachedFiles(treeOf({ 'apps/README.md': '# none yet' }), 'apps');
     expect(objectsOf(await withoutPrograms.render({ tree, path: 'apps' }))).toEqual([]);
@@ -135,12 +149,28 @@ describe('substitution', () => {
     expect(objectsOf(await render('${A} $$', {}))[0].data.v).toBe('${A} $$');
   });
 
+  test('takes a variable that is empty, has a default or is escaped', async () => {
+    expect(objectsOf(await render('x${A}${B:=}${B:-d}$${B}', { A: '' }))[0].data.v).toBe('xd${B}');
+  });
+
+  test('does not show a part of a secret value as the name of a variable', async () => {
+    const password = 'a${marked}z';
+    const tree = treeOf({ 'a.yaml': configMapText('a', password) });
+    const result = await withoutPrograms.render({ tree, path: '', substitute: { A: 'a' }, secrets: [password] });
+    expect(messageOf(result)).toMatch(/^(?!.*marked).*data.v: .* is not set/);
+  });
+
   test.each([
     ['${A', { A: 'a' }, /^a.yaml:2: data.v: .*malformed/],
     ['${A}', { A: 'marked: value' }, /^a.yaml:2: data.v: (?!.*marked)/],
     ['${A}', { A: 'a\rkind: Other' }, /line break/],
     ['${A}', { 'a-b': '' }, /"a-b" is no variable name/],
     ['${A//a/${A//a/${A}}}', { A: 'a'.repeat(5000) }, /past the limit/],
+    ['${B}', { A: 'a' }, /in ConfigMap a: the variable B is not set;.* \$\{B:=\} .* \$\$\{B\} .*substitute: disabled$/],
+    ['${B^^}', { A: 'a' }, /B is not set/],
+    ['${B:1}', { A: 'a' }, /B is not set/],
+    ['${#B}', { A: 'a' }, /B is not set/],
+    ['${A:=${B}}', { A: 'a' }, /B is not set/],
   ])('refuses %s', async (value, variables, expected) => {
     expect(messageOf(await render(value, variables))).toMatch(expected);
   });
