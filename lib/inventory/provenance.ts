@@ -21,6 +21,11 @@ export function isSameRevision(a: Provenance, b: Provenance): boolean {
   return a.history === b.history && a.revision === b.revision && a.digest === b.digest && a.rotatedAt === b.rotatedAt;
 }
 
+/** Whether `now` is the revision of `before`, with other values for its secret inputs. */
+export function isRotationOf(before: Provenance, now: Provenance): boolean {
+  return before.rotatedAt !== now.rotatedAt && isSameRevision({ ...before, rotatedAt: now.rotatedAt }, now);
+}
+
 /** Changes with the revision's content and with each `sync`. */
 export function requestIdOf({ digest }: Provenance, sync: string | undefined): string {
   return digestOf([digest, sync]).slice(0, 12);

@@ -9,7 +9,7 @@ import { readStatus } from '../../lib/operations/status/read.ts';
 import { summarizeBundles } from '../../lib/operations/status/summary.ts';
 import type { Any } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
-import { bundle, configMap, deployment, object, secret } from '../support/objects.ts';
+import { annotated, bundle, configMap, deployment, object, secret } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
 const NAMES = ['canary', 'prod'];
@@ -202,6 +202,24 @@ describe('a rotated secret input', () => {
     await expectState(ns, '1 fifth-pw', '1 fourth-pw');
     await promote(fleet.hub.client, keyOf(ns), { rotation: true });
     await expectState(ns, '1 fifth-pw', '1 fifth-pw');
+  });
+
+  it('reaches a later wave while an earlier one is ill', async () => {
+    const ns = await fleet.scratch();
+    const web = deployment(ns, 'web');
+    await rotate(ns, 'first-pw');
+    await fleet.put(
+      ns,
+      [web, annotated(login(ns), { wave: '1' })],
+      specOf(ns, { targets: { clusterNames: ['canary'] } }),
+    );
+    await expect.poll(() => fleet.target.get(web)).toBeDefined();
+    await fleet.target.makeAvailable(web);
+    await completes(ns, 1);
+    await fleet.target.patch(web, { status: { availableReplicas: 0, readyReplicas: 0 } }, 'controller', 'status');
+    await fleet.when(ns, (found) => conditionOf(found, 'Ready').status !== 'True');
+    await rotate(ns, 'second-pw');
+    await expect.poll(async () => atob((await fleet.target.get(login(ns))).data.password)).toBe('second-pw');
   });
 
   it('stays halted through a push and a rollback, until the value is mended', async () => {

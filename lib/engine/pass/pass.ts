@@ -1,7 +1,7 @@
 import type { BundlePolicy, DeliverySpec, Finding, HealthCheck } from '../../api/types.ts';
 import type { PruneConsent } from '../../drops/approvals.ts';
 import type { Provenance } from '../../inventory/inventory.ts';
-import { requestIdOf } from '../../inventory/provenance.ts';
+import { isRotationOf, requestIdOf } from '../../inventory/provenance.ts';
 import { FieldControllers } from '../../inventory/shared-fields.ts';
 import type { StoredInventory } from '../../inventory/store.ts';
 import type { KubeObject, ObjectRef } from '../../kube/objects.ts';
@@ -81,6 +81,8 @@ export interface Pass extends Target, PassOptions {
   readonly kinds: Kinds;
   /** Changes with each revision and each `sync`. */
   readonly requestId: string;
+  /** The last pass ended, with this very revision and other values for its secret inputs. */
+  readonly isRotation: boolean;
   readonly healthChecks?: readonly HealthCheck[];
   readonly inventory: WorkingInventory;
   /** The last that was seen of each object, by key. An object whose kind is not served is not in it. */
@@ -121,6 +123,7 @@ export function startPass(
     inventory,
     dependedOn,
     requestId: requestIdOf(desired.provenance, desired.sync),
+    isRotation: before?.outcome !== undefined && isRotationOf(before.provenance, desired.provenance),
     healthChecks: desired.snapshot.settings.healthChecks,
     kinds: rendering.kinds,
     live: new LiveObjects(),

@@ -85,7 +85,10 @@ export async function applyAll(
   const planManifest = async (ordered: OrderedManifest, wave: number): Promise<PlannedManifest> => {
     const { manifest, cycle } = ordered;
     const unmet = cycle ? [unmetByCycle(cycle)] : dependencies.unmetFor(pass, manifest);
-    const earlierWave = awaitedHook ?? (notReady && notReady.wave < wave ? notReady.object : undefined);
+    const awaited = awaitedHook ?? (notReady && notReady.wave < wave ? notReady.object : undefined);
+    // An object that has this revision has had its turn, and an earlier wave may be ill for want of the new value.
+    const hasHadTurn = pass.isRotation && pass.inventory.entries.get(manifest.key)?.state === 'applied';
+    const earlierWave = hasHadTurn ? undefined : awaited;
     return { ordered, mapped: withMapping(ordered), plan: await planObject(pass, manifest, { unmet, earlierWave }) };
   };
   const applyManifest = async (planned: PlannedManifest): Promise<void> => {
