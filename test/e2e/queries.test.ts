@@ -138,6 +138,18 @@ test('a suspended cluster gets no Bundle, old or new, until its time is up', asy
   );
 });
 
+test('a suspension that is lifted with kubectl is recorded as resumed, on a Bundle and on a cluster', async () => {
+  const ns = await fleet.scratch();
+  await fleet.deliver(ns, [configMap(ns, 'c', {})], BOTH);
+  await user.runs(`suspend ${ns} --for 4h`);
+  await user.runs('suspend --all --cluster b --for 4h');
+  for (const subject of [bundle(ns), targetCluster('b')]) {
+    await fleet.hub.client.mergePatch(await fleet.hub.at(subject), { spec: { suspend: false } }, {});
+    await until('the record', async () => (await fleet.hub.get(subject)).spec.suspensions.at(-1).action === 'Resume');
+  }
+  expect(await user.runs(`history ${ns}`)).toMatch(/resumed it on every cluster\n.*resumed every Bundle on b\n$/);
+});
+
 test('tenant add gives a team all that it needs to deliver to its namespace, and to no other', async () => {
   const add = 'tenant add shop --all-clusters --user ana --allow-url https://git.example/shop/';
   expect(await user.runs(add)).toContain('on a, b they deliver as system:serviceaccount:shop:kubeferry-deployer');
