@@ -39,7 +39,7 @@ export async function run(options: BundleOptions & { readonly output?: Format })
   const rows = items.map((item): Span[] => [
     String(item.revision),
     formatTime(item.createdAt),
-    String(item.objects),
+    String(item.objects ?? '-'),
     item.clusters.length > 0 ? String(item.clusters.length) : '-',
     stateCell(item),
     item.note ?? '',

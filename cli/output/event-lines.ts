@@ -25,6 +25,7 @@ function eventSpans(event: TelemetryEvent): Span[] | undefined {
     case 'object':
       return [subjectSpan(event), ` ${ACTIONS[event.action].past} ${event.object}`];
     case 'revision':
+      if (event.objects === undefined) return [subjectSpan(event), ` revision ${event.revision} is being rendered`];
       return [subjectSpan(event), ` revision ${event.revision} has ${pluralize(event.objects, 'object')}`];
     case 'bundle':
       if (event.reason === 'Progressing' && !event.stalled) return undefined;

@@ -15,8 +15,8 @@ import type { PlaceContext } from './context.ts';
 
 /** How many renders of one Bundle are asked for before any has succeeded, so that one which hangs cannot fill the queue. */
 const FIRST_RENDERS = 16;
-/** Up to this many clusters come in one batch, in which those with the same inputs share a run. */
-const BATCH_SIZE = 10;
+/** Up to this many clusters with the same inputs go together, which is quicker. Within one process they share a run. */
+const FEW_ALIKE = 10;
 /** A message that was lost is sent again after this long. Until then, the queue drops the duplicates. */
 const RESEND_MS = 30_000;
 
@@ -125,7 +125,7 @@ export function nextRenders(wanted: readonly Need[], all: readonly Need[]): Need
   const groups = Map.groupBy(wanted, ({ group }) => group);
   const mayGo = (need: Need): boolean => {
     const members = groups.get(need.group) ?? [];
-    return need.group === undefined || answered.has(need.group) || members.length <= BATCH_SIZE || members[0] === need;
+    return need.group === undefined || answered.has(need.group) || members.length <= FEW_ALIKE || members[0] === need;
   };
   const succeeded = all.filter(({ rendering }) => rendering).length;
   return wanted.filter(mayGo).slice(0, Math.max(FIRST_RENDERS, 2 * succeeded));

@@ -107,7 +107,8 @@ async function saveIfChanged(
   };
   try {
     const revision = await store.save(key, snapshot, header, history.blobs);
-    services.telemetry({ type: 'revision', ...key, revision: revision.number, objects: revision.objects });
+    const objects = revision.salt ? undefined : revision.objects;
+    services.telemetry({ type: 'revision', ...key, revision: revision.number, objects });
     return { ...history, revisions: [...history.revisions, revision] };
   } catch (error) {
     // An earlier pass may have stored this very revision, which the cached history did not show yet.

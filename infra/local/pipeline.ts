@@ -26,7 +26,7 @@ const WATCH_SECONDS = 24 * 3600;
 const BATCHES_AT_ONCE: Readonly<Record<QueueName, number>> = {
   place: 8,
   apply: 32,
-  prepare: 8,
+  prepare: 32,
   pull: 32,
   notify: 32,
   retry: 4,

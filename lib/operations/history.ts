@@ -9,8 +9,9 @@ import { rolledBackTo } from '../revisions/rollbacks.ts';
 import { isObserved } from '../status/delivery.ts';
 import { readBundle, readDeliveries, readFleet } from './bundles.ts';
 
-export interface RevisionListItem
-  extends Pick<Revision, 'digest' | 'createdAt' | 'completedAt' | 'objects' | 'note' | 'author'> {
+export interface RevisionListItem extends Pick<Revision, 'digest' | 'createdAt' | 'completedAt' | 'note' | 'author'> {
+  /** Undefined if it is rendered for each cluster, so that their number may differ. */
+  readonly objects?: number;
   readonly revision: number;
   readonly current: boolean;
   /** A rollback has set `spec.revision` to this revision. */
@@ -119,8 +120,9 @@ export async function listRevisions(hub: KubeClient, key: BundleKey): Promise<Re
   const current = bundle.spec.revision ?? bundle.status?.revision;
   const promotions = Map.groupBy(bundle.spec.promotions ?? [], ({ revision }) => revision);
   const items = history.revisions.map(
-    ({ number, digest, createdAt, completedAt, objects, note, author, provenance }) => ({
-      ...{ revision: number, digest, createdAt, completedAt, objects, note, author, provenance },
+    ({ number, digest, createdAt, completedAt, objects, note, author, provenance, salt }) => ({
+      ...{ revision: number, digest, createdAt, completedAt, note, author, provenance },
+      objects: salt ? undefined : objects,
       current: number === current,
       pinned: number === bundle.spec.revision,
       rolledBack: rolledBackTo(bundle.spec, number) !== undefined,

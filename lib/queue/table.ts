@@ -4,7 +4,7 @@ import type { Message } from './message.ts';
 const WORK_QUEUES = {
   place: { key: 'Bundle' },
   apply: { key: 'Delivery' },
-  prepare: { key: 'Delivery' },
+  prepare: { key: 'Delivery', isUnbatched: true },
   // Its key has the form of a Bundle's, with an `upstreamId` for the name.
   pull: { key: 'Bundle', isUnbatched: true },
   // Likewise, with a Notifier's name.
@@ -24,7 +24,7 @@ export const QUEUE_NAMES: readonly QueueName[] = [...WORK_QUEUE_NAMES, 'retry'];
  */
 export const MAX_RECEIVE_COUNT = 10;
 
-/** A batch ends with its slowest message, so a function that calls users' servers takes one at a time. */
+/** A batch ends with its slowest message, so a function that calls users' servers or runs their charts takes one at a time. */
 export function batchSizeOf(queue: QueueName): number {
   return queue !== 'retry' && 'isUnbatched' in WORK_QUEUES[queue] ? 1 : 10;
 }

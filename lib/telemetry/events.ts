@@ -31,7 +31,7 @@ export type TelemetryEvent =
       readonly action: Action;
       readonly object: string;
     })
-  | (BundleKey & { readonly type: 'revision'; readonly revision: number; readonly objects: number })
+  | (BundleKey & { readonly type: 'revision'; readonly revision: number; readonly objects?: number })
   /** A Bundle's Applied or Stalled condition changed. `changeToAppliedMs` comes once for each new revision. */
   | (BundleKey &
       Result & {
