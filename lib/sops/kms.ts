@@ -32,12 +32,14 @@ export async function openKmsEntry(entry: Node, kms: KmsAccess | undefined): Pro
     CiphertextBlob: Buffer.from(textOf(field(entry, 'enc')), 'base64'),
     EncryptionContext: context.length > 0 ? Object.fromEntries(context) : undefined,
   });
+  const client = new KMSClient({ ...kms.clientConfig, region });
   try {
-    const client = new KMSClient({ ...kms.clientConfig, region });
     const { Plaintext = [] } = await client.send(command, { abortSignal: AbortSignal.timeout(DEADLINE_MS) });
     return Buffer.from(Plaintext);
   } catch (error) {
     const { name, code = name } = error as NodeJS.ErrnoException;
     throw new FetchError(FINAL.includes(name) ? 'Undecryptable' : 'Unreachable', `KMS gave ${code} for ${arn}`);
+  } finally {
+    client.destroy();
   }
 }
