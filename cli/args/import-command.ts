@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError } from 'commander';
 import type { DeclareCommand } from './command-tree.ts';
 import { parseAnnotation, parseName, parseNamespace, repeated } from './parsers.ts';
-import { clusters, output, RepeatableOption } from './shared-options.ts';
+import { clusters, output, RepeatableOption, timeout } from './shared-options.ts';
 
 function parseRelease(text: string): { namespace: string; name: string } {
   const [namespace = '', name, ...rest] = text.split('/');
@@ -36,5 +36,8 @@ export function declareImport(command: DeclareCommand): void {
       ),
     )
     .option('--out <dir>', 'write a file for each Bundle into this folder')
+    .option('--apply', 'move each app over, if nothing but marks would change')
+    .option('-y, --yes', 'do not ask first on a terminal')
+    .addOption(timeout())
     .addOption(output('print a List in this format'));
 }

@@ -1,14 +1,15 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { once } from '../../lib/base/once.ts';
 import { listSome, pluralize } from '../../lib/base/words.ts';
 import { Clusters } from '../../lib/clusters/clusters.ts';
 import type { Conversion, Note } from '../../lib/import/app.ts';
 import { convertArgo } from '../../lib/import/argocd/argocd.ts';
 import { convertFluxCheckout, convertFluxClusters } from '../../lib/import/flux/flux.ts';
-import { convertReleases, secretsOfRelease } from '../../lib/import/helm.ts';
+import { convertReleases, releasesIn, secretsOfRelease } from '../../lib/import/helm.ts';
 import { UsageError } from '../../lib/operations/errors.ts';
 import { type Imported, toBundles } from '../../lib/operations/import/bundles.ts';
-import { connectTo, readArgo, readFlux, readReleases } from '../../lib/operations/import/live.ts';
+import { connectTo, readArgo, readFlux, readRecords } from '../../lib/operations/import/live.ts';
 import { secretValuesOf } from '../../lib/redact/redact.ts';
 import { toYaml } from '../../lib/yaml/print.ts';
 import { readCheckout } from '../input/checkout.ts';
@@ -18,7 +19,10 @@ import { type HubOptions, openHub } from '../input/hub.ts';
 import { type Format, printData } from '../output/data.ts';
 import { print } from '../output/terminal.ts';
 
-interface ImportOptions extends HubOptions {
+import type { MoveOptions } from './import-move.ts';
+
+interface ImportOptions extends HubOptions, MoveOptions {
+  readonly apply?: boolean;
   readonly tool: 'flux' | 'argocd' | 'helm';
   readonly release?: { readonly namespace: string; readonly name: string };
   readonly filename?: readonly string[];
@@ -31,7 +35,18 @@ interface ImportOptions extends HubOptions {
 
 const WHAT = { flux: 'Kustomization or HelmRelease', argocd: 'Application or ApplicationSet', helm: 'such release' };
 
-function checkUsage({ tool, release, filename, cluster, repo, annotation, out, output }: ImportOptions): void {
+function checkUsage({
+  tool,
+  release,
+  filename,
+  cluster,
+  repo,
+  annotation,
+  out,
+  output,
+  apply,
+  yes,
+}: ImportOptions): void {
   const mistakes = [
     [
       !filename && !cluster,
@@ -43,6 +58,9 @@ function checkUsage({ tool, release, filename, cluster, repo, annotation, out, o
     [repo && !filename && tool !== 'helm', '--repo goes with -f, or with import helm'],
     [repo && /\/\/[^/]*:[^/]*@/.test(repo), '--repo may not hold a password'],
     [filename && (cluster?.length ?? 0) > 1, 'with -f, --cluster names one cluster'],
+    [apply && filename, '--apply moves live apps: use --cluster without -f'],
+    [apply && output, '--apply takes no -o'],
+    [yes && !apply, '--yes goes with --apply'],
     [out && output, '--out writes YAML files, and takes no -o'],
   ] as const;
   const [, message] = mistakes.find(([isMade]) => isMade) ?? [];
@@ -74,7 +92,9 @@ async function fromClusters(options: ImportOptions, clusters: Clusters): Promise
     return found;
   };
   if (tool === 'helm') {
-    const releases = await readEach((connection) => readReleases(connection, release));
+    const releases = await readEach(async (connection) =>
+      releasesIn(await readRecords(connection, release, options.apply ? 'withImported' : 'current')),
+    );
     return toBundles(
       convertReleases(releases, repo),
       namespace,
@@ -92,7 +112,11 @@ async function fromClusters(options: ImportOptions, clusters: Clusters): Promise
   }
   const all: Conversion = { apps: [], notes: [] };
   for (const [home, objects] of await readEach(readArgo)) {
-    const { apps, notes } = await convertArgo(objects, { home, annotations: annotationsOf(options) });
+    const { apps, notes } = await convertArgo(objects, {
+      home,
+      isMoved: options.apply,
+      annotations: annotationsOf(options),
+    });
     all.apps.push(...apps);
     all.notes.push(...notes);
   }
@@ -136,16 +160,20 @@ async function printBundles({ bundles }: Imported, format: Format | undefined): 
 export async function run(options: ImportOptions): Promise<number> {
   checkUsage(options);
   const { filename, out, output, tool } = options;
-  const imported = await (filename
-    ? fromFiles(options, filename)
-    : fromClusters(options, new Clusters(openHub(options), lazyEks)));
+  const connect = once(async () => new Clusters(openHub(options), lazyEks));
+  const imported = await (filename ? fromFiles(options, filename) : fromClusters(options, await connect()));
   const { bundles, notes } = imported;
-  print(noteLines(notes), process.stderr);
+  // A move uploads the chart that a record holds, and so needs no repository.
+  print(noteLines(notes.filter(({ field }) => !options.apply || field !== 'chart.repository')), process.stderr);
   const failed = new Set(notes.filter((note) => note.failed).map(({ object }) => object)).size;
   if (bundles.length + failed === 0)
     throw new Error(`there is no ${WHAT[tool]} to import in ${listSome(filename ?? options.cluster ?? [])}`);
   if (out) writeBundles(imported, out);
-  else await printBundles(imported, output);
+  if (options.apply) {
+    const left = await (await import('./import-move.ts')).moveAll(bundles, await connect(), options);
+    return left + failed > 0 ? 1 : 0;
+  }
+  if (!out) await printBundles(imported, output);
   const rest = failed > 0 ? `; ${pluralize(failed, 'app')} not imported` : '';
   print([`${pluralize(bundles.length, 'Bundle')}${out ? ` in ${out}` : ''}${rest}`], process.stderr);
   return failed > 0 ? 1 : 0;

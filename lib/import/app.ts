@@ -36,6 +36,12 @@ export interface App {
   readonly needs: readonly HubObject[];
   /** The other tool's object. */
   readonly from: KubeObject;
+  /** The cluster that has `from`, if that is not `cluster`. */
+  readonly home?: string;
+  /** The objects that must let go, in order, if they are more than `from`. */
+  readonly holders?: readonly KubeObject[];
+  /** For an app with a selector, the clusters on which the other tool has it. */
+  readonly destinations?: readonly (string | undefined)[];
 }
 
 export interface Conversion {

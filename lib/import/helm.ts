@@ -6,6 +6,8 @@ import { decodeData } from '../kube/secrets.ts';
 import { SourceError } from '../manifests/manifest.ts';
 import { readManifests } from '../manifests/read.ts';
 import { secretValuesOf } from '../redact/redact.ts';
+import type { Tree } from '../trees/tree.ts';
+import { toYaml } from '../yaml/print.ts';
 import {
   type App,
   type Conversion,
@@ -87,6 +89,18 @@ export function secretsOfRelease({ record }: Release): string[] {
       return [];
     }
   });
+}
+
+/** The chart's files under `chart/`, as in an archive. Undefined if it has dependencies, which Helm does not record. */
+export function chartTreeOf({ chart }: ReleaseRecord): Tree | undefined {
+  if (chart.metadata.dependencies?.length) return undefined;
+  const schema = chart.schema ? [{ name: 'values.schema.json', data: chart.schema }] : [];
+  const files = [...(chart.templates ?? []), ...(chart.files ?? []), ...schema];
+  return new Map([
+    ...files.map(({ name, data }) => [`chart/${name}`, Buffer.from(data ?? '', 'base64')] as const),
+    ['chart/Chart.yaml', Buffer.from(toYaml(chart.metadata))],
+    ['chart/values.yaml', Buffer.from(toYaml(chart.values ?? {}))],
+  ]);
 }
 
 function convertRelease(release: Release, cluster: string, repository: string | undefined): App {

@@ -170,6 +170,27 @@ describe('Flux', () => {
     expect(specs.app.sources[1].manifests).toMatchObject([{ metadata: { name: 'more', namespace: 'shop' } }]);
   });
 
+  test.each([
+    ['web', '@repo/apps/**', '@artifact/x/', 'x/web', 'apps/web'],
+    ['web', '@repo/apps/', '@artifact/x/', 'x/apps/web', 'apps/web'],
+    ['{app}', '@repo/apps/{team}/{app}/**', '@artifact/{team}/{app}/', 'shop/web', 'apps/shop/web'],
+  ])('the artifact %s, copied from %s to %s, has %s from %s', async (name, from, to, path, expected) => {
+    const sources = [{ alias: 'repo', kind: 'GitRepository', name: 'flux-system' }];
+    const generator = made(
+      'source.extensions.fluxcd.io/v1beta1',
+      'ArtifactGenerator',
+      'flux-system',
+    )('all', { sources, artifacts: [{ name, copy: [{ from, to }] }] });
+    const { specs } = await live({
+      a: [
+        gitRepository(),
+        generator,
+        kustomization('web', { path, sourceRef: { kind: 'ExternalArtifact', name: 'web' } }),
+      ],
+    });
+    expect(specs.web.sources[0].git.path).toBe(expected);
+  });
+
   test('one Bundle gives each cluster the values that it had', async () => {
     const values = {
       a: { replicas: 2, host: "it's", only: { x: [1, null] }, same: 1 },

@@ -11,7 +11,8 @@ import { type ArgoCluster, type Generation, type Row, rowsOf } from './generator
 import { Filler } from './parameters.ts';
 import { SECRET_TYPE } from './selectors.ts';
 
-export type ArgoOptions = Pick<Argo, 'home' | 'checkout'> & Partial<Pick<Argo, 'annotations'>>;
+export type ArgoOptions = Pick<Argo, 'home' | 'checkout'> &
+  Partial<Pick<Argo, 'annotations'>> & { readonly isMoved?: boolean };
 
 function isArgoKind(object: KubeObject, kind: string): boolean {
   return object.kind === kind && groupOf(object.apiVersion) === 'argoproj.io';
@@ -188,12 +189,25 @@ async function convertSet(
   return guessed.sort((a, b) => a.guesses - b.guesses)[0] ?? { apps: [], notes: [failureNote(set, failure)] };
 }
 
+/** Gives each app of a set the live Applications that stand for it. */
+function withGenerated({ apps, notes }: Conversion, generated: readonly KubeObject[], argo: Argo): Conversion {
+  const destinations = generated.map((one) => destinationOf(Fields.of(one), argo));
+  return { notes, apps: apps.map((app) => ({ ...app, holders: [app.from, ...generated], destinations })) };
+}
+
 /** `objects` may include Argo CD's Secrets for clusters and repositories. */
 export async function convertArgo(objects: readonly KubeObject[], options: ArgoOptions): Promise<Conversion> {
   const argo = { annotations: {}, ...options, clusters: clustersIn(objects), repositories: repositoriesIn(objects) };
   const result: Conversion = { apps: [], notes: [...(options.checkout?.notes ?? [])] };
+  const setsOf = (application: KubeObject): KubeObject[] =>
+    objects.filter(
+      (one) =>
+        isArgoKind(one, 'ApplicationSet') &&
+        one.metadata.name === ownerOf(application) &&
+        one.metadata.namespace === application.metadata.namespace,
+    );
   const add = ({ apps, notes }: Conversion): void => {
-    result.apps.push(...apps);
+    result.apps.push(...apps.map((app) => ({ holders: [...setsOf(app.from), app.from], ...app, home: options.home })));
     result.notes.push(...notes);
   };
   const applications = new Set(objects.filter((object) => isArgoKind(object, 'Application')));
@@ -201,11 +215,19 @@ export async function convertArgo(objects: readonly KubeObject[], options: ArgoO
     const generated = [...applications].filter(
       (one) => ownerOf(one) === set.metadata.name && one.metadata.namespace === set.metadata.namespace,
     );
-    const conversion = await convertSet(set, argo, generated);
+    const whole = await convertSet(set, argo, generated);
+    // To be moved one at a time, several apps of one set each need Applications of their own.
+    const isSeveral = options.isMoved && (whole?.apps.length ?? 0) > 1;
+    const conversion = isSeveral ? undefined : whole;
     if (conversion) for (const application of generated) applications.delete(application);
     const advice =
       'its Applications are imported in its place, so a cluster or folder that is added later gets no Bundle';
-    add(conversion ?? { apps: [], notes: [{ object: titleOf(set), field: 'spec.generators', advice }] });
+    add(
+      (conversion && withGenerated(conversion, generated, argo)) ?? {
+        apps: [],
+        notes: [{ object: titleOf(set), field: 'spec.generators', advice }],
+      },
+    );
   }
   for (const application of applications)
     add(await convertOne(application, argo).catch((error) => ({ apps: [], notes: [failureNote(application, error)] })));

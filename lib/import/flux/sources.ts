@@ -75,28 +75,54 @@ function ociSource(reading: FluxReading, opened: Opened, path: string): Source {
   return { oci, interval: spec.text('interval') };
 }
 
+interface Copy {
+  readonly alias?: string;
+  /** Undefined unless the step copies one whole folder. */
+  readonly folder?: string;
+  readonly to: string;
+}
+
+/** `DIR/**` copies what is in a folder, and `DIR/` the folder itself. */
+function copyOf(step: Fields, fill: (text: string) => string): Copy {
+  const [, alias, from = ''] = /^@([^/]+)\/?(.*)$/.exec(fill(step.required('from'))) ?? [];
+  const [, folder, ending] = /^([^*?[{]*?)(\/?\*\*|\/)$/.exec(from) ?? [];
+  const to = fill(step.required('to')).replace(/^@artifact/, '');
+  const isWhole = !step.at('exclude').exists && !step.at('strategy').exists;
+  return {
+    alias,
+    folder: isWhole ? folder : undefined,
+    to: cleanPath(ending === '/' ? posix.join(to, posix.basename(from)) : to),
+  };
+}
+
+/** The steps that make the artifact `name`. The `{KEY}` of a `pathPattern` is read from where it stands in `path`. */
+function copiesOf(artifact: Fields, name: string, path: string): Copy[] {
+  const steps = artifact.list('copy');
+  const segments = path.split('/');
+  const placed = steps.flatMap((step) =>
+    step
+      .required('to')
+      .split('/')
+      .slice(1)
+      .map((key, index) => [key, segments[index]] as const),
+  );
+  const captures = new Map([...placed, [artifact.required('name'), name]]);
+  const fill = (text: string): string => text.replace(/\{\w+\}/g, (key) => captures.get(key) ?? key);
+  return fill(artifact.required('name')) === name ? steps.map((step) => copyOf(step, fill)) : [];
+}
+
 /** Follows an ExternalArtifact's path back through the `copy` steps of the ArtifactGenerator that makes it. */
 function generatedSource(reading: FluxReading, ref: Fields, namespace: string, path: string): Source {
   const name = ref.required('name');
   for (const generator of reading.cluster.ofKind('ArtifactGenerator').filter((one) => namespaceOf(one) === namespace)) {
     const spec = Fields.of(generator);
-    const steps = spec
-      .list('artifacts')
-      .flatMap((artifact) => (artifact.text('name') === name ? artifact.list('copy') : []));
-    const copies = steps.map((step) => {
-      const [, alias, from = ''] = /^@([^/]+)\/?(.*)$/.exec(step.required('from')) ?? [];
-      const folder = /^([^*?[{]*?)\/?(\*\*)?$/.exec(from)?.[1];
-      const to = cleanPath(step.required('to').replace(/^@artifact/, ''));
-      return {
-        alias,
-        folder,
-        to,
-        isPlain: /(\*\*|\/)$/.test(from) && !step.at('exclude').exists && !step.at('strategy').exists,
-      };
-    });
+    const artifacts = spec.list('artifacts');
+    const exact = artifacts.filter((artifact) => artifact.text('name') === name);
+    const copies = (exact.length > 0 ? exact : artifacts).flatMap((artifact) => copiesOf(artifact, name, path));
     const [copy, ...others] = copies.filter(({ to }) => isUnder(path, to) || isUnder(to, path));
     const source = spec.list('sources').find((one) => one.text('alias') === copy?.alias);
-    if (source && copy?.isPlain && copy.folder !== undefined && others.length === 0 && isUnder(path, copy.to))
+    // A path that holds nothing but the copy gives what the copy gives.
+    if (source && copy?.folder !== undefined && others.length === 0)
       return sourceAt(reading, source, posix.join(copy.folder, path.slice(copy.to.length)), namespace);
   }
   return ref.refuse(
@@ -129,13 +155,21 @@ export function sourceAt(reading: FluxReading, ref: Fields, requested = '', from
   if (opened && kind === 'GitRepository') return gitSource(reading, opened, path);
   if (opened && kind === 'OCIRepository') return ociSource(reading, opened, path);
   if (opened && kind === 'HelmChart') return chartSource(reading, opened.spec, namespace);
-  if (kind !== 'GitRepository' || namespace !== FLUX_NAMESPACE) return ref.refuse(`${id} was not found: import it too`);
-  const { url } = reading.cluster;
+  const isBootstrap =
+    id === idOf('OCIRepository', FLUX_NAMESPACE, FLUX_NAMESPACE) ||
+    (kind === 'GitRepository' && namespace === FLUX_NAMESPACE);
+  if (!isBootstrap) return ref.refuse(`${id} was not found: import it too`);
+  return standIn(reading.cluster.url, ref, id, path);
+}
+
+/** The source that `flux bootstrap` or the Flux Operator makes on the cluster, and that the files therefore lack. */
+function standIn(url: string | undefined, ref: Fields, id: string, path: string): Source {
   ref.note(
     url
-      ? `${id} was not found, so the checkout's repository stands for it: check git.branch and git.secretRef`
+      ? `${id} was not found, so the checkout's repository stands for it: check its ref, its path and its secretRef`
       : `${id} was not found: replace ${UNKNOWN_REPOSITORY}, or import with --repo`,
   );
+  if (url?.startsWith('oci://')) return { oci: { url, path: path || undefined } };
   return {
     git: { url: url ?? UNKNOWN_REPOSITORY, path: path || undefined, insecure: url?.startsWith('http://') || undefined },
   };

@@ -6,7 +6,7 @@ import { isRecord } from '../../base/json.ts';
 import type { Clusters, Connection } from '../../clusters/clusters.ts';
 import { SECRET_TYPE } from '../../import/argocd/selectors.ts';
 import { isOfFlux } from '../../import/flux/cluster.ts';
-import { type Release, releasesIn } from '../../import/helm.ts';
+import { asBeforeImport, IMPORTED_OWNER } from '../../import/let-go.ts';
 import { UnreachableError } from '../../kube/errors.ts';
 import type { KubeObject, TypeMeta } from '../../kube/objects.ts';
 import { CONFIG_MAPS, isPathSegment, SECRETS } from '../../kube/paths.ts';
@@ -29,7 +29,9 @@ async function listKinds(
   isWanted: (type: TypeMeta) => boolean,
 ): Promise<KubeObject[]> {
   const kinds = (await discovery.mapperFor([])).kinds().filter((kind) => kind.listable && isWanted(kind));
-  return (await pMap(kinds, (kind) => client.list(kind), { concurrency: READS_AT_ONCE })).flat();
+  return (await pMap(kinds, (kind) => client.list<KubeObject>(kind), { concurrency: READS_AT_ONCE }))
+    .flat()
+    .map(asBeforeImport);
 }
 
 /** Flux's objects, with the ConfigMaps and Secrets from which they take variables and values. */
@@ -58,24 +60,23 @@ export async function readArgo(connection: Connection): Promise<KubeObject[]> {
   return lists.flat();
 }
 
-/** Helm's records of one release, or of all. Superseded revisions are left out unless `all`. */
+const RECORDS = {
+  current: 'owner=helm,status!=superseded',
+  withImported: `owner in (helm,${IMPORTED_OWNER}),status!=superseded`,
+  all: `owner in (helm,${IMPORTED_OWNER})`,
+};
+
+/** Helm's records of one release or of all, oldest first, so that Helm never takes an older one for the latest. */
 export async function readRecords(
   { client }: Connection,
-  only?: { namespace?: string; name: string },
-  all = false,
+  only: { namespace?: string; name: string } | undefined,
+  which: keyof typeof RECORDS,
 ): Promise<KubeObject[]> {
-  const labelSelector = ['owner=helm', all ? [] : 'status!=superseded', only ? `name=${only.name}` : []]
-    .flat()
-    .join(',');
+  const labelSelector = `${RECORDS[which]}${only ? `,name=${only.name}` : ''}`;
   const lists = [SECRETS, CONFIG_MAPS].map((resource) =>
-    client.list({ ...resource, namespace: only?.namespace }, { labelSelector, pageSize: RECORDS_PER_PAGE }),
+    client.list<KubeObject>({ ...resource, namespace: only?.namespace }, { labelSelector, pageSize: RECORDS_PER_PAGE }),
   );
-  return (await Promise.all(lists)).flat();
-}
-
-export async function readReleases(
-  connection: Connection,
-  only?: { namespace: string; name: string },
-): Promise<Release[]> {
-  return releasesIn(await readRecords(connection, only));
+  return (await Promise.all(lists))
+    .flat()
+    .sort((a, b) => Number(a.metadata.labels?.version) - Number(b.metadata.labels?.version));
 }
