@@ -68,6 +68,11 @@ function pruneRequestOf({ heldDrop, dryRun, inventory }: ChangeSet): DeliverySta
   return heldDrop && !dryRun ? { revision: inventory.provenance.latest, drops: [heldDrop.id] } : undefined;
 }
 
+/** A hook's object that is kept against a late create needs a retry too, since no event marks the end of that wait. */
+function needsRetry({ dryRun, inventory }: ChangeSet, open: readonly { readonly retry?: boolean }[]): boolean {
+  return open.some(({ retry }) => retry) || (!dryRun && inventory.hooks?.lateCreates !== undefined);
+}
+
 /** A failure goes before a drop that waits for approval, since an approval would not get past it. */
 function withHeldDrop({ heldDrop, dryRun, key }: ChangeSet, conditions: Conditions): Conditions {
   if (!heldDrop || dryRun || conditions.Stalled.status === 'True') return conditions;
@@ -87,7 +92,7 @@ export function converged(changeSet: ChangeSet, { spec, status }: Delivery): Out
   const isEmptied = isRemoval && open.length === 0;
   const removed = isEmptied && (leftovers.length === 0 || !status?.hasInventory);
   const isUnfinished = isEmptied !== removed || open.some(({ reason }) => reason === 'OutOfTime');
-  const requeue = (isUnfinished && 'now') || (open.some(({ retry }) => retry) && 'later') || undefined;
+  const requeue = (isUnfinished && 'now') || (needsRetry(changeSet, open) && 'later') || undefined;
   const awaited = findings.leftovers.filter(
     ({ reason }, index) => leftovers[index]?.notPruned && reason !== 'Postponed',
   );

@@ -12,6 +12,8 @@ export interface HookTask {
   readonly state?: 'starting' | 'running' | 'succeeded' | 'failed';
   /** Why it failed. Not masked. */
   readonly message?: string;
+  /** An earlier revision started it. If it fails, it runs again from this revision's manifest. */
+  readonly isInherited?: boolean;
 }
 
 /** The hooks that one revision runs on one cluster, and how far they have got. */
@@ -35,6 +37,8 @@ export interface HookRun {
   readonly isRerun?: boolean;
   /** Tasks were added after the install had got past its pre-install hooks. */
   readonly wasInstalled?: boolean;
+  /** By key: the object's create was sent twice, and until this time only the object keeps the other from landing. */
+  readonly lateCreates?: Readonly<Record<string, number>>;
 }
 
 export function isUnderWay({ state }: HookTask): boolean {

@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest';
+import { LATE_WRITE_MS } from '../../lib/inventory/inventory.ts';
 import { sync } from '../../lib/operations/sync.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
+import { cutEachRequest, WRITE_CUTS } from '../support/hook-cuts.ts';
 import { failedJobStatus, lifecycle, useJobRunner } from '../support/hook-runs.ts';
 import {
   annotated,
@@ -13,11 +15,12 @@ import {
   object,
   secret,
 } from '../support/objects.ts';
-import type { Verdict } from '../support/proxy.ts';
+import type { ProxiedRequest } from '../support/proxy.ts';
 import { useFleet } from '../support/use-fleet.ts';
 import { useUser } from './cli.ts';
 
-const fleet = useFleet();
+const clock = { aheadMs: 0 };
+const fleet = useFleet({ now: () => Date.now() + clock.aheadMs });
 const user = useUser(() => fleet.hub.plane.kubeconfig);
 useJobRunner(fleet);
 
@@ -249,34 +252,91 @@ describe('a hook', () => {
     expect(runs(ns)).toEqual(['seed']);
   });
 
-  it('runs once through a cut before and after each write', { timeout: 240_000 }, async () => {
-    const LANES = 3;
-    const cuts = new Map<string, () => Verdict>();
-    fleet.target.proxy.intercept(({ isWrite, path, body }) => {
-      const ns = isWrite ? cuts.keys().find((name) => RegExp(`\\b${name}\\b`).test(path + body)) : undefined;
-      return cuts.get(ns ?? '')?.();
-    });
-    /** Each retry waits a second, so several Bundles share the writes between them. */
-    const cutEach = async (verdicts: Verdict[], lane: number) => {
-      const ns = await fleet.scratch();
-      const manifests = (version: number) => [
-        app(ns, `${version}`),
-        helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded'),
-        helm(task(ns, 'check'), 'post-install,post-upgrade'),
-      ];
-      await ready(ns, manifests(0));
-      let revisions = 1;
-      for (let [index, writes] = [lane, Infinity]; index < writes; index += LANES) {
-        writes = 0;
-        cuts.set(ns, () => verdicts[writes++ - index]);
-        await ready(ns, manifests(revisions++));
-      }
-      expect(revisions).toBeGreaterThan(3);
-      expect(runs(ns)).toEqual(Array(revisions).fill(['migrate', 'check']).flat());
+  it('runs once through a cut before and after each write to a Job', async () => {
+    const picks = ({ isWrite, path }: ProxiedRequest) => isWrite && path.includes('/jobs/');
+    const cuts = WRITE_CUTS.map((cut) => ({ ...cut, picks }));
+    const { struck, violations } = await cutEachRequest(fleet, cuts, 2);
+    expect(violations).toEqual([]);
+    expect(struck).toBeGreaterThanOrEqual(8);
+  });
+
+  it('that must succeed only once is left to end under the next revision, and runs again only if it fails', async () => {
+    const ns = await fleet.scratch();
+    const [seed, once] = [task(ns, 'seed', 'hangs'), task(ns, 'once', 'hangs')];
+    const manifests = (version: string, image: string) => [
+      app(ns, version),
+      helm(task(ns, 'seed', image), 'post-install'),
+      annotated(helm(task(ns, 'once', image), 'post-install'), { run: 'Once', 'helm.sh/hook-weight': '-1' }),
+    ];
+    const runAcrossRevision = async (one: Any, version: string, image: string, end: Any) => {
+      await started(one);
+      await fleet.target.setStatus(one, { active: 1, ready: 1 });
+      await fleet.put(ns, manifests(version, image));
+      await until(version, async () => (await fleet.target.get(app(ns, version))).data.version === version);
+      await fleet.target.setStatus(one, { ...end, active: 0, ready: 0 });
     };
-    // A pass that has died stores nothing more, so the write after a lost answer is cut too.
-    const kinds: Verdict[][] = [['reset'], ['reset-after', 'reset']];
-    await Promise.all(kinds.flatMap((verdicts) => Array.from({ length: LANES }, (_, lane) => cutEach(verdicts, lane))));
+    await fleet.put(ns, manifests('1', 'hangs'));
+    await runAcrossRevision(once, '2', 'hangs', completedJobStatus());
+    await runAcrossRevision(seed, '3', 'app:1', failedJobStatus());
+    await fleet.reaches(ns, 'Ready', 'Ready');
+    expect(runs(ns)).toEqual(['once', 'seed', 'seed']);
+  });
+
+  it('for an install is not run again when it succeeds under the next revision', async () => {
+    const ns = await fleet.scratch();
+    const seed = helm(task(ns, 'seed', 'hangs'), 'post-install');
+    await fleet.deliver(ns, [app(ns, '1'), seed]);
+    await fleet.target.setStatus(seed, { active: 1, ready: 1 });
+    await fleet.put(ns, [app(ns, '2'), seed]);
+    await until('revision 2', async () => (await fleet.target.get(app(ns, '2'))).data.version === '2');
+    await fleet.target.setStatus(seed, { ...completedJobStatus(), active: 0, ready: 0 });
+    await fleet.reaches(ns, 'Ready', 'Ready');
+    expect(runs(ns)).toEqual(['seed']);
+  });
+
+  it('with a generated name waits for the pod of its last run', async () => {
+    const ns = await fleet.scratch();
+    const schema = (image: string) =>
+      argo({ ...task(ns, '', image), metadata: { namespace: ns, generateName: 'schema-' } }, 'PreSync');
+    await fleet.put(ns, [app(ns, '1'), schema('hangs')]);
+    const first = task(ns, await until('a run', () => runs(ns)[0] ?? ''));
+    await fleet.target.setStatus(first, { active: 1, ready: 1 });
+    await fleet.put(ns, [app(ns, '2'), schema('app:1')]);
+    await fleet.when(ns, ({ status }) => status.pending?.some(({ message }: Any) => message.includes('has not ended')));
+    expect(runs(ns)).toHaveLength(1);
+    await fleet.target.setStatus(first, { ...completedJobStatus(), active: 0, ready: 0 });
+    await fleet.reaches(ns, 'Ready', 'Ready');
+    expect(runs(ns)).toHaveLength(2);
+  });
+
+  it('runs as at an install on a cluster where the first revision made nothing', async () => {
+    const ns = await fleet.scratch();
+    const migrate = helm(task(ns, 'migrate'), 'post-install,pre-upgrade');
+    await fleet.fails(ns, [configMap(ns, 'app', { 'not a key': '1' }), migrate]);
+    await ready(ns, [app(ns, '2'), migrate]);
+    expect(lifecycle(fleet, ns)).toEqual(['+configmaps/app', '+jobs/migrate']);
+  });
+
+  it('does not delete a create-only object that has its name', async () => {
+    const ns = await fleet.scratch();
+    const settings = configMap(ns, 'settings');
+    const manifests = (version: string) => [
+      app(ns, version),
+      annotated(settings, { update: 'CreateOnly' }),
+      helm(settings, ALWAYS),
+    ];
+    await ready(ns, manifests('1'));
+    await ready(ns, manifests('2'));
+    expect(lifecycle(fleet, ns)).toEqual(['+configmaps/settings', '+configmaps/app']);
+  });
+
+  it('that runs once is remembered when the very next revision drops it', async () => {
+    const ns = await fleet.scratch();
+    const seed = annotated(task(ns, 'seed'), { run: 'Once' });
+    await ready(ns, [app(ns, '1'), seed]);
+    await ready(ns, [app(ns, '2')]);
+    await ready(ns, [app(ns, '3'), seed]);
+    expect(runs(ns)).toEqual(['seed']);
   });
 });
 
@@ -335,4 +395,20 @@ it('kubeferry.dev/run runs a Job once, at each revision, or when it changes', as
   expect(await fleet.target.list(task(ns, ''))).toEqual([]);
   await ready(ns, [app(ns, '3'), manifests('3', 'app:2').at(-1)]);
   expect(runs(ns)).toEqual(['eachrevision', 'once', 'onchange', 'eachrevision', 'eachrevision', 'onchange']);
+});
+
+// This test moves the handlers' clock away from the CLI's, so it comes last.
+it('a hook keeps its Job for as long as a create that got no answer may land', async () => {
+  const ns = await fleet.scratch();
+  const migrate = helm(task(ns, 'migrate'), ALWAYS, 'hook-succeeded');
+  let creates = 0;
+  fleet.target.proxy.intercept(({ isWrite, path }) =>
+    isWrite && path.endsWith(`${ns}/jobs/migrate`) && creates++ === 0 ? 'late' : undefined,
+  );
+  await ready(ns, [app(ns, '1'), migrate]);
+  await fleet.target.proxy.release();
+  expect(lifecycle(fleet, ns)).toEqual(['+jobs/migrate', '+configmaps/app']);
+  clock.aheadMs += LATE_WRITE_MS;
+  await until('the Job to go', async () => !(await fleet.target.get(migrate)), 90_000);
+  await until('the retries to end', async () => !(await fleet.delivery(ns)).status.retry);
 });

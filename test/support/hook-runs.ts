@@ -25,9 +25,8 @@ async function finish({ target }: Fleet, one: Any): Promise<void> {
 }
 
 /** Stands in for the first target's kubelets: each Job and Pod succeeds, unless its image is `fails` or `hangs`. */
-export function useJobRunner(fleet: Fleet): void {
+export function startJobRunner(fleet: Fleet): () => Promise<void> {
   let isStopped = false;
-  let running: Promise<void>;
   const finishAll = async (): Promise<void> => {
     for (const type of [job('', '', ''), object('v1', 'Pod', '')]) {
       const all: Any[] = await fleet.target.client.list({ ...(await fleet.target.at(type)), namespace: undefined });
@@ -35,15 +34,21 @@ export function useJobRunner(fleet: Fleet): void {
       for (const one of all.filter(isNew)) await finish(fleet, one);
     }
   };
-  beforeAll(() => {
-    running = (async () => {
-      while (!isStopped) await finishAll().then(() => sleep(40));
-    })();
-  });
-  afterAll(() => {
+  const running = (async () => {
+    while (!isStopped) await finishAll().then(() => sleep(40));
+  })();
+  return () => {
     isStopped = true;
     return running;
+  };
+}
+
+export function useJobRunner(fleet: Fleet): void {
+  let stop: (() => Promise<void>) | undefined;
+  beforeAll(() => {
+    stop = startJobRunner(fleet);
   });
+  afterAll(() => stop?.());
 }
 
 /** The creates and deletes in a namespace that went through the first target's proxy, in order, as `+jobs/a` and `-jobs/a`. */

@@ -1,10 +1,11 @@
 // Decides which hooks a pass is to run. The result is stored before the pass writes anything.
 import { digestOf } from '../../base/json.ts';
 import type { HookRun, HookTask } from '../../inventory/hook-run.ts';
-import type { Provenance } from '../../inventory/inventory.ts';
+import type { Entry, Inventory, Provenance } from '../../inventory/inventory.ts';
 import { groupKind } from '../../kube/objects.ts';
 import { HOOK_STAGES, type HookEvent, type HookStage } from '../../manifests/hooks.ts';
 import type { RenderedHook } from '../../render/hooks.ts';
+import { CRD_KIND } from '../../render/kinds.ts';
 import type { Rendered } from '../../render/render.ts';
 
 /** What a cluster with no record of hooks has had. */
@@ -21,12 +22,19 @@ export type Past =
       readonly ran: Readonly<Record<string, string>>;
     };
 
+/** What the Job or Pod of a task that is under way shows now. One that is gone has `failed`. */
+export type Progress = 'waiting' | 'running' | 'succeeded' | 'failed';
+
 export interface RunFacts {
   readonly provenance: Pick<Provenance, 'revision' | 'digest'>;
   readonly manifests: readonly Rendered[];
   readonly hooks: readonly RenderedHook[];
   /** Whether `namespaceSelector` has just come to match this namespace. */
   readonly isNewNamespace: (namespace: string) => boolean;
+  /** Undefined unless the task is under way, and its hook is a Job or Pod of this revision. */
+  readonly progressOf: (task: HookTask) => Progress | undefined;
+  /** See `isUntouched`. */
+  readonly isUntouched: boolean;
   /** Some webhook had no caBundle at the last pass. */
   readonly lacksCaBundle: boolean;
   readonly sync?: string;
@@ -45,6 +53,15 @@ export function runsToCompletion({ ref }: Pick<Rendered, 'ref'>): boolean {
 /** An install lasts until its pre-install hooks are through, since no ordinary object is applied before that. */
 export function isStillInstalling({ event, tasks, wasInstalled }: HookRun): boolean {
   return event === 'install' && !wasInstalled && tasks.some((task) => task.stage === 'pre' && isOpen(task));
+}
+
+/** Whether an install has made nothing yet, as when it waits for a dependency. An upgrade's hooks would find nothing. */
+export function isUntouched({ hooks, entries }: Inventory): boolean {
+  const ordinary = entries.filter((entry) => !entry.hook && !['Namespace', CRD_KIND].includes(groupKind(entry)));
+  const wasNeverMade = ({ state, uid, digest, stamp, unansweredUntil }: Entry): boolean =>
+    state === 'held' && !(uid ?? digest ?? stamp ?? unansweredUntil);
+  const hasRunNone = hooks?.event === 'install' && hooks.tasks.every(({ state }) => !state);
+  return hasRunNone && ordinary.length > 0 && ordinary.every(wasNeverMade);
 }
 
 function isOpen({ state }: HookTask): boolean {
@@ -72,7 +89,8 @@ function tasksAt(facts: RunFacts, event: HookEvent, hooks: readonly RenderedHook
 
 function succeededJobs(facts: RunFacts, { tasks }: HookRun): (task: HookTask) => boolean {
   const jobs = new Set(facts.hooks.filter(runsToCompletion).map(({ id }) => id));
-  const done = new Set(tasks.filter((task) => !isOpen(task)).map(({ hook, stage }) => `${hook} ${stage}`));
+  const succeeded = tasks.filter((task) => !isOpen(task) || facts.progressOf(task) === 'succeeded');
+  const done = new Set(succeeded.map(({ hook, stage }) => `${hook} ${stage}`));
   return ({ hook, stage }) => jobs.has(hook) && done.has(`${hook} ${stage}`);
 }
 
@@ -91,10 +109,22 @@ function owedByInstall(facts: RunFacts, last: HookRun, stage: HookStage): HookTa
   return owed.filter((task) => !hasSucceeded(task));
 }
 
+/** For a task that is due only for want of a success: the earlier revision's, if that has succeeded or is on its way. */
+function inherit(facts: RunFacts, last: HookRun, task: HookTask): HookTask {
+  const earlier = last.tasks.find(({ hook, stage }) => hook === task.hook && stage === task.stage);
+  const progress = earlier && facts.progressOf(earlier);
+  return earlier && (progress === 'running' || progress === 'succeeded') ? { ...earlier, isInherited: true } : task;
+}
+
+function retryInherited(facts: RunFacts, last: HookRun): HookRun {
+  const hasFailed = (task: HookTask): boolean => task.isInherited === true && facts.progressOf(task) === 'failed';
+  return { ...last, tasks: last.tasks.map((task) => (hasFailed(task) ? newTask(facts, task.hook, task.stage) : task)) };
+}
+
 /** The run of a new revision on a cluster that has had another. */
 function afterRevision(facts: RunFacts, last: HookRun, isChanged: boolean): Plan {
   const later = facts.provenance.revision < last.revision ? 'rollback' : 'upgrade';
-  const event = isStillInstalling(last) ? 'install' : later;
+  const event = isStillInstalling(last) || facts.isUntouched ? 'install' : later;
   const open = new Set(last.tasks.filter(isOpen).map(({ hook }) => hook));
   const hasChanged = ({ id, digest }: RenderedHook): boolean => last.hooks[id] !== digest;
   const candidates = facts.hooks.filter((one) => {
@@ -102,12 +132,19 @@ function afterRevision(facts: RunFacts, last: HookRun, isChanged: boolean): Plan
     return one.hook.run !== 'OnChange' || hasChanged(one) || open.has(one.id);
   });
   const owed = event === 'install' ? [] : HOOK_STAGES.flatMap((stage) => owedByInstall(facts, last, stage));
-  const tasks = [...tasksAt(facts, event, candidates), ...owed];
+  const isOwed = (one: RenderedHook): boolean =>
+    one.hook.run === 'Once' || (one.hook.run === 'OnChange' && !hasChanged(one));
+  const fresh = candidates.filter((one) => !isOwed(one));
+  const tasks = [
+    ...tasksAt(facts, event, fresh),
+    ...[...tasksAt(facts, event, candidates.filter(isOwed)), ...owed].map((task) => inherit(facts, last, task)),
+  ];
   const due = new Set(tasks.map(({ hook }) => hook));
   const hasFailed = last.tasks.some(({ state }) => state === 'failed');
   const hasNewHook = facts.hooks.some((one) => due.has(one.id) && hasChanged(one));
-  if (!isChanged && !hasFailed && !hasNewHook) return open.size > 0 ? last : { event, tasks: [] };
-  const unique = new Map(tasks.map((task) => [task.mark, task]));
+  // Tasks that have succeeded stay too, since their objects may yet be due for deletion.
+  if (!isChanged && !hasFailed && !hasNewHook) return open.size > 0 ? last : { event, tasks: last.tasks };
+  const unique = new Map(tasks.map((task) => [`${task.hook} ${task.stage}`, task]));
   return { event, tasks: [...unique.values()] };
 }
 
@@ -150,15 +187,14 @@ function onceAmong({ hooks }: RunFacts, hasRun: (id: string) => boolean): string
 }
 
 /** The run for a cluster whose inventory has one. `isSameRevision` is false for the first pass of another revision. */
-export function nextRun(facts: RunFacts, last: HookRun, isSameRevision: boolean): HookRun {
-  const succeeded = new Set(last.tasks.filter((task) => !isOpen(task)).map(({ hook }) => hook));
-  const once = [...new Set([...(last.once ?? []), ...onceAmong(facts, (id) => succeeded.has(id))])];
+export function nextRun(facts: RunFacts, stored: HookRun, isSameRevision: boolean): HookRun {
+  const last = retryInherited(facts, stored);
+  const { once } = last;
   const isRerun = facts.rerun !== undefined && facts.rerun !== last.rerun;
-  // `once` catches up only with a new run, so that the pass after a hook's last writes nothing.
-  if (isSameRevision && !isRerun) return toRun(facts, withNewNamespaces(facts, last), last.once);
+  if (isSameRevision && !isRerun) return toRun(facts, withNewNamespaces(facts, last), once);
   if (isSameRevision) return toRun(facts, rerun(facts, last), once);
   const isChanged = isRerun || contentOf(facts.manifests) !== last.content;
-  return toRun(facts, afterRevision(facts, { ...last, once }, isChanged), once);
+  return toRun(facts, afterRevision(facts, last, isChanged), once);
 }
 
 /** The run for a cluster whose inventory has none: it is new, lost, of 0.1.0, or of revisions without hooks. */

@@ -54,8 +54,13 @@ export async function deleteHook(pass: Pass, { hook, at }: HookObject, live: Pre
   return blocker?.message;
 }
 
-function hasRunningPod(object: KubeObject | undefined): boolean {
+export function hasRunningPod(object: KubeObject | undefined): boolean {
   return valueAt(object, '/status/phase') === 'Running' || Number(valueAt(object, '/status/ready')) > 0;
+}
+
+export function waitForLastRun({ key }: Pass): NotApplied {
+  const remedy = commandFor('sync', key, '--rerun-hooks');
+  return pending('EarlierWave', `its last run has not ended; ${remedy} does not wait for that`, { retry: true });
 }
 
 /** Why the hook may not have the object that is there under its name. */
@@ -88,10 +93,7 @@ export async function clearWay(
   const refusal = await whyNotOurs(pass, hook, live);
   if (refusal) return refusal;
   if (!runsToCompletion(hook) && !hook.hook.deletes.includes('beforeCreation')) return undefined;
-  if (runsToCompletion(hook) && hasRunningPod(live.object) && !isRerun) {
-    const remedy = commandFor('sync', pass.key, '--rerun-hooks');
-    return pending('EarlierWave', `its last run has not ended; ${remedy} replaces that`, { retry: true });
-  }
+  if (runsToCompletion(hook) && hasRunningPod(live.object) && !isRerun) return waitForLastRun(pass);
   const kept = await deleteHook(pass, target, live);
   if (kept) return runsToCompletion(hook) ? failed('HoldsData', `it cannot run again, as ${kept}`) : undefined;
   const remains = pass.live.get(hook.key);

@@ -1,21 +1,25 @@
-// What a cluster has had of a Bundle, where its inventory records no run of hooks.
+// What a cluster has had of a Bundle, where its inventory's record of hooks is missing or behind.
 import { bundleId, type DeliveryKey } from '../../api/names.ts';
+import { valueAt } from '../../base/pointers.ts';
 import { healthOf } from '../../health/health.ts';
+import { type HookTask, isUnderWay } from '../../inventory/hook-run.ts';
 import { type Inventory, isWanted } from '../../inventory/inventory.ts';
 import { isMarkedFor, parseOwner } from '../../inventory/marks.ts';
 import { ApiError, hasCode } from '../../kube/errors.ts';
 import { groupKind, keyOf } from '../../kube/objects.ts';
 import { type Observed, observe, wholeObject } from '../../kube/observe.ts';
 import { isOfRelease } from '../../manifests/other-tools.ts';
-import type { RenderedHook } from '../../render/hooks.ts';
+import { type RenderedHook, withName } from '../../render/hooks.ts';
 import { CRD_KIND, locationOf } from '../../render/kinds.ts';
 import type { Rendered, Rendering } from '../../render/render.ts';
 import type { Snapshot } from '../../revisions/snapshot.ts';
 import type { DesiredState, Pass } from '../pass/pass.ts';
 import { renderFor } from '../pass/render-for.ts';
 import { inventoryStore, type Target } from '../pass/target.ts';
-import { isStillInstalling, type Past, runsToCompletion } from '../plan/hook-run.ts';
+import { isStillInstalling, isUntouched, type Past, type Progress, runsToCompletion } from '../plan/hook-run.ts';
 import { changesExisting, hasContentOf } from './await-turn.ts';
+import { runMarkOf } from './hook-entries.ts';
+import { hasRunningPod } from './hook-object.ts';
 
 /**
  * Whether the live objects show that the application is installed: by another tool, or by this Bundle under any cluster
@@ -47,13 +51,28 @@ export function ownInventory(inventory: Inventory | undefined, history: string):
  */
 export async function isInstallNext(target: Target, history: string, snapshot: Snapshot): Promise<boolean> {
   const inventory = ownInventory((await inventoryStore(target).read(target.key))?.inventory, history);
-  if (inventory) return inventory.hooks !== undefined && isStillInstalling(inventory.hooks);
+  if (inventory) return isUntouched(inventory) || (inventory.hooks !== undefined && isStillInstalling(inventory.hooks));
   const { manifests, kinds } = await renderFor(target, snapshot);
   const requests = manifests.flatMap(({ key, ref, isNameless }) => {
     const mapping = isNameless ? undefined : kinds.mapper.findAnyVersion(ref);
     return mapping ? { key, at: locationOf(ref, mapping) } : [];
   });
   return !isInstalled(target.key, manifests, await observe(target.tenantClient, requests));
+}
+
+/** A task may have ended since the pass that stored it. An object that cannot be read may be running. */
+export function progressOf(pass: Pass, hooks: readonly RenderedHook[], task: HookTask): Progress | undefined {
+  const hook = isUnderWay(task) ? hooks.find(({ id }) => id === task.hook) : undefined;
+  if (!hook || !runsToCompletion(hook)) return undefined;
+  const live = pass.live.get(withName(hook, task.mark).key);
+  if (live?.state === 'unreadable') return 'running';
+  const object = !task.mark || runMarkOf(live) === task.mark ? wholeObject(live) : undefined;
+  if (!object) return 'failed';
+  const { state } = healthOf(object, pass.healthChecks);
+  if (state === 'Healthy' || state === 'Failed') return state === 'Healthy' ? 'succeeded' : 'failed';
+  // A Job counts a pod's success a moment before it is Complete.
+  const counts = ['/status/succeeded', '/status/uncountedTerminatedPods/succeeded'];
+  return hasRunningPod(object) || counts.some((pointer) => valueAt(object, pointer)) ? 'running' : 'waiting';
 }
 
 function hadThisRevision(pass: Pass, hooks: readonly RenderedHook[]): Past {

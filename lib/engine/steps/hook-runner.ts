@@ -2,10 +2,11 @@ import { commandFor } from '../../api/commands.ts';
 import { valueAt } from '../../base/pointers.ts';
 import { type Health, healthOf } from '../../health/health.ts';
 import { type HookRun, type HookTask, isUnderWay } from '../../inventory/hook-run.ts';
-import { LATE_WRITE_MS } from '../../inventory/inventory.ts';
+import { type EntryIn, LATE_WRITE_MS } from '../../inventory/inventory.ts';
 import { isMarkedFor } from '../../inventory/marks.ts';
+import { isBuiltInGroup } from '../../kube/built-in.ts';
 import { hasCode, isNotServed } from '../../kube/errors.ts';
-import { nameOf, type ObjectRef } from '../../kube/objects.ts';
+import { groupOf, nameOf, type ObjectRef } from '../../kube/objects.ts';
 import { ABSENT, type Observed, type Present, wholeObject } from '../../kube/observe.ts';
 import { podSpecOf } from '../../kube/workloads.ts';
 import { type RenderedHook, withName } from '../../render/hooks.ts';
@@ -14,15 +15,30 @@ import type { Rendered, Rendering } from '../../render/render.ts';
 import type { DependencyChecker } from '../pass/dependencies.ts';
 import type { Pass } from '../pass/pass.ts';
 import { decide } from '../plan/decide.ts';
-import { classifyError } from '../plan/errors.ts';
+import { classifyError, isUnanswered } from '../plan/errors.ts';
 import { dueForDeletion, orderTasks, type PlannedTask, startTogether, waveOf } from '../plan/hook-order.ts';
 import { runsToCompletion } from '../plan/hook-run.ts';
 import { type NotApplied, OUT_OF_TIME, pending } from '../plan/not-applied.ts';
 import { applyAll, type NotReady, type WaveGate } from './apply-all.ts';
 import { hasTtl } from './entries.ts';
 import { hookEntry, runMarkOf } from './hook-entries.ts';
-import { clearWay, deleteHook, type HookObject, hookBody, startTtl, writeHook } from './hook-object.ts';
+import {
+  clearWay,
+  deleteHook,
+  type HookObject,
+  hasRunningPod,
+  hookBody,
+  startTtl,
+  waitForLastRun,
+  writeHook,
+} from './hook-object.ts';
 import { refreshLive } from './read-live.ts';
+
+/** Whether a create that lands after the hook's object has gone would run something. A custom resource may be a workflow. */
+function couldRunTwice(hook: RenderedHook): boolean {
+  const isDeleted = hasTtl(hook.object) || hook.hook.deletes.some((policy) => policy !== 'beforeCreation');
+  return isDeleted && (runsToCompletion(hook) || !isBuiltInGroup(groupOf(hook.ref.apiVersion)));
+}
 
 /** Takes a run's tasks as far as they can go in one pass. Each step is stored before the request that depends on it. */
 export class HookRunner implements WaveGate {
@@ -33,7 +49,7 @@ export class HookRunner implements WaveGate {
   /** Every hook, with the name that its object has in this run. */
   readonly hooks: readonly RenderedHook[];
   readonly #pass: Pass;
-  readonly #run: HookRun;
+  #run: HookRun;
   readonly #dependencies: DependencyChecker;
   readonly #ordinary: ReadonlyMap<string, Rendered>;
   readonly #tasks: readonly PlannedTask[];
@@ -106,6 +122,8 @@ export class HookRunner implements WaveGate {
 
   #set(planned: PlannedTask, state: HookTask['state'], message?: string): undefined {
     planned.task = { ...planned.task, state, message };
+    if (state === 'succeeded' && planned.hook.hook.run === 'Once')
+      this.#run = { ...this.#run, once: [...new Set(this.#run.once).add(planned.hook.id)] };
     this.#record();
   }
 
@@ -165,9 +183,16 @@ export class HookRunner implements WaveGate {
     const target = { hook, at: locationOf(hook.ref, hook.mapping) };
     const cause = await this.#prepare(planned, target).catch(classifyError);
     if (cause || planned.task.state === 'succeeded' || planned.task.state === 'running') return cause;
+    return this.#create(planned, target, hookEntry(hook, hook.mapping));
+  }
 
-    const entry = hookEntry(hook, hook.mapping);
-    pass.inventory.recordHook(hook.key, { ...entry, unansweredUntil: pass.now() + LATE_WRITE_MS });
+  async #create(planned: PlannedTask, target: HookObject, entry: EntryIn<'present'>): Promise<NotApplied | undefined> {
+    const [pass, { hook }] = [this.#pass, planned];
+    const earlier = pass.inventory.entries.get(hook.key)?.unansweredUntil;
+    const unansweredUntil = pass.now() + LATE_WRITE_MS;
+    if ((earlier ?? 0) > pass.now() && couldRunTwice(hook))
+      this.#run = { ...this.#run, lateCreates: { ...this.#run.lateCreates, [hook.key]: unansweredUntil } };
+    pass.inventory.recordHook(hook.key, { ...entry, unansweredUntil });
     this.#set(planned, 'starting');
     await pass.inventory.save();
     const live = this.#live(hook);
@@ -176,9 +201,8 @@ export class HookRunner implements WaveGate {
     } catch (error) {
       if (isNotServed(error)) pass.discovery.invalidate();
       const refusal = classifyError(error);
-      if (refusal.state !== 'Failed') return refusal;
-      pass.inventory.recordHook(hook.key, entry);
-      this.#set(planned, undefined);
+      if (!isUnanswered(error)) pass.inventory.recordHook(hook.key, { ...entry, unansweredUntil: earlier });
+      if (refusal.state === 'Failed') this.#set(planned, undefined);
       return refusal;
     }
     pass.inventory.recordHook(hook.key, entry);
@@ -201,9 +225,9 @@ export class HookRunner implements WaveGate {
     const [pass, { hook, task }] = [this.#pass, planned];
     const live = await refreshLive(pass, hook.key, target.at);
     if (live.state === 'unreadable' && !isNotServed(live.cause)) return classifyError(live.cause);
-    if (live.state !== 'present') return undefined;
+    if (live.state !== 'present') return this.#awaitEarlierName(hook);
     if (runMarkOf(live) === task.mark) return this.#set(planned, 'running');
-    const ordinary = runMarkOf(live) ? undefined : this.#ordinary.get(hook.key);
+    const ordinary = runMarkOf(live) && !this.#isCreateOnly(hook) ? undefined : this.#ordinary.get(hook.key);
     if (ordinary && task.stage === 'pre' && !podSpecOf(ordinary.object)) {
       // The later hooks expect the new content under this name.
       const [cause] = (await applyAll(pass, [ordinary], this.#dependencies)).values();
@@ -213,8 +237,30 @@ export class HookRunner implements WaveGate {
     return clearWay(pass, target, live, this.#run.isRerun ?? false);
   }
 
+  /** An ordinary manifest that is create-only takes the hook's object as it is, and so leaves the hook's mark on it. */
+  #isCreateOnly({ key }: RenderedHook): boolean {
+    return this.#ordinary.get(key)?.policy.update === 'CreateOnly';
+  }
+
+  /** Waits while an earlier run's object, whose name was generated from the same prefix, has a running pod. */
+  #awaitEarlierName({ ref, object }: RenderedHook): NotApplied | undefined {
+    const prefix = valueAt(object, '/metadata/generateName');
+    if (!prefix || this.#run.isRerun) return undefined;
+    const isRunning = this.#pass.inventory.entries.entries().some(([key, { hook, kind, namespace }]) => {
+      if (!hook || kind !== ref.kind || namespace !== ref.namespace) return false;
+      const other = wholeObject(this.#pass.live.get(key));
+      const isEarlierRun = hasRunningPod(other) && !this.hooks.some((current) => current.key === key);
+      return isEarlierRun && valueAt(other, '/metadata/generateName') === prefix;
+    });
+    return isRunning ? waitForLastRun(this.#pass) : undefined;
+  }
+
   async #applyDeletePolicies(): Promise<void> {
-    for (const planned of dueForDeletion(this.#tasks)) await this.#cleanUp(planned, deleteHook);
+    for (const planned of dueForDeletion(this.#tasks)) {
+      // Helm's delete comes before the ordinary manifest's turn.
+      const isTaken = planned.hook.hook.style !== 'helm' && this.#isCreateOnly(planned.hook);
+      if (!isTaken) await this.#cleanUp(planned, deleteHook);
+    }
     for (const planned of this.#tasks) {
       const object = wholeObject(this.#live(planned.hook));
       const hasEnded = planned.task.state === 'succeeded' || planned.task.state === 'failed';
@@ -229,6 +275,7 @@ export class HookRunner implements WaveGate {
     const [pass, live] = [this.#pass, this.#live(hook)];
     if (pass.dryRun || live.state !== 'present' || live.metadata.deletionTimestamp || !hook.mapping) return;
     if (runMarkOf(live) !== task.mark || !isMarkedFor(pass.key, live) || this.unapplied.has(hook.key)) return;
+    if (this.#run.lateCreates?.[hook.key]) return;
     if (pass.now() > pass.stopAt) return void this.unapplied.set(hook.key, { ...OUT_OF_TIME, ref: hook.ref });
     // The object is the only other record of how the hook ended.
     await pass.inventory.save();

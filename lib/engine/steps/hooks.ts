@@ -1,17 +1,18 @@
 // The hooks' part in a pass. A Bundle that has none, and never had any, gets no further than `planHooks`.
 import { commandFor } from '../../api/commands.ts';
 import type { Health } from '../../health/health.ts';
+import type { HookRun, HookTask } from '../../inventory/hook-run.ts';
 import { nameOf } from '../../kube/objects.ts';
 import type { Rendered } from '../../render/render.ts';
 import type { DependencyChecker } from '../pass/dependencies.ts';
 import type { DesiredState, Pass } from '../pass/pass.ts';
 import { predictsProof } from '../pass/predictions.ts';
 import type { TargetRendering } from '../pass/render-for.ts';
-import { firstRun, nextRun } from '../plan/hook-run.ts';
+import { firstRun, isUntouched, nextRun } from '../plan/hook-run.ts';
 import { awaitsCaBundle } from '../plan/order.ts';
 import { applyAll, type Unapplied } from './apply-all.ts';
 import { refreshHookEntries, sortOutHookEntries } from './hook-entries.ts';
-import { ownInventory, readPast } from './hook-past.ts';
+import { ownInventory, progressOf, readPast } from './hook-past.ts';
 import { HookRunner } from './hook-runner.ts';
 import { type Proof, prove } from './proof.ts';
 import { rotateHooks } from './rotate-hooks.ts';
@@ -32,6 +33,11 @@ function isSameRevision({ dryRun }: Pass, desired: DesiredState): boolean {
   // `diff` numbers what it is given as a new revision, though a push of the same content would make none.
   if (dryRun && (last?.digest === digest || inventory?.provenance.content === digest)) return true;
   return last?.revision === revision && last.digest === digest;
+}
+
+function openLateCreates({ now }: Pass, last: HookRun | undefined): HookRun['lateCreates'] {
+  const open = Object.entries(last?.lateCreates ?? {}).filter(([, until]) => until > now());
+  return open.length > 0 ? Object.fromEntries(open) : undefined;
 }
 
 /** Decides which hooks are due. Call it before the inventory is first saved, and before `markUnwanted`. */
@@ -55,11 +61,13 @@ export async function planHooks(
       isNewNamespace: (namespace: string) => inventory !== undefined && !known.has(namespace),
       rerun: sync === last?.sync ? last?.rerun : ((await desired.rerunRequest?.()) ?? last?.rerun),
       lacksCaBundle: inventory?.entries.some((entry) => entry.health && awaitsCaBundle(entry)) ?? false,
+      progressOf: (task: HookTask) => progressOf(pass, rendering.hooks, task),
+      isUntouched: inventory !== undefined && isUntouched(inventory),
       nonce: pass.now(),
     };
     const isSame = isSameRevision(pass, desired);
     const run = last ? nextRun(facts, last, isSame) : firstRun(facts, await readPast(pass, desired, rendering, isSame));
-    runner = new HookRunner(pass, run, rendering, dependencies);
+    runner = new HookRunner(pass, { ...run, lateCreates: openLateCreates(pass, last) }, rendering, dependencies);
   } else pass.inventory.recordHookRun(undefined);
   sortOutHookEntries(pass, desired, rendering, runner?.hooks ?? []);
   return runner;
