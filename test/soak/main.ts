@@ -8,6 +8,7 @@ import type { Trial } from '../faults/trial.ts';
 import { churn } from './churn.ts';
 import { freshCreate } from './fresh-create.ts';
 import { GUARDS } from './guards.ts';
+import { hooks } from './hooks.ts';
 
 /** Control planes are replaced after this many trials, as what those leave behind slows them. */
 const TRIALS_PER_RIG = 250;
@@ -22,6 +23,7 @@ const PARTS = {
   matrix,
   histories,
   guards,
+  hooks,
   churn: () => churn(options.minutes),
   'fresh-create': () => freshCreate(options.seed, options.minutes),
 };
