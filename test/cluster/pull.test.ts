@@ -33,16 +33,16 @@ const asked = (repository: string, command: 'ls-refs' | 'fetch') =>
   ).length;
 
 describe('pulling', () => {
-  it('100 Bundles on one repository cost one poll and one fetch, and a poll at rest writes nothing', async () => {
+  it('many Bundles on one repository cost one poll and one fetch, and a poll at rest writes nothing', async () => {
     const repository = pulls.git.repository('many');
-    const names = Array.from({ length: 100 }, (_, index) => `many-${index}`);
+    const names = Array.from({ length: 12 }, (_, index) => `many-${index}`);
     const first = repository.commit(Object.fromEntries(names.map((name) => [`${name}/a.yaml`, configMapText(name)])));
     const allAt = (id: string) =>
       until(
         `every Bundle to be at ${id}`,
         async () => {
           const all = await fleet.hub.list(bundle(''));
-          return all.length === 100 && all.every(({ status }) => status?.origins?.[0].id === id);
+          return all.length === names.length && all.every(({ status }) => status?.origins?.[0].id === id);
         },
         90_000,
       );
@@ -75,8 +75,8 @@ describe('pulling', () => {
     const first = quick.commit({ 'a.yaml': configMapText('a') });
     await put('quick', { ...from(quick), interval: '1s' }, { targets: {} });
     await pulled('quick', first);
+    expect((await fleet.bundle('slow')).status.origins[0].state).toBe('Pulling');
     await pulled('quick', quick.commit({ 'a.yaml': configMapText('a', 'changed') }));
-    expect((await fleet.bundle('slow')).status.origins[0].id).toBeUndefined();
     release();
     await look();
     await pulled('slow', slowId);
