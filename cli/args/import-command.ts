@@ -24,7 +24,11 @@ export function declareImport(command: DeclareCommand): void {
     .addArgument(new Argument('<tool>', 'the tool').choices(['flux', 'argocd', 'helm']))
     .addArgument(new Argument('[release]', 'for helm, one NAMESPACE/RELEASE; by default all').argParser(parseRelease))
     .addOption(
-      new RepeatableOption('-f, --filename <path>', 'a checkout, or a file or folder of one', repeated(String)),
+      new RepeatableOption(
+        '-f, --filename <path>',
+        'a checkout, a file or folder of one, or - for standard input',
+        repeated(String),
+      ),
     )
     .addOption(clusters('read this joined cluster; with -f, the cluster that the files are for'))
     .option('--repo <url>', "the checkout's git repository, or for helm the charts' repository")

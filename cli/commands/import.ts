@@ -72,7 +72,7 @@ function annotationsOf({ annotation = [] }: ImportOptions): Record<string, strin
 }
 
 async function fromFiles(options: ImportOptions, paths: readonly string[]): Promise<Imported> {
-  const checkout = readCheckout(paths, options.repo);
+  const checkout = await readCheckout(paths, options.repo);
   const home = options.cluster?.[0];
   if (options.tool === 'flux') return toBundles(await convertFluxCheckout(checkout, home), options.namespace);
   const objects = (await checkout.named()).map(({ object }) => object);

@@ -1,8 +1,10 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, sep } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { localRenderer } from '../../infra/local/renderer.ts';
 import { isRecord } from '../../lib/base/json.ts';
 import { Checkout, cleanPath } from '../../lib/import/checkout.ts';
+import { UsageError } from '../../lib/operations/errors.ts';
 import { readFolder } from '../../lib/trees/folder.ts';
 import type { Tree } from '../../lib/trees/tree.ts';
 import { readBytes, readText } from './files.ts';
@@ -22,8 +24,11 @@ function originUrl(root: string): string | undefined {
   return url && /^([a-z]+:\/\/|[^/]+@)/.test(url) ? url.replace(/^(https?:\/\/)[^/]*@/, '$1') : undefined;
 }
 
-function readTree(root: string): Tree {
-  return readFolder(root, { isIgnored: (path) => PASSED_OVER.test(path), onBrokenLink: () => undefined });
+function readTree(root: string, brokenLinks: string[]): Tree {
+  return readFolder(root, {
+    isIgnored: (path) => PASSED_OVER.test(path),
+    onBrokenLink: (path) => brokenLinks.push(path),
+  });
 }
 
 /** The paths that Kustomizations and Applications name. */
@@ -39,17 +44,26 @@ function namedPaths({ objects }: Checkout): string[] {
  * Reads the files and folders that `-f` names. If they name paths that only the enclosing git checkout has, that is
  * read too, since paths start at a repository's root.
  */
-export function readCheckout(paths: readonly string[], url: string | undefined): Checkout {
+export async function readCheckout(paths: readonly string[], url: string | undefined): Promise<Checkout> {
+  if (paths.includes('-')) {
+    if (paths.length > 1) throw new UsageError('-f - goes with no other -f');
+    return new Checkout(new Map([['stdin', await buffer(process.stdin)]]), localRenderer(), { scopes: ['stdin'], url });
+  }
+  return readPaths(paths, url);
+}
+
+function readPaths(paths: readonly string[], url: string | undefined): Checkout {
   const places = paths.map((path) => {
     if (!existsSync(path)) throw new Error(`${path}: no such file or directory`);
     return realpathSync(path);
   });
   const [first = ''] = places;
   const isOneFolder = places.length === 1 && statSync(first).isDirectory();
+  const brokenLinks: string[] = [];
   const filesOf = (place: string, index: number): [string, Buffer][] => {
     const name = places.length > 1 ? `${index}/${basename(place)}` : basename(place);
     if (!statSync(place).isDirectory()) return [[name, readBytes(place)]];
-    return [...readTree(place)].map(([file, bytes]) => [index === 0 ? file : `${name}/${file}`, bytes]);
+    return [...readTree(place, brokenLinks)].map(([file, bytes]) => [index === 0 ? file : `${name}/${file}`, bytes]);
   };
   const root = gitRoot(statSync(first).isDirectory() ? first : dirname(first));
   const files = new Map(places.flatMap(filesOf));
@@ -57,11 +71,17 @@ export function readCheckout(paths: readonly string[], url: string | undefined):
   const own = new Checkout(files, localRenderer(), {
     url: url ?? (isOneFolder && root === first ? originUrl(root) : undefined),
     scopes,
+    brokenLinks,
   });
   const inRoot = root && root !== first ? places.map((place) => relative(root, place).split(sep).join('/')) : ['..'];
   const isOutside = (path: string): boolean => !own.has(path) && existsSync(join(root ?? '', path));
   const needsRoot =
     namedPaths(own).some(isOutside) || (own.tree.has('kustomization.yaml') && own.reached('').length === 0);
   if (!root || inRoot.some((scope) => scope.startsWith('..')) || !needsRoot) return own;
-  return new Checkout(readTree(root), localRenderer(), { url: url ?? originUrl(root), scopes: inRoot });
+  const brokenInRoot: string[] = [];
+  return new Checkout(readTree(root, brokenInRoot), localRenderer(), {
+    url: url ?? originUrl(root),
+    scopes: inRoot,
+    brokenLinks: brokenInRoot,
+  });
 }

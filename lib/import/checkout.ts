@@ -14,7 +14,7 @@ import { NotConvertible, type Note } from './app.ts';
 import { Markers } from './expressions.ts';
 
 const REMOTE = /^([a-z]+:\/\/|git@|github\.com\/)/;
-const OF_A_TOOL = /(toolkit\.fluxcd\.io|argoproj\.io)\/v1/;
+const HOLDS_APP = /^kind: (HelmRelease|Kustomization|Application(Set)?)\s*$/m;
 
 export interface Filed {
   readonly object: KubeObject;
@@ -55,6 +55,13 @@ function repositoryOf(url: string): string {
     .replace(':', '/');
 }
 
+interface CheckoutOptions {
+  readonly url?: string;
+  readonly scopes?: readonly string[];
+  /** The symlinks that could not be followed, and are not among the files. */
+  readonly brokenLinks?: readonly string[];
+}
+
 export class Checkout {
   readonly objects: Filed[] = [];
   readonly notes: Note[] = [];
@@ -65,31 +72,34 @@ export class Checkout {
   /** SOPS files are left encrypted but lose their metadata, and remote bases are left out, so that kustomize can run. */
   readonly tree: Tree;
   readonly #renderer: Renderer;
+  readonly #brokenLinks: readonly string[];
   readonly #withRemoteBases = new Set<string>();
 
-  constructor(
-    files: Tree,
-    renderer: Renderer,
-    { url, scopes = [''] }: { url?: string; scopes?: readonly string[] } = {},
-  ) {
+  constructor(files: Tree, renderer: Renderer, { url, scopes = [''], brokenLinks = [] }: CheckoutOptions = {}) {
     this.url = url;
     this.scopes = scopes;
     this.#renderer = renderer;
+    this.#brokenLinks = brokenLinks;
+    for (const object of brokenLinks)
+      this.notes.push({ object, advice: 'this link leads to nothing that was read, so no app behind it is imported' });
     this.tree = new Map(files.entries().map(([file, bytes]) => [file, this.#read(file, bytes)]));
+  }
+
+  #parse(file: string, bytes: Buffer): unknown[] {
+    try {
+      return parseYaml(bytes, file);
+    } catch (error) {
+      if (!(error instanceof SourceError) || this.scopes.includes(file)) throw error;
+      const advice = "passed over, since it is not valid YAML: if it is a chart's template, import from the cluster";
+      if (this.isInScope(file) && HOLDS_APP.test(bytes.toString())) this.notes.push({ object: file, advice });
+      return [];
+    }
   }
 
   #read(file: string, bytes: Buffer): Buffer {
     const isKustomization = KUSTOMIZATION_NAMES.includes(posix.basename(file));
     if (!isKustomization && !MANIFEST_FILE.test(file) && !this.scopes.includes(file)) return bytes;
-    let documents: unknown[];
-    try {
-      documents = parseYaml(bytes, file);
-    } catch (error) {
-      if (!(error instanceof SourceError)) throw error;
-      const advice = "passed over, since it is not valid YAML: if it is a chart's template, import from the cluster";
-      if (this.isInScope(file) && OF_A_TOOL.test(bytes.toString())) this.notes.push({ object: file, advice });
-      return bytes;
-    }
+    const documents = this.#parse(file, bytes);
     for (const object of documents.flatMap(objectsIn)) this.objects.push({ object, file });
     const [first] = documents;
     if (isKustomization && isRecord(first) && Array.isArray(first.resources)) {
@@ -147,6 +157,8 @@ export class Checkout {
   /** The objects that a path gives. Throws NotConvertible. */
   async build(path: string, edit?: KustomizationEdit): Promise<KubeObject[]> {
     try {
+      const link = kustomizationIn(this.tree, path) ? undefined : this.#brokenLinks.find((one) => isUnder(one, path));
+      if (link) throw new SourceError(`the link ${link} cannot be followed`);
       const result = await this.#renderer.render({ tree: edit ? this.#edited(path, edit) : this.tree, path });
       if (result.state === 'rendered') return result.manifests.map(({ manifest }) => manifest.object);
       if (result.state === 'failed' && result.cause === 'Unavailable') throw new Error(result.message);

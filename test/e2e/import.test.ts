@@ -181,44 +181,56 @@ test(
   },
 );
 
-test('an ApplicationSet lets go before its Application, and that before the objects are adopted', SLOW, async () => {
-  const ns = await fleet.scratch();
-  const annotations = { 'argocd.argoproj.io/tracking-id': `${ns}:/ConfigMap:${ns}/app` };
-  const { url, applied } = await deployed(ns, 'argocd-controller', { annotations });
-  const specFor = (name: string) => ({
-    source: { repoURL: url, path: 'app' },
-    destination: { name, namespace: ns },
-    syncPolicy: { automated: { prune: true } },
-  });
-  const template = { metadata: { name: `${ns}-{{name}}` }, spec: specFor('{{name}}') };
-  const set = await fleet.target.apply(
-    object('argoproj.io/v1alpha1', 'ApplicationSet', ns, { spec: { generators: [{ clusters: {} }], template } }, ns),
-  );
-  const metadata = {
-    name: `${ns}-a`,
-    namespace: ns,
-    finalizers: ['resources-finalizer.argocd.argoproj.io'],
-    ownerReferences: [{ apiVersion: set.apiVersion, kind: set.kind, name: ns, uid: set.metadata.uid }],
-  };
-  const application = await fleet.target.apply({
-    apiVersion: set.apiVersion,
-    kind: 'Application',
-    metadata,
-    spec: specFor('a'),
-  });
-  const from = fleet.target.proxy.requests.length;
-  await user.runs('import argocd --cluster a --apply --yes');
+test(
+  'an ApplicationSet lets go before its Application, and that before the objects are adopted, through cuts',
+  SLOW,
+  async () => {
+    const ns = await fleet.scratch();
+    const annotations = { 'argocd.argoproj.io/tracking-id': `${ns}:/ConfigMap:${ns}/app` };
+    const { url, applied } = await deployed(ns, 'argocd-controller', { annotations });
+    const specFor = (name: string) => ({
+      source: { repoURL: url, path: 'app' },
+      destination: { name, namespace: ns },
+      syncPolicy: { automated: { prune: true } },
+    });
+    const template = { metadata: { name: `${ns}-{{name}}` }, spec: specFor('{{name}}') };
+    const set = await fleet.target.apply(
+      object('argoproj.io/v1alpha1', 'ApplicationSet', ns, { spec: { generators: [{ clusters: {} }], template } }, ns),
+    );
+    const metadata = {
+      name: `${ns}-a`,
+      namespace: ns,
+      finalizers: ['resources-finalizer.argocd.argoproj.io'],
+      ownerReferences: [{ apiVersion: set.apiVersion, kind: set.kind, name: ns, uid: set.metadata.uid }],
+    };
+    const application = await fleet.target.apply({
+      apiVersion: set.apiVersion,
+      kind: 'Application',
+      metadata,
+      spec: specFor('a'),
+    });
+    const from = fleet.target.proxy.requests.length;
+    const move = 'import argocd --cluster a --apply --yes';
+    const { proxy } = fleet.target;
+    for (const part of ['/applicationsets/', '/applications/']) {
+      proxy.intercept(({ isWrite, path }) => (isWrite && path.includes(part) ? 'reset-after' : undefined));
+      await user.exits(1, move);
+      proxy.intercept();
+      expect((await fleet.bundle(ns)).spec.mode).toBe('Report');
+    }
+    await user.runs(move);
 
-  const live = await fleet.target.get(application);
-  expect([live.metadata.finalizers ?? [], live.spec.syncPolicy]).toEqual([[], {}]);
-  expect((await fleet.bundle(ns)).spec.targets.clusterSelector).toEqual({});
-  expect(await fleet.target.uid(applied)).toBe(applied.metadata.uid);
-  const writes = writesSince(from).filter(
-    ({ path }) => path.includes(`/namespaces/${ns}/`) && !path.includes('/events'),
-  );
-  expect([...new Set(writes.map(({ method, path }) => `${method} ${path.split('/').at(-2)}`))]).toEqual([
-    'PATCH applicationsets',
-    'PATCH applications',
-    'PATCH configmaps',
-  ]);
-});
+    const live = await fleet.target.get(application);
+    expect([live.metadata.finalizers ?? [], live.spec.syncPolicy]).toEqual([[], {}]);
+    expect((await fleet.bundle(ns)).spec.targets.clusterSelector).toEqual({});
+    expect(await fleet.target.uid(applied)).toBe(applied.metadata.uid);
+    const writes = writesSince(from).filter(
+      ({ path }) => path.includes(`/namespaces/${ns}/`) && !path.includes('/events'),
+    );
+    expect([...new Set(writes.map(({ method, path }) => `${method} ${path.split('/').at(-2)}`))]).toEqual([
+      'PATCH applicationsets',
+      'PATCH applications',
+      'PATCH configmaps',
+    ]);
+  },
+);

@@ -7,8 +7,11 @@ import { Checkout } from '../../lib/import/checkout.ts';
 import { convertFluxCheckout, convertFluxClusters } from '../../lib/import/flux/flux.ts';
 import { convertReleases, releasesIn, secretsOfRelease } from '../../lib/import/helm.ts';
 import { matchesSelector } from '../../lib/kube/selector.ts';
+import { hunksOf } from '../../lib/operations/diff/patch.ts';
 import { type Imported, toBundles } from '../../lib/operations/import/bundles.ts';
+import { beyondMarks } from '../../lib/operations/import/marks.ts';
 import { fillTemplates } from '../../lib/render/template.ts';
+import { mergeValues } from '../../lib/sources/values.ts';
 import { readFolder } from '../../lib/trees/folder.ts';
 import type { Tree } from '../../lib/trees/tree.ts';
 import { CASES, hasCases } from '../support/cases.ts';
@@ -131,6 +134,20 @@ describe('Flux', () => {
     expect(specs.base.overrides).toContainEqual({ target: { group: 'helm.toolkit.fluxcd.io' }, omit: true });
   });
 
+  test('a Kustomization of a repository’s root keeps its Bundle when only its own file is read', async () => {
+    const { specs } = await flux({ 'sync.yaml': [gitRepository(), kustomization('all', { path: './' })] });
+    expect(specs.all.sources).toEqual([{ git: { url: URL, branch: 'main' } }]);
+  });
+
+  test('a folder with a broken link gets no Bundle', async () => {
+    const files = filesOf({
+      'sync.yaml': [gitRepository(), kustomization('app', { path: 'app' })],
+      'app/a.yaml': core('ConfigMap', 'a', 'shop', {}),
+    });
+    const { apps, notes } = await convertFluxCheckout(new Checkout(files, renderer, { brokenLinks: ['app/b.yaml'] }));
+    expect([apps, notes.map(({ object }) => object)]).toEqual([[], ['app/b.yaml', 'Kustomization flux-system/app']]);
+  });
+
   test('a secret variable becomes a template, with its default', async () => {
     const { specs, needs } = await flux({
       'clusters/prod/sync.yaml': [
@@ -143,6 +160,7 @@ describe('Flux', () => {
       host: 'web.example.com',
       zone: 'a',
     });
+    expect(specs.web.sources[0].helm.values.host).toBe('web.{{ferry inputs.vars.DOMAIN }}');
     expect(specs.web.inputs).toEqual([{ name: 'vars', secretRef: { name: 'vars' } }]);
     expect(needs).toEqual([{ kind: 'Secret', name: 'vars', from: { namespace: 'flux-system', name: 'vars' } }]);
   });
@@ -444,6 +462,25 @@ describe('Helm', () => {
     expect(failed.map(({ object }) => object)).toEqual(['Release shop/db']);
     expect(printed).not.toContain('hidden-');
   });
+});
+
+test.each([
+  [
+    { metadata: { labels: { 'kubeferry.dev/bundle': 'web' }, annotations: { 'meta.helm.sh/release-name': 'web' } } },
+    true,
+  ],
+  [{ metadata: { labels: { team: 'shop' } } }, false],
+  [{ spec: { selector: { 'app.kubernetes.io/instance': 'web' } } }, false],
+  [{ spec: { template: { metadata: { labels: { 'app.kubernetes.io/instance': 'web' } } } } }, false],
+])('whether adding %j is only a change of marks: %s', (more: Any, isOnlyMarks) => {
+  const before = {
+    kind: 'Service',
+    metadata: { name: 'web' },
+    spec: { selector: { a: 'b' }, template: { metadata: { labels: { a: 'b' } } } },
+  };
+  const diff = hunksOf(before as Any, mergeValues(before, more) as Any);
+  const reasons = beyondMarks({ cluster: 'a', changes: [{ action: 'adopt', kind: 'Service', name: 'web', diff }] });
+  expect(reasons).toEqual(isOnlyMarks ? [] : ['a: it would change Service web']);
 });
 
 test.skipIf(!hasCases).each([

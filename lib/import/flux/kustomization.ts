@@ -139,7 +139,8 @@ async function withFiles(reading: FluxReading, checkout: Checkout, path: string,
 export function localPath(reading: FluxReading, { git, oci }: Source, checkout: Checkout): string | undefined {
   const path = (git ?? oci)?.path ?? '';
   const isBootstrap = reading.spec.text('sourceRef.name') === FLUX_NAMESPACE;
-  const isHere = isBootstrap || git?.url.includes('.invalid/') ? checkout.has(path) : checkout.holds(git?.url, path);
+  // Any folder has a root, so that alone does not show that these are the repository's files.
+  const isHere = isBootstrap && (path !== '' || checkout.url) ? checkout.has(path) : checkout.holds(git?.url, path);
   return isHere ? path : undefined;
 }
 

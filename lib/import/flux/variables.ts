@@ -8,30 +8,40 @@ import { literal, Markers, mapStrings, member, template } from '../expressions.t
 import type { Fields } from '../fields.ts';
 import type { FluxReading } from './cluster.ts';
 
+const DEFAULT = /^:?[-=]/;
 const VARIABLE = /\$\$|\$\{([A-Za-z_]\w*)([^}]*)\}/g;
 
 /** The expressions that may have the variable, strongest first, and the value to use if none has. */
 interface Variable {
   readonly inputs: readonly string[];
   readonly value?: string;
-  /** One of `inputs` is known to have it. */
-  readonly isCertain?: boolean;
 }
 
-function expressionOf(name: string, { inputs, value, isCertain }: Variable, fallback = ''): string {
+/** Without a value or a `fallback`, a key that no input has fails the render, and does not become empty text. */
+function expressionOf(name: string, { inputs, value }: Variable, fallback?: string): string {
   const reads = inputs.map((input) => member(input, name));
-  const last = (isCertain && reads.pop()) || literal(value ?? fallback);
+  const text = value ?? fallback;
+  const last = text === undefined ? (reads.pop() ?? '') : literal(text);
   return reads.reduceRight((otherwise, read) => `default(${read}, ${otherwise})`, last);
+}
+
+function hasOptedOut({ metadata: { labels, annotations } }: KubeObject): boolean {
+  return [labels, annotations].some((map) => map?.['kustomize.toolkit.fluxcd.io/substitute'] === 'disabled');
 }
 
 export class Variables {
   readonly #reading: FluxReading;
   readonly #variables = new Map<string, Variable>();
+  /** The variables that have a default wherever they are used. */
+  readonly #optional: ReadonlySet<string>;
 
   /** `objects` are what the Kustomization builds. They say which variables to ask of an object whose keys are not known. */
   constructor(reading: FluxReading, objects: readonly KubeObject[] | undefined) {
     this.#reading = reading;
-    const used = objects && new Set([...toJson(objects).matchAll(VARIABLE)].flatMap(([, name]) => name ?? []));
+    const uses = [...toJson(objects?.filter((one) => !hasOptedOut(one)) ?? []).matchAll(VARIABLE)];
+    const namesOf = (found: typeof uses): Set<string> => new Set(found.flatMap(([, name]) => name ?? []));
+    const used = objects && namesOf(uses);
+    this.#optional = namesOf(uses).difference(namesOf(uses.filter(([, , rest = '']) => !DEFAULT.test(rest))));
     for (const entry of reading.spec.list('postBuild.substituteFrom')) this.#add(entry, used);
     this.#set(reading.spec.map('postBuild.substitute'));
   }
@@ -57,7 +67,7 @@ export class Variables {
       );
     if (!keys) entry.note(`the ${kind} ${name} was not found, so it gives no variables`);
     for (const key of keys ?? []) {
-      const before = found ? { inputs: [], isCertain: true } : this.#variables.get(key);
+      const before = found ? undefined : this.#variables.get(key);
       this.#variables.set(key, { ...before, inputs: [this.#reading.input(kind, name), ...(before?.inputs ?? [])] });
     }
   }
@@ -70,15 +80,15 @@ export class Variables {
   /** A source's `substitute`. */
   get substitute(): Record<string, string> {
     const text = (name: string, variable: Variable): string =>
-      variable.inputs.length > 0 ? template(expressionOf(name, variable)) : (variable.value ?? '');
+      variable.inputs.length > 0
+        ? template(expressionOf(name, variable, this.#optional.has(name) ? '' : undefined))
+        : (variable.value ?? '');
     return Object.fromEntries(this.#variables.entries().map(([name, variable]) => [name, text(name, variable)]));
   }
 
   /** The object with known variables filled in, and templates in place of the others. */
   fill(object: KubeObject): KubeObject {
-    const { labels, annotations } = object.metadata;
-    const isOff = [labels, annotations].some((map) => map?.['kustomize.toolkit.fluxcd.io/substitute'] === 'disabled');
-    if (this.#variables.size === 0 || isOff || !toJson(object).includes('$')) return object;
+    if (this.#variables.size === 0 || hasOptedOut(object) || !toJson(object).includes('$')) return object;
     const markers = new Markers();
     const postBuild = this.#reading.spec.at('postBuild');
     // A parent's secret variable may have left a template in a value, which must not be parsed as YAML either.
@@ -91,7 +101,7 @@ export class Variables {
         postBuild.refuse(
           `${name} is secret, and is cut or changed where it is used: write the result as a variable of its own`,
         );
-      return markers.for(expressionOf(name, variable, rest.replace(/^:?[-=]/, '')));
+      return markers.for(expressionOf(name, variable, rest ? rest.replace(DEFAULT, '') : undefined));
     };
     const values = this.#variables.entries().map(([name, { value = '' }]) => [name, marked(value)]);
     try {
