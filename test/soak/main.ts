@@ -23,7 +23,7 @@ const PARTS = {
   matrix,
   histories,
   guards,
-  hooks,
+  hooks: () => hooks(isPicked),
   churn: () => churn(options.minutes),
   'fresh-create': () => freshCreate(options.seed, options.minutes),
 };
