@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { toolPath } from '../../infra/local/toolchain.ts';
-import { until } from '../support/cluster.ts';
+import { type Any, objectsIn, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
-import { ANY_DROP, configMap, secret, targetCluster } from '../support/objects.ts';
+import { ANY_DROP, bundle, configMap, secret, targetCluster } from '../support/objects.ts';
 import { usePulls } from '../support/pulls.ts';
 import { chartOf, usePublishing } from '../support/registry.ts';
 import { configMapText } from '../support/rendering.ts';
@@ -38,6 +39,72 @@ beforeAll(async () => {
 });
 
 describe('git', () => {
+  test('a commit reaches two clusters through their own overlays, stage by stage, as kustomize builds them', async () => {
+    const ns = await fleet.scratch();
+    const repository = pulls.git.repository('fleet');
+    const overlay = (env: string) =>
+      JSON.stringify({
+        namespace: ns,
+        nameSuffix: `-${env}`,
+        resources: ['../../base'],
+        labels: [{ pairs: { env } }],
+        configMapGenerator: [{ name: 'generated', literals: [`env=${env}`] }],
+      });
+    const first = repository.commit({
+      'base/kustomization.yaml': 'resources: [settings.yaml]',
+      'base/settings.yaml': configMapText('settings', 'one'),
+      'apps/staging/kustomization.yaml': overlay('staging'),
+      'apps/prod/kustomization.yaml': overlay('prod'),
+    });
+    const kustomize = await toolPath('kustomize');
+    const built = (env: string) =>
+      objectsIn(execFileSync(kustomize, ['build', join(repository.directory, 'apps', env)]));
+    const hasExactly = async (env: string, wanted: Any[]) => {
+      const live = await fleet.targets[env]!.list(configMap(ns, ''), 'kubeferry.dev/cluster');
+      const essence = ({ metadata, data }: Any) => ({ name: metadata.name, env: metadata.labels.env, data });
+      expect(new Set(live.map(essence))).toEqual(new Set(wanted.map(essence)));
+    };
+    const stages = ['staging', 'prod'].map((env) => ({
+      name: env,
+      clusterSelector: { matchLabels: { env } },
+      approval: env === 'prod',
+    }));
+    const source = { ...from(repository, { path: 'apps/{{ferry cluster.labels.env }}' }), interval: '8760h' };
+    user.write('fleet.yaml', [
+      bundle(ns, { sources: [source], targets: { clusterSelector: {} }, rollout: { stages } }),
+    ]);
+    const awaitsApproval = (revision: number) =>
+      fleet.when(ns, ({ status }) => status.revision === revision && status.rollout?.waitsFor === 'Approval');
+
+    await user.runs(`push ${ns} --bundle fleet.yaml --wait stage=staging`);
+    await hasExactly('staging', built('staging'));
+    await hasExactly('prod', []);
+    await awaitsApproval(1);
+    await user.runs(`approve ${ns} --stage prod --wait applied`);
+    const prodAtFirst = built('prod');
+    await hasExactly('prod', prodAtFirst);
+    expect(await user.runs(`status ${ns}`)).toMatch(new RegExp(`at\\s+main\\s+${first.slice(0, 12)}`));
+
+    repository.commit({ 'base/settings.yaml': configMapText('settings', 'two') });
+    await look();
+    await awaitsApproval(2);
+    await hasExactly('staging', built('staging'));
+    await hasExactly('prod', prodAtFirst);
+    await user.runs(`approve ${ns} --stage prod --wait applied`);
+    await hasExactly('prod', built('prod'));
+
+    const unrelated = repository.commit({
+      'README.md': 'text',
+      'base/unused.yaml': configMapText('unused'),
+      'apps/prod/NOTES': 'x',
+    });
+    await user.runs(`sync ${ns} --wait applied`);
+    expect((await fleet.bundle(ns)).status).toMatchObject({
+      latestRevision: 2,
+      origins: [{ ref: 'main', id: unrelated }],
+    });
+  });
+
   test('status claims nothing for a spec that has not been pulled, and nothing is handed out under it', async () => {
     const ns = await fleet.scratch();
     const repository = pulls.git.repository('held');
@@ -57,6 +124,45 @@ describe('git', () => {
     await look();
     await applied(ns, second);
     expect(await liveValue(ns, 'a')).toBe('next');
+  });
+
+  test('each fault of a repository is named, prunes nothing and leaves drift repaired', async () => {
+    const ns = await fleet.scratch();
+    const repository = pulls.git.repository('faulty');
+    const sound = { 'app/kustomization.yaml': 'resources: [a.yaml]', 'app/a.yaml': configMapText('a') };
+    const first = repository.commit(sound);
+    await put(ns, from(repository, { branch: 'main', path: 'app' }), ANY_DROP);
+    await applied(ns, first);
+
+    pulls.git.intercept = (request) => request.socket.destroy();
+    await failsHarmlessly(ns, 'a', /faulty.git.*the connection broke/);
+    pulls.git.intercept = undefined;
+    pulls.git.authorization = 'Bearer other';
+    await failsHarmlessly(ns, 'a', /credentials/);
+    pulls.git.authorization = undefined;
+    repository.git('branch', '--move', 'renamed');
+    await failsHarmlessly(ns, 'a', /there is no branch main/);
+    repository.git('branch', '--move', 'main');
+    repository.commit({ app: null, 'README.md': 'text' });
+    await failsHarmlessly(ns, 'a', /"app" does not exist/);
+    repository.commit({ ...sound, 'app/kustomization.yaml': 'resources: [a.yaml, missing.yaml]' });
+    await failsHarmlessly(ns, 'a', /missing.yaml/);
+    repository.commit({
+      'app/kustomization.yaml': null,
+      'app/a.yaml': { link: '../../outside.yaml' },
+      'app/b.yaml': configMapText('b'),
+    });
+    await failsHarmlessly(ns, 'a', /link "app\/a.yaml" leads outside/);
+
+    // A force push is followed. A commit that it has taken away cannot be fetched.
+    const lost = repository.git('rev-parse', 'HEAD');
+    repository.git('reset', '--quiet', '--hard', first);
+    repository.git('reflog', 'expire', '--expire=now', '--all');
+    repository.git('gc', '--quiet', '--prune=now');
+    await look();
+    await applied(ns, first);
+    await put(ns, from(repository, { commit: lost, path: 'app' }), ANY_DROP);
+    await failsHarmlessly(ns, 'a', new RegExp(`there is no commit ${lost}`));
   });
 
   test('a SOPS file is decrypted, and one with a wrong MAC is not taken for a deleted one', async () => {
