@@ -84,7 +84,7 @@ test('a healthy fleet has no finding, and without --stack nothing is asked of AW
   await install(hub.client);
   await Promise.all([beat(0, 1), join('good', {})]);
   const found = await doctor();
-  expect(Object.keys(found)).toEqual(['hub', 'CRDs', 'rights', 'watcher', 'clusters', 'cluster good']);
+  expect(Object.keys(found)).toEqual(['hub', 'CRDs', 'rights', 'gates', 'watcher', 'clusters', 'cluster good']);
   expect(Object.values(found).filter((verdict) => !verdict.startsWith('ok'))).toEqual([]);
   expect(cloud.calls).toEqual([]);
 });
@@ -115,7 +115,7 @@ test('what a user may not look at is skipped, not passed', async () => {
   const file = `${plane.directory}/nobody`;
   writeFileSync(file, kubeconfigFor({ ...plane, token: await tokenOf('nobody') }));
   const { hub: _, ...rest } = await doctor('--kubeconfig', file);
-  expect(Object.values(rest).map((verdict) => verdict.split(':')[0])).toEqual(Array(4).fill('skipped'));
+  expect(Object.values(rest).map((verdict) => verdict.split(':')[0])).toEqual(Array(6).fill('skipped'));
 });
 
 test('each broken part is named with its remedy', async () => {

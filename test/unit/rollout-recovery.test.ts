@@ -246,7 +246,12 @@ describe('the next command', () => {
   ])('for %s with %j is %s', (waitsFor, more, command) => {
     const rollout = { waitsFor, stage: 'live', clusters: ['c'], completedRevision: 1 };
     const status = { observedGeneration: 1, revision: 2, rollout, ...more };
-    expect(nextCommand(bundleOf({}, status))?.command).toBe(`kubeferry ${command}`);
+    expect(nextCommand(bundleOf({ suspendedClusters: ['c'] }, status))?.command).toBe(`kubeferry ${command}`);
+  });
+
+  it('resumes the whole cluster if it is not this Bundle that is suspended there', () => {
+    const status = { observedGeneration: 1, revision: 2, rollout: { waitsFor: 'Suspended', clusters: ['c'] } };
+    expect(nextCommand(bundleOf({}, status))?.command).toBe('kubeferry resume --all --cluster c');
   });
 
   it('as promote, gives up on a cluster that never reported, and not on one that is queued', () => {
