@@ -162,7 +162,10 @@ function keptSpec(
   before: DeliverySpec | undefined,
 ): DeliverySpec | undefined {
   if (!before || before.remove) return before;
-  if (before.digest === assigned.digest) return { ...assigned, rotation: before.rotation, rendering: before.rendering };
+  // A rendering that was made in Report mode may hold what `lookup` read days ago, so it is never enforced.
+  const endsReport = before.report && !assigned.report;
+  if (before.revision === assigned.revision && before.digest === assigned.digest && !endsReport)
+    return { ...assigned, rotation: before.rotation, rendering: before.rendering };
   return { ...before, ...commonSpec(bundle, cluster), report: assigned.report ?? before.report, dependents: undefined };
 }
 

@@ -10,10 +10,17 @@ import { SourceError } from '../../lib/manifests/manifest.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { connectVerified } from '../../lib/prepare/connect.ts';
 import { planTrees } from '../../lib/prepare/plan.ts';
-import { isUpgradeFor, type RenderJob, TransientRenderError, TreeRenderer } from '../../lib/prepare/render-trees.ts';
+import {
+  isUpgradeFor,
+  type RenderedTrees,
+  type RenderJob,
+  TransientRenderError,
+  TreeRenderer,
+} from '../../lib/prepare/render-trees.ts';
 import { hasOldLookups, LOOKUPS_LAST_MS, requestOf, salted, summarize } from '../../lib/prepare/request.ts';
 import { type Revision, readHistory } from '../../lib/revisions/history.ts';
 import { type RenderResult, readResult, trimRenderings, writeResult } from '../../lib/revisions/render-results.ts';
+import { digestOfObjects } from '../../lib/revisions/renderings.ts';
 import { checkRendered, namesDigest, withRenderings } from '../../lib/revisions/snapshot.ts';
 import type { Work } from '../../lib/runtime/batch.ts';
 import type { Services } from '../../lib/runtime/services.ts';
@@ -22,6 +29,12 @@ import type { Services } from '../../lib/runtime/services.ts';
 const RESERVE_MS = 3000;
 
 type Outcome = Pick<RenderResult, 'rendering' | 'upgrade' | 'lookedUp' | 'error' | 'isTransient'>;
+
+/** The ids of the revision's last renderings, if the Bundle has been applied on the cluster. */
+function installedIds(delivery: Delivery | undefined, result: RenderResult | undefined): readonly string[] | undefined {
+  const { hasInventory, appliedRevision } = delivery?.status ?? {};
+  return hasInventory && appliedRevision !== undefined ? result?.rendering?.ids : undefined;
+}
 
 export class Preparer {
   readonly #services: Services;
@@ -82,10 +95,11 @@ export class Preparer {
     if (last && !last.isTransient && !hasOldLookups(last, startedAt, LOOKUPS_LAST_MS / 2)) return true;
 
     const hadInventory = delivery?.status?.hasInventory ?? false;
-    const outcome = await this.#render(request, {
+    const outcome = await this.#render(request, installedIds(delivery, before), {
       ...{ ...planned, revision, signal, cluster: key.cluster },
       key: { namespace: key.namespace, bundle: key.bundle },
-      upgrade: before?.upgrade ?? isUpgradeFor(delivery),
+      // A result outlives its Delivery, and a cluster that is selected again may have been emptied.
+      upgrade: hadInventory ? (before?.upgrade ?? isUpgradeFor(delivery)) : undefined,
       connect: () => connectVerified(this.#services.clusters, key, cluster, hadInventory),
     });
     if (outcome.error !== undefined && outcome.error === last?.error) return false;
@@ -103,9 +117,27 @@ export class Preparer {
     return true;
   }
 
-  async #render(request: string, job: RenderJob): Promise<Outcome> {
+  /**
+   * An install that would now give other objects than the renderings `installed` is rendered as an upgrade, since a chart
+   * may keep its passwords only if `.Release.IsUpgrade`.
+   */
+  async #renderKeepingPasswords(job: RenderJob, installed: readonly string[] | undefined): Promise<RenderedTrees> {
+    const made = await this.#renderer.render(job);
+    const mayRedraw = job.plans.some(({ traits }) => traits?.varies && traits.lookup && traits.upgrade);
+    if (made.upgrade !== false || !installed || !mayRedraw) return made;
+    const earlier = await Promise.all(installed.map((id) => this.#hub.revisions.renderings.load(job.key, id))).catch(
+      (error: unknown) => {
+        if (error instanceof CorruptDataError) return [];
+        throw error;
+      },
+    );
+    const isSame = earlier.map(digestOfObjects).join() === made.renderings.map(digestOfObjects).join();
+    return isSame ? made : this.#renderer.render({ ...job, upgrade: true });
+  }
+
+  async #render(request: string, installed: readonly string[] | undefined, job: RenderJob): Promise<Outcome> {
     try {
-      const { renderings, upgrade } = await this.#renderer.render(job);
+      const { renderings, upgrade } = await this.#renderKeepingPasswords(job, installed);
       const rendered = checkRendered(withRenderings(job.snapshot, renderings));
       const names = salted(job.revision.salt, namesDigest(rendered));
       const lookedUp = summarize(job.plans).looksUp || undefined;

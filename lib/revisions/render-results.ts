@@ -24,7 +24,7 @@ export interface RenderResult extends Pick<DeliveryRendering, 'request'> {
   readonly rendering?: DeliveryRendering;
   /** The rendering depends on what `lookup` read at the time `at`. */
   readonly lookedUp?: boolean;
-  /** `.Release.IsUpgrade`, if a chart reads it. It stays the same for a revision and a cluster. */
+  /** `.Release.IsUpgrade`, if a chart reads it. The next rendering of the revision for the cluster starts from it. */
   readonly upgrade?: boolean;
   /** Why the request failed. It shows no secret value. */
   readonly error?: string;

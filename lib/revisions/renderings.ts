@@ -34,7 +34,7 @@ function keyOfId(id: string): string {
   return id.replace(/-.*/, '');
 }
 
-function digestOfObjects({ manifests }: TreeRendering): string {
+export function digestOfObjects({ manifests }: TreeRendering): string {
   return digestOf(manifests.map(({ digest }) => digest)).slice(0, 16);
 }
 

@@ -189,6 +189,26 @@ describe('a large drop', () => {
     expect(await countsOf(ns)).toEqual([2, 2]);
   });
 
+  test('is not covered by the --allow-prune of an earlier push that did not render', async () => {
+    const ns = await fleet.scratch();
+    await charts.deliver(ns, MANY, { values: { count: 8 } });
+    await charts.push(
+      ns,
+      { ...MANY, broken: '{{ fail "no luck" }}' },
+      { values: { count: 5 } },
+      {},
+      { allowPrune: true },
+    );
+    await charts.failure(ns, /no luck/);
+    await charts.push(ns, MANY, { values: { count: 1 } });
+    await fleet.when(
+      ns,
+      (found) =>
+        found.status.revision === 3 && (found.status.pruneRequest || conditionOf(found, 'Ready').status === 'True'),
+    );
+    expect(await countsOf(ns)).toEqual([8, 8]);
+  });
+
   test('that a label causes holds that cluster’s prunes', async () => {
     const ns = await fleet.scratch();
     await charts.deliver(ns, MANY, { values: { count: '{{ferry cluster.labels.env == "small" ? 1 : 8 }}' } });
@@ -229,6 +249,67 @@ describe('lookup', () => {
     await fleet.hub.patch(bundle(ns), { spec: { revision: 3 } });
     await expect.poll(() => valuesOf(ns)).toEqual(['now', 'now']);
     expect(await dataOf(ns, 'db')).toEqual(passwords);
+  });
+
+  test('keeps a password that the chart draws at an install through a sync, a label and a rollback', async () => {
+    const ns = await fleet.scratch();
+    const password = 'ternary (randAlphaNum 20 | b64enc) (dig "data" "password" "" $old) .Release.IsInstall';
+    const db = `{{- $old := lookup "v1" "Secret" .Release.Namespace "db" }}\n${configTemplate('db', { password }, 'Secret')}`;
+    await charts.deliver(ns, { ...SETTINGS, db }, { values: { value: ENV } });
+    const passwords = await dataOf(ns, 'db');
+    await label('a', 'next');
+    await expect.poll(() => valuesOf(ns)).toEqual(['next', 'prod']);
+    await isReadyAt(ns, 1);
+    expect(await dataOf(ns, 'db')).toEqual(passwords);
+
+    await charts.deliver(ns, { ...SETTINGS, db }, { values: { value: 'two' } });
+    await fleet.hub.patch(bundle(ns), { spec: { revision: 1 } });
+    await isReadyAt(ns, 1);
+    await sync(fleet.hub.client, { namespace: 'kubeferry', bundle: ns }, {});
+    await isReadyAt(ns, 1);
+    expect([await dataOf(ns, 'db'), await valuesOf(ns)]).toEqual([passwords, ['next', 'prod']]);
+  });
+
+  test('is asked again before Report mode ends', async () => {
+    const ns = await fleet.scratch();
+    const value = '(lookup "v1" "ConfigMap" .Release.Namespace "fact").data.key';
+    const chart = { settings: configTemplate('settings', { value }) };
+    const state = (key: string) => onBoth((one) => one.apply(configMap(ns, 'fact', { key })));
+    await state('old');
+    await charts.push(ns, chart, {}, { mode: 'Report' });
+    await fleet.when(ns, ({ status }) => status.differences?.length === 2);
+    await state('new');
+    const release = Promise.withResolvers<void>();
+    renderer.before = ({ helm }) => (helm?.namespace === ns ? release.promise : undefined);
+    await charts.push(ns, chart);
+    await fleet.when(ns, (found) => conditionOf(found).message.includes('is being rendered'));
+    const { spec } = await fleet.delivery(ns, 'a');
+    release.resolve();
+    expect(spec.report).toBeDefined();
+    await isReadyAt(ns, 1);
+    expect(await valuesOf(ns)).toEqual(['new', 'new']);
+  });
+
+  test('on a cluster that was emptied and is selected again, is that of an install', async () => {
+    const ns = await fleet.scratch();
+    const value = 'list .Release.IsInstall (empty (lookup "v1" "ConfigMap" .Release.Namespace "settings"))';
+    const chart = { settings: configTemplate('settings', { value }) };
+    const deliver = (...clusterNames: string[]) =>
+      charts.deliver(
+        ns,
+        chart,
+        {},
+        { targets: { clusterNames, namespace: ns, onDeselect: 'Prune' } },
+        { allowDeselect: true },
+      );
+    await charts.deliver(ns, SETTINGS, { values: { value: 'one' } });
+    await deliver('a', 'b');
+    await deliver('a');
+    await until('the removal', async () => !(await fleet.delivery(ns, 'b')));
+    // Without a sync, what was looked up within the last minute would be used again.
+    await sync(fleet.hub.client, { namespace: 'kubeferry', bundle: ns }, {});
+    await deliver('a', 'b');
+    expect(await valuesOf(ns)).toEqual(['[false false]', '[true true]']);
   });
 
   test('reads Secrets only where the Bundle says, and a read that fails fails the render', async () => {

@@ -63,6 +63,8 @@ interface ManifestCheck extends Pick<DropCheck, 'counts' | 'refusal'> {
   /** The manifests that the push may drop, and those of them that its flags approve. */
   readonly droppable?: readonly Located[];
   readonly approved?: readonly Located[];
+  /** The first revision whose approvals are for a change that no cluster has been given. By default the latest. */
+  readonly unusedSince?: number;
 }
 
 function dropRefusal({ why, lost }: LargeDrop): string {
@@ -72,13 +74,13 @@ function dropRefusal({ why, lost }: LargeDrop): string {
 }
 
 /**
- * An approval of the `latest` revision is for a change that has made no revision yet. Of its manifests, only those that
+ * An approval of revision `since` or later is for a change that no cluster has yet. Of its manifests, only those that
  * this push drops too stay approved, so that the approval cannot cover a later slip.
  */
-function narrowed(approvals: readonly PruneApproval[], latest: number, droppable: readonly Located[]): PruneApproval[] {
+function narrowed(approvals: readonly PruneApproval[], since: number, droppable: readonly Located[]): PruneApproval[] {
   const ids = once(() => new Set(droppable.flatMap(({ key, manifest }) => [key, manifestKey(manifest)].map(shortId))));
   return approvals.flatMap((approval) => {
-    if (approval.revision !== latest || !approval.objects) return approval;
+    if (approval.revision < since || !approval.objects) return approval;
     const objects = approval.objects.filter((item) => ids().has(idOfItem(item)));
     return objects.length > 0 || approval.drops ? { ...approval, objects } : [];
   });
@@ -122,10 +124,16 @@ export class DropChecker {
     const { proposed, revisions, update, deselected } = push;
     const latest = revisions.at(-1)?.number ?? 1;
     const deliveries = once(() => readDeliveries(this.#hub.client, keyOfBundle(proposed)));
-    const { counts, refusal, droppable, approved = [] } = await this.#checkManifests(push, latest, deliveries);
+    const {
+      counts,
+      refusal,
+      droppable,
+      approved = [],
+      unusedSince,
+    } = await this.#checkManifests(push, latest, deliveries);
 
     let approvals = proposed.spec.pruneApprovals ?? [];
-    if (droppable) approvals = narrowed(approvals, latest, droppable);
+    if (droppable) approvals = narrowed(approvals, Math.min(latest, unusedSince ?? latest), droppable);
     // A push that changes nothing writes nothing, and approvals in a Bundle file are its author's to remove.
     const mayTidy =
       counts && counts.added + counts.changed + counts.dropped > 0 && !push.input.file?.spec.pruneApprovals;
@@ -149,8 +157,12 @@ export class DropChecker {
     deliveries: () => Promise<readonly Delivery[]>,
   ): Promise<ManifestCheck> {
     if (!present || toJson(revisionSpec(present.spec)) === toJson(revisionSpec(proposed.spec))) return {};
-    if (!update.allowPrune) return { droppable: [] };
+    if (!update.allowPrune && !proposed.spec.pruneApprovals) return { droppable: [] };
     const specs = (await deliveries()).map(({ spec }) => spec);
+    // If the approved revision did not render, its approval of every object would pass to this one.
+    const given = specs.flatMap(({ latest, report }) => (report ? [] : latest));
+    const unusedSince = given.length > 0 ? Math.max(...given) : undefined;
+    if (!update.allowPrune) return { droppable: [], unusedSince };
     const distinct = new Map(specs.map((spec) => [`${spec.revision} ${spec.rendering?.names}`, spec]));
     const load = ({
       revision: number,
