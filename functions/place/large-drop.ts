@@ -20,6 +20,8 @@ import type { RollUp } from './roll-up.ts';
 export interface HeldSources extends LargeDrop {
   /** The keys of all the manifests that an approval must name, those that do not count as lost included. */
   readonly keys: readonly string[];
+  /** The secret values that went into the renderings, which `keys` may hold. */
+  readonly secrets?: readonly string[];
 }
 
 /** Undefined if the sources may become a revision. If the last revision cannot be read, each cluster judges by itself. */
@@ -86,7 +88,7 @@ export function withWaitingDrops(
       leftovers: capForStatus([...(held ? heldFindings(held) : []), ...(details.leftovers ?? [])]),
     },
     pruneRequest: {
-      ...(held ? approvalOfManifests(revision, held.keys) : { revision }),
+      ...(held ? approvalOfManifests(revision, held.keys, held.secrets) : { revision }),
       drops: drops.length > 0 ? drops : undefined,
     },
   };

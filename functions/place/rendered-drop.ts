@@ -4,6 +4,7 @@ import { keyOfBundle } from '../../lib/api/resources.ts';
 import type { DeliverySpec } from '../../lib/api/types.ts';
 import { manifestKey, mayBeDropped } from '../../lib/drops/compare.ts';
 import { judgeDrop } from '../../lib/drops/judge.ts';
+import { redact } from '../../lib/redact/redact.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { PlaceContext } from './context.ts';
 import type { HeldSources } from './large-drop.ts';
@@ -57,9 +58,19 @@ export async function holdRenderings(
       }),
     });
     if (large)
-      held.push({ ...large, keys: mayBeDropped(from, to, comparison).map(({ manifest }) => manifestKey(manifest)) });
+      held.push({
+        ...large,
+        keys: mayBeDropped(from, to, comparison).map(({ manifest }) => manifestKey(manifest)),
+        secrets: from.settings.renderedSecrets,
+      });
   }
   const [first] = held;
-  const lost = new Map(held.flatMap((one) => one.lost).map((one) => [one.key, one]));
-  return first && { why: first.why, lost: [...lost.values()], keys: [...new Set(held.flatMap(({ keys }) => keys))] };
+  const secrets = [...new Set(held.flatMap((one) => one.secrets ?? []))];
+  const hide = (text: string): string => redact(text, secrets);
+  const lost = [...new Map(held.flatMap((one) => one.lost).map((one) => [one.key, one])).values()].map((one) => ({
+    ...one,
+    name: hide(one.name),
+    namespace: one.namespace && hide(one.namespace),
+  }));
+  return first && { why: first.why, lost, keys: [...new Set(held.flatMap(({ keys }) => keys))], secrets };
 }

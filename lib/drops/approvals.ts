@@ -6,6 +6,7 @@ import type { BundleKey } from '../api/names.ts';
 import type { Bundle, BundlePolicy, Delivery, PruneApproval, TargetCluster } from '../api/types.ts';
 import { digest, digestOf, toJson } from '../base/json.ts';
 import { isLeaving } from '../placement/select.ts';
+import { redact } from '../redact/redact.ts';
 
 const ID_LENGTH = 12;
 /** Up to this many manifests are written out, for people to read. More are written as digests, so that 10,000 fit. */
@@ -21,10 +22,15 @@ export function shortId(text: string): string {
 
 /**
  * An approval for the manifests with these keys. The keys are those of the manifests as written, with templates not
- * filled in, so none holds a name that was made from a secret input.
+ * filled in. A chart's are as rendered, so if one holds any of `secrets`, all are written as digests.
  */
-export function approvalOfManifests(revision: number, keys: readonly string[]): PruneApproval {
-  const isReadable = keys.length <= NAMED_IN_FULL && keys.every((key) => key.length <= 512);
+export function approvalOfManifests(
+  revision: number,
+  keys: readonly string[],
+  secrets: readonly string[] = [],
+): PruneApproval {
+  const isReadable =
+    keys.length <= NAMED_IN_FULL && keys.every((key) => key.length <= 512 && redact(key, secrets) === key);
   return { revision, objects: (isReadable ? keys : keys.map(shortId)).toSorted() };
 }
 

@@ -209,6 +209,31 @@ describe('a large drop', () => {
     expect(await countsOf(ns)).toEqual([8, 8]);
   });
 
+  test('shows no secret in the names that it asks about or that are approved', async () => {
+    const ns = await fleet.scratch();
+    await fleet.hub.apply(secret('kubeferry', ns, { user: 'hunter-two' }));
+    const chart = { ...SETTINGS, many: MANY.many.replace('c{{ . }}', '{{ $.Values.value }}-{{ . }}') };
+    const put = (count: number, request = {}) =>
+      charts.push(
+        ns,
+        chart,
+        { values: { value: '{{ferry inputs.db.user }}', count } },
+        { inputs: [{ name: 'db', secretRef: { name: ns } }] },
+        request,
+      );
+    await put(8);
+    await isReadyAt(ns, 1);
+    await put(4);
+    const { status } = await fleet.reaches(ns, 'PruneNeedsApproval', 'Stalled');
+    expect(status.leftovers).toHaveLength(4);
+    expect(JSON.stringify(status)).not.toContain('hunter-two');
+    await fleet.hub.patch(bundle(ns), { spec: { pruneApprovals: [status.pruneRequest] } });
+    await isReadyAt(ns, 2);
+    expect(JSON.stringify((await put(0, { allowPrune: true })).spec)).not.toContain('hunter-two');
+    await isReadyAt(ns, 3);
+    expect(await countsOf(ns)).toEqual([1, 1]);
+  });
+
   test('that a label causes holds that cluster’s prunes', async () => {
     const ns = await fleet.scratch();
     await charts.deliver(ns, MANY, { values: { count: '{{ferry cluster.labels.env == "small" ? 1 : 8 }}' } });
@@ -266,7 +291,7 @@ describe('lookup', () => {
     await fleet.hub.patch(bundle(ns), { spec: { revision: 1 } });
     await isReadyAt(ns, 1);
     await sync(fleet.hub.client, { namespace: 'kubeferry', bundle: ns }, {});
-    await isReadyAt(ns, 1);
+    await fleet.settled();
     expect([await dataOf(ns, 'db'), await valuesOf(ns)]).toEqual([passwords, ['next', 'prod']]);
   });
 

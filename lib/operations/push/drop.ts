@@ -65,6 +65,8 @@ interface ManifestCheck extends Pick<DropCheck, 'counts' | 'refusal'> {
   readonly approved?: readonly Located[];
   /** The first revision whose approvals are for a change that no cluster has been given. By default the latest. */
   readonly unusedSince?: number;
+  /** The secret values that went into the renderings, which the names of `approved` may hold. */
+  readonly secrets?: readonly string[];
 }
 
 function dropRefusal({ why, lost }: LargeDrop): string {
@@ -130,6 +132,7 @@ export class DropChecker {
       droppable,
       approved = [],
       unusedSince,
+      secrets,
     } = await this.#checkManifests(push, latest, deliveries);
 
     let approvals = proposed.spec.pruneApprovals ?? [];
@@ -139,7 +142,7 @@ export class DropChecker {
       counts && counts.added + counts.changed + counts.dropped > 0 && !push.input.file?.spec.pruneApprovals;
     if (mayTidy && approvals.length > 0) approvals = withoutSpent(approvals, await deliveries(), latest);
     const keys = approved.map(({ manifest }) => manifestKey(manifest));
-    approvals = withApproval(approvals, approvalOfManifests(latest, keys));
+    approvals = withApproval(approvals, approvalOfManifests(latest, keys, secrets));
     if (update.allowDeselect && deselected.length > 0 && proposed.spec.targets?.onDeselect === 'Prune') {
       const leaving = (await deliveries()).filter(({ spec }) => deselected.includes(spec.cluster));
       approvals = withApproval(approvals, { revision: latest, drops: leaving.map(removalId).sort() });
@@ -172,7 +175,12 @@ export class DropChecker {
       this.#store.loadIfIntact(this.#key, { number, digest, renderings: rendering?.ids });
     const snapshots = await pMap(distinct.values(), load, { concurrency: 8 });
     const located = snapshots.flatMap((snapshot) => (snapshot ? locate(snapshot, () => true) : []));
-    return { droppable: [], approved: [...new Map(located.map((one) => [manifestKey(one.manifest), one])).values()] };
+    const secrets = snapshots.flatMap((snapshot) => snapshot?.settings.renderedSecrets ?? []);
+    return {
+      droppable: [],
+      secrets,
+      approved: [...new Map(located.map((one) => [manifestKey(one.manifest), one])).values()],
+    };
   }
 
   async #checkManifests(
