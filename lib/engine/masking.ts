@@ -1,11 +1,11 @@
-import { scalarsOf } from '../base/json.ts';
+import { scalarsOf, toJson } from '../base/json.ts';
 import { once } from '../base/once.ts';
 import type { Entry } from '../inventory/inventory.ts';
 import { isOwnedBy, parseOwner } from '../inventory/marks.ts';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/objects.ts';
 import { wholeObject } from '../kube/observe.ts';
 import { type Masked, maskSecret, redact, secretValuesOf } from '../redact/redact.ts';
-import { type Snapshot, secretInputValues } from '../revisions/snapshot.ts';
+import { madeWithSecrets, type Snapshot, secretInputValues } from '../revisions/snapshot.ts';
 import type { ChangeSet } from './change-set.ts';
 import { heldSecrets } from './plan/held-secrets.ts';
 
@@ -85,6 +85,13 @@ export function maskerFor(changeSet: ChangeSet, earlier: EarlierSecrets = NOT_RE
     });
     return [...new Set(held).difference(plainValues(ref))];
   };
+  const hidesValues = once(() => madeWithSecrets([snapshot]));
+  /** A chart can turn a secret into any text, so a value of its object is removed wherever the API server quotes one. */
+  const quotedValues = (ref: ObjectRef, text: string): string[] => {
+    const values = hidesValues()(ref) ? scalarsOf(manifests().get(keyOf(ref))?.object) : [];
+    const names = [ref.name, ref.namespace, ref.kind];
+    return values.filter((value) => !names.includes(value) && text.includes(toJson(value)));
+  };
   const ofAnyObject = once(() => [
     ...inputValues,
     ...[
@@ -94,7 +101,8 @@ export function maskerFor(changeSet: ChangeSet, earlier: EarlierSecrets = NOT_RE
   ]);
 
   return {
-    mask: (ref, text) => redact(text, [...knownSecrets(ref), ...secretsHeldBy(ref, DISTINCTIVE_LENGTH)]),
+    mask: (ref, text) =>
+      redact(text, [...knownSecrets(ref), ...secretsHeldBy(ref, DISTINCTIVE_LENGTH), ...quotedValues(ref, text)]),
     maskAny: (text) => redact(text, ofAnyObject()),
     maskSides: (ref, before, after) =>
       maskSecret(before, after, knownSecrets(ref), {

@@ -10,6 +10,7 @@ import { readCapabilities } from '../helm/capabilities.ts';
 import type { HelmSettings, LookupAnswer } from '../helm/settings.ts';
 import { collectManifests } from '../manifests/collect.ts';
 import { SourceError } from '../manifests/manifest.ts';
+import { secretValuesOf } from '../redact/redact.ts';
 import { renderWithLookups } from '../renderer/lookups.ts';
 import type { Renderer } from '../renderer/renderer.ts';
 import type { RenderingStore, StoredRendering } from '../revisions/renderings.ts';
@@ -126,10 +127,14 @@ export class TreeRenderer {
       throw new SourceError(`the path ${JSON.stringify(path || '.')} holds no manifests`);
     const sourced = helm ? chartObjects(result.manifests, plan) : result.manifests;
     const lookedUp = secretsIn(answers);
+    const manifests = sourced.length > 0 ? collectManifests(sourced) : [];
+    // A chart that draws a password may also write it into an object that is no Secret.
+    const drawn = plan.traits?.varies ? manifests.flatMap(({ object }) => secretValuesOf(object)) : [];
+    const found = [...lookedUp.flat(), ...drawn].filter(({ length }) => length >= 8 && length <= 4096);
     const rendering = {
-      manifests: sourced.length > 0 ? collectManifests(sourced) : [],
+      manifests,
       blankFiles: result.blankFiles,
-      secrets: [...new Set([...secrets, ...lookedUp.flat().filter(({ length }) => length >= 8 && length <= 4096)])],
+      secrets: [...new Set([...secrets, ...found])],
       readSecrets: plan.readSecrets || lookedUp.length > 0,
     };
     return { rendering, answers };

@@ -481,3 +481,20 @@ test('a repository gives each cluster its own overlay, and a commit that reaches
   await charts.failure(ns, /^b: .*"envs\/unknown" does not exist/);
   expect(await valuesOf(ns)).toEqual(['on-a-dev', 'on-b-prod']);
 });
+
+test('status quotes no value that a chart may have made from a secret, or has drawn for a Secret', async () => {
+  const labelled = (value: string) =>
+    `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings, labels: {made: "{{ ${value} }}!"}}\n`;
+  const failure = async (ns: string) => (await fleet.reaches(ns, 'ManifestsFailed')).status.failures[0].message;
+
+  const given = await fleet.scratch();
+  await fleet.hub.apply(secret('kubeferry', given, { 'values.yaml': 'password: hunter-two' }));
+  const valuesFrom = [{ secretRef: { name: given } }];
+  await charts.push(given, { settings: labelled('.Values.password | upper') }, { valuesFrom });
+  expect(await failure(given)).toContain(`Invalid value: "[redacted]"`);
+
+  const drawn = await fleet.scratch();
+  const token = configTemplate('token', { token: '$drawn | b64enc' }, 'Secret');
+  await charts.push(drawn, { both: `{{ $drawn := randAlphaNum 20 }}\n${token}---\n${labelled('$drawn')}` });
+  expect(await failure(drawn)).toContain(`Invalid value: "[redacted]!"`);
+});
