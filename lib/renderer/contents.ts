@@ -88,6 +88,23 @@ export function reachedFiles(tree: Tree, path: string, valuesFiles: readonly str
   return reached;
 }
 
+/** The files that some path of the tree could render from. It leaves out, say, a README beside a kustomization. */
+export function renderableFiles(tree: Tree): Tree {
+  const foldersWith = (names: readonly string[]): string[] =>
+    [...tree.keys()]
+      .filter((file) => names.includes(posix.basename(file)))
+      .map((file) => ancestorsOf(file).at(-1) ?? '');
+  const charts = new Set(foldersWith(['Chart.yaml']));
+  const { reached } = walkKustomizations(tree, foldersWith(KUSTOMIZATION_NAMES));
+  const isRenderable = (file: string): boolean =>
+    reached.has(file) ||
+    isGrafted(file) ||
+    MANIFEST_FILE.test(file) ||
+    CHART_ARCHIVE.test(file) ||
+    ['', ...ancestorsOf(file)].some((folder) => charts.has(folder));
+  return new Map(tree.entries().filter(([file]) => isRenderable(file)));
+}
+
 /** What the kustomizations at a path name by URL, and `graft` has not added yet. Throws SourceError. */
 export function remoteBases(tree: Tree, path: string): RemoteBase[] {
   const contents = contentsOf(tree, path);

@@ -7,7 +7,7 @@ import { SourceError } from '../manifests/manifest.ts';
 import { TEMPLATE_OPEN } from '../manifests/template-text.ts';
 import { pathOf, urlOf, valuesOrigin } from '../origins/origin.ts';
 import { type PulledFiles, requireWhole } from '../origins/pulled.ts';
-import { contentsOf, reachedFiles } from '../renderer/contents.ts';
+import { contentsOf, reachedFiles, renderableFiles } from '../renderer/contents.ts';
 import { filesDigest, type TreeSource, type Values, type ValuesPath } from '../revisions/tree-sources.ts';
 import type { DataObjectRef } from './data-objects.ts';
 import type { SourceContent, SourceContext } from './source-kinds.ts';
@@ -122,7 +122,9 @@ async function read(source: Source, context: SourceContext): Promise<SourceConte
   const settings = { isChart: source.helm && (true as const), substitute: source.substitute };
   if (!isTemplated(path)) checkContents(whole, path, settings);
   const isFixed = ![path, ...(valuesFiles ?? [])].some(isTemplated);
-  const files = keep(isFixed ? reachedAt(whole, path, path, valuesFiles) : whole);
+  const files = keep(
+    isFixed ? reachedAt(whole, path, path, valuesFiles) : { ...whole, tree: renderableFiles(whole.tree) },
+  );
   const helm = { releaseName, valuesFiles, layers, crds, lookupSecretsIn };
   return { manifests: [], trees: [{ ...settings, files, path, helm }], files: kept };
 }
