@@ -3,6 +3,7 @@ import { toJson } from '../../lib/base/json.ts';
 import { diffBundle } from '../../lib/operations/diff/diff.ts';
 import { readHistory } from '../../lib/revisions/history.ts';
 import type { Any } from '../support/cluster.ts';
+import { conditionOf } from '../support/fleet.ts';
 import { annotated, bundle, configMap, deployment, secret } from '../support/objects.ts';
 import { useFleet } from '../support/use-fleet.ts';
 
@@ -129,12 +130,12 @@ it('records only where a secret is, and hides a value there that no revision has
     `["${main}/args","${main}/env/name=PASSWORD/value"]`,
     undefined,
   ]);
-  await fleet.settled();
-  await fleet.pause();
+  // Suspended, so that the next revision meets the edit before a repair does.
+  await fleet.put(ns, [...app(ns, 'r1', PASSWORD), login], { ...withInput(ns), suspend: true });
+  await expect.poll(async () => conditionOf(await fleet.delivery(ns))?.reason).toBe('Suspended');
   await fleet.target.patch(app(ns, '')[0], { data: { url: `db://app:${NEW}@db` } }, 'rotator');
-  await safeDiff(ns, [...app(ns, 'r2'), login], withInput(ns));
+  expect(await safeDiff(ns, [...app(ns, 'r2'), login], withInput(ns))).toContain('url');
   await fleet.put(ns, app(ns, 'r2'));
-  await fleet.resume();
   await fleet.reaches(ns, 'Applied');
   // The key that someone else has written stays, and so does its record.
   expect(await Promise.all(app(ns, '').map(recordOf))).toEqual(['["/data/url"]', undefined]);
