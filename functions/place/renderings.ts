@@ -10,7 +10,7 @@ import { isSuspended } from '../../lib/placement/suspensions.ts';
 import { hasOldLookups } from '../../lib/prepare/request.ts';
 import type { Revision } from '../../lib/revisions/history.ts';
 import { hasCompleted } from '../../lib/revisions/rollbacks.ts';
-import { refusalOfRenderings } from '../../lib/rotation/reach.ts';
+import { type Refusal, refusalOfRenderings } from '../../lib/rotation/reach.ts';
 import { unknown } from '../../lib/status/conditions.ts';
 import { isObserved } from '../../lib/status/delivery.ts';
 import { unreachableCause } from '../../lib/status/observed.ts';
@@ -32,6 +32,8 @@ export interface RenderedAssignment {
   /** The target's new secret values change more than a rotation may. */
   readonly needsRevision?: boolean;
 }
+
+const REDRAWN: Refusal = { cause: 'Revision', message: 'the chart would draw its random values again' };
 
 const isAnswered = ({ rendering, error }: Need): boolean => rendering !== undefined || error !== undefined;
 const isSameObjects = (a: DeliverySpec, b: DeliverySpec): boolean =>
@@ -112,13 +114,14 @@ class Admission {
       this.stale.add(need);
       return this.#missing(need);
     }
-    return isRotation ? this.#whyNoRotation(before.spec, next, cluster) : undefined;
+    return isRotation ? this.#whyNoRotation(before.spec, next, cluster, need) : undefined;
   }
 
   async #whyNoRotation(
     before: DeliverySpec,
     next: DeliverySpec,
     cluster: TargetCluster,
+    { result }: Need,
   ): Promise<ConditionState | undefined> {
     const { bundle, target } = this.#input;
     const [from, to] = await Promise.all(
@@ -131,7 +134,7 @@ class Admission {
         }),
       ),
     );
-    const refusal = from && to && refusalOfRenderings(from, to, [cluster]);
+    const refusal = (from && to && refusalOfRenderings(from, to, [cluster])) ?? (result?.isRedrawn && REDRAWN);
     if (!refusal) return undefined;
     if (refusal.cause === 'Render')
       return failed({ cluster: next.cluster, revision: next.revision, error: refusal.message });

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { DeliveryKey } from '../../lib/api/names.ts';
+import type { BundleKey, DeliveryKey } from '../../lib/api/names.ts';
 import { bundleAt, clusterAt, deliveryAt } from '../../lib/api/resources.ts';
 import type { Bundle, Delivery, TargetCluster } from '../../lib/api/types.ts';
 import { CorruptDataError } from '../../lib/blobs/blobs.ts';
@@ -9,7 +9,7 @@ import { hasCode, ignoreCodes, isHubError, isPermanentError, messageOf } from '.
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { isCandidate } from '../../lib/placement/select.ts';
 import { connectVerified } from '../../lib/prepare/connect.ts';
-import { planTrees } from '../../lib/prepare/plan.ts';
+import { planTrees, type TreePlan } from '../../lib/prepare/plan.ts';
 import {
   isUpgradeFor,
   type RenderedTrees,
@@ -20,7 +20,7 @@ import {
 import { hasOldLookups, LOOKUPS_LAST_MS, requestOf, salted, summarize } from '../../lib/prepare/request.ts';
 import { type Revision, readHistory } from '../../lib/revisions/history.ts';
 import { type RenderResult, readResult, trimRenderings, writeResult } from '../../lib/revisions/render-results.ts';
-import { digestOfObjects } from '../../lib/revisions/renderings.ts';
+import { digestOfObjects, type StoredRendering } from '../../lib/revisions/renderings.ts';
 import { checkRendered, namesDigest, withRenderings } from '../../lib/revisions/snapshot.ts';
 import type { Work } from '../../lib/runtime/batch.ts';
 import type { Services } from '../../lib/runtime/services.ts';
@@ -28,12 +28,25 @@ import type { Services } from '../../lib/runtime/services.ts';
 /** Time to store the result of a render that is cut off. */
 const RESERVE_MS = 3000;
 
-type Outcome = Pick<RenderResult, 'rendering' | 'upgrade' | 'lookedUp' | 'error' | 'isTransient'>;
+type Outcome = Pick<RenderResult, 'rendering' | 'upgrade' | 'isRedrawn' | 'lookedUp' | 'error' | 'isTransient'>;
 
 /** The ids of the revision's last renderings, if the Bundle has been applied on the cluster. */
 function installedIds(delivery: Delivery | undefined, result: RenderResult | undefined): readonly string[] | undefined {
   const { hasInventory, appliedRevision } = delivery?.status ?? {};
   return hasInventory && appliedRevision !== undefined ? result?.rendering?.ids : undefined;
+}
+
+/** The ids of the renderings whose random values the cluster is to keep at revision `number`. */
+function idsWithDraws(
+  plans: readonly TreePlan[],
+  number: number,
+  delivery: Delivery | undefined,
+  result: RenderResult | undefined,
+): readonly string[] | undefined {
+  if (!delivery || !plans.some(({ traits }) => traits?.varies)) return undefined;
+  const { spec, status } = delivery;
+  if (spec.revision === number && !spec.report) return spec.rendering?.ids;
+  return status?.hasInventory ? result?.rendering?.ids : undefined;
 }
 
 export class Preparer {
@@ -98,6 +111,7 @@ export class Preparer {
     const outcome = await this.#render(request, installedIds(delivery, before), {
       ...{ ...planned, revision, signal, cluster: key.cluster },
       key: { namespace: key.namespace, bundle: key.bundle },
+      earlier: await this.#loadIfIntact(key, idsWithDraws(planned.plans, number, delivery, before)),
       // A result outlives its Delivery, and a cluster that is selected again may have been emptied.
       upgrade: hadInventory ? (before?.upgrade ?? isUpgradeFor(delivery)) : undefined,
       connect: () => connectVerified(this.#services.clusters, key, cluster, hadInventory),
@@ -117,6 +131,13 @@ export class Preparer {
     return true;
   }
 
+  #loadIfIntact(key: BundleKey, ids: readonly string[] = []): Promise<StoredRendering[]> {
+    return Promise.all(ids.map((id) => this.#hub.revisions.renderings.load(key, id))).catch((error: unknown) => {
+      if (error instanceof CorruptDataError) return [];
+      throw error;
+    });
+  }
+
   /**
    * An install that would now give other objects than the renderings `installed` is rendered as an upgrade, since a chart
    * may keep its passwords only if `.Release.IsUpgrade`.
@@ -125,23 +146,18 @@ export class Preparer {
     const made = await this.#renderer.render(job);
     const mayRedraw = job.plans.some(({ traits }) => traits?.varies && traits.lookup && traits.upgrade);
     if (made.upgrade !== false || !installed || !mayRedraw) return made;
-    const earlier = await Promise.all(installed.map((id) => this.#hub.revisions.renderings.load(job.key, id))).catch(
-      (error: unknown) => {
-        if (error instanceof CorruptDataError) return [];
-        throw error;
-      },
-    );
+    const earlier = await this.#loadIfIntact(job.key, installed);
     const isSame = earlier.map(digestOfObjects).join() === made.renderings.map(digestOfObjects).join();
     return isSame ? made : this.#renderer.render({ ...job, upgrade: true });
   }
 
   async #render(request: string, installed: readonly string[] | undefined, job: RenderJob): Promise<Outcome> {
     try {
-      const { renderings, upgrade } = await this.#renderKeepingPasswords(job, installed);
+      const { renderings, upgrade, isRedrawn } = await this.#renderKeepingPasswords(job, installed);
       const rendered = checkRendered(withRenderings(job.snapshot, renderings));
       const names = salted(job.revision.salt, namesDigest(rendered));
       const lookedUp = summarize(job.plans).looksUp || undefined;
-      return { rendering: { request, ids: renderings.map(({ id }) => id), names }, upgrade, lookedUp };
+      return { rendering: { request, ids: renderings.map(({ id }) => id), names }, upgrade, isRedrawn, lookedUp };
     } catch (error) {
       if (isHubError(error) && (!isPermanentError(error) || hasCode(error, 409))) throw error;
       const cause = isHubError(error)

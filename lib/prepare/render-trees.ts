@@ -13,10 +13,11 @@ import { SourceError } from '../manifests/manifest.ts';
 import { secretValuesOf } from '../redact/redact.ts';
 import { renderWithLookups } from '../renderer/lookups.ts';
 import type { Renderer } from '../renderer/renderer.ts';
-import type { RenderingStore, StoredRendering } from '../revisions/renderings.ts';
+import { digestOfObjects, type RenderingStore, type StoredRendering } from '../revisions/renderings.ts';
 import { type Snapshot, withRenderings } from '../revisions/snapshot.ts';
 import type { TreeRendering } from '../revisions/tree-sources.ts';
 import { chartObjects } from './chart-objects.ts';
+import { withEarlierDraws } from './drawn-values.ts';
 import { essenceOf, lookupReader, secretsIn } from './lookup.ts';
 import { isPerCluster, type TreePlan } from './plan.ts';
 import { salted } from './request.ts';
@@ -32,6 +33,8 @@ export interface RenderJob {
   readonly plans: readonly TreePlan[];
   /** `.Release.IsUpgrade`, if it is known. */
   readonly upgrade?: boolean;
+  /** By plan, what the cluster was given for this revision. Its random values are kept. */
+  readonly earlier?: readonly StoredRendering[];
   /** Called only for a chart that reads from the cluster. */
   readonly connect: () => Promise<Target>;
   readonly signal?: AbortSignal;
@@ -40,6 +43,12 @@ export interface RenderJob {
 export interface RenderedTrees {
   readonly renderings: readonly StoredRendering[];
   readonly upgrade?: boolean;
+  /** The random values of `earlier` could not be kept. */
+  readonly isRedrawn?: true;
+}
+
+interface Kept extends Pick<RenderedTrees, 'isRedrawn'> {
+  readonly rendering: StoredRendering;
 }
 
 /** What only the cluster can tell. */
@@ -82,8 +91,9 @@ export class TreeRenderer {
       revision: traits?.revision && upgrade ? Math.max(2, revision.number) : undefined,
     });
     const renderAll = async (upgrade: boolean | undefined): Promise<RenderedTrees> => {
-      const renderings = await Promise.all(plans.map((plan) => this.#keptOrMade(job, plan, factsFor(plan, upgrade))));
-      return { renderings, upgrade };
+      const all = await Promise.all(plans.map((plan) => this.#keptOrMade(job, plan, factsFor(plan, upgrade))));
+      const isRedrawn = all.some((one) => one.isRedrawn) || undefined;
+      return { renderings: all.map(({ rendering }) => rendering), upgrade, isRedrawn };
     };
     if (!plans.some(readsRelease)) return renderAll(undefined);
     const first = await renderAll(job.upgrade ?? false);
@@ -97,21 +107,34 @@ export class TreeRenderer {
     return isInstall ? first : renderAll(true);
   }
 
-  async #keptOrMade(job: RenderJob, plan: TreePlan, facts: Facts): Promise<StoredRendering> {
+  async #keptOrMade(job: RenderJob, plan: TreePlan, facts: Facts): Promise<Kept> {
     const { key, revision } = job;
-    const inputs = [key, plan.inputs, facts, isPerCluster(plan) && job.cluster];
-    const save = (id: string, { rendering }: Made): Promise<StoredRendering> =>
+    // An id starts with a digest of the plan, which tells whether an earlier rendering had the same values.
+    const ofPlan = salted(revision.salt, plan.inputs).slice(0, 8);
+    const idOf = (...more: unknown[]): string =>
+      ofPlan + salted(revision.salt, [key, plan.inputs, facts, isPerCluster(plan) && job.cluster, more]);
+    const save = (id: string, rendering: TreeRendering): Promise<StoredRendering> =>
       this.#store.save(key, id, salted(revision.salt, ['base', plan.content]), rendering);
-    if (plan.traits?.lookup) {
-      // What a chart looks up is known only once it has run. With the same answers, the earlier rendering stays.
-      const made = await this.#make(job, plan, facts);
-      return save(salted(revision.salt, [inputs, essenceOf(made.answers)]), made);
+    const earlier = plan.traits?.varies ? job.earlier?.[job.plans.indexOf(plan)] : undefined;
+    if (!plan.traits?.lookup && (!earlier || earlier.id.startsWith(idOf()))) {
+      const findOrMake = async (): Promise<StoredRendering> =>
+        (await this.#store.find(key, idOf())) ?? save(idOf(), (await this.#make(job, plan, facts)).rendering);
+      return { rendering: await this.#running.share(idOf(), findOrMake) };
     }
-    const id = salted(revision.salt, inputs);
-    return this.#running.share(
-      id,
-      async () => (await this.#store.find(key, id)) ?? save(id, await this.#make(job, plan, facts)),
-    );
+    // What a chart looks up is known only once it has run. With the same answers, the earlier rendering stays.
+    const { rendering, answers } = await this.#make(job, plan, facts);
+    const id = plan.traits?.lookup ? idOf(essenceOf(answers)) : idOf();
+    if (!earlier || earlier.id.startsWith(id)) return { rendering: await save(id, rendering) };
+
+    const helm = plan.request.helm && { ...plan.request.helm, answers };
+    const second = await this.#make(job, { ...plan, request: { ...plan.request, helm } }, facts);
+    const given = [...(plan.request.secrets ?? []), ...secretsIn(answers).flat()];
+    const kept = withEarlierDraws([rendering, second.rendering, earlier], !earlier.id.startsWith(ofPlan), given);
+    const stored = await save(id, kept ?? rendering);
+    if (!kept) return { rendering: stored, isRedrawn: true };
+    // The same inputs may have been stored before with other draws.
+    const objects = digestOfObjects(kept);
+    return { rendering: digestOfObjects(stored) === objects ? stored : await save(idOf(id, objects), kept) };
   }
 
   async #make({ connect, signal }: RenderJob, plan: TreePlan, facts: Facts): Promise<Made> {

@@ -26,6 +26,8 @@ export interface RenderResult extends Pick<DeliveryRendering, 'request'> {
   readonly lookedUp?: boolean;
   /** `.Release.IsUpgrade`, if a chart reads it. The next rendering of the revision for the cluster starts from it. */
   readonly upgrade?: boolean;
+  /** The chart's random values are not those that the cluster had, so the rendering cannot be a rotation. */
+  readonly isRedrawn?: true;
   /** Why the request failed. It shows no secret value. */
   readonly error?: string;
   /** The same request may yet succeed. */

@@ -39,6 +39,39 @@ beforeEach(async () => {
 });
 
 describe('a rendering', () => {
+  test('keeps its random values through a sync and a rotation, which is a revision where a draw holds the secret', async () => {
+    const ns = await fleet.scratch();
+    const rotate = (password: string) => fleet.hub.apply(secret('kubeferry', ns, { password }));
+    const given = (pipeline: string) => configTemplate('given', { password: `${pipeline} | b64enc` }, 'Secret');
+    const deliver = (chart: Any) =>
+      charts.deliver(
+        ns,
+        chart,
+        { values: { password: '{{ferry inputs.db.password }}' } },
+        { inputs: [{ name: 'db', secretRef: { name: ns } }] },
+      );
+    const drawn = async () => [await dataOf(ns, 'token'), await dataOf(ns, 'db')];
+    const requests = () =>
+      Promise.all(['a', 'b'].map(async (one) => (await fleet.delivery(ns, one)).spec.rendering.request));
+    await rotate('first-password');
+    await deliver({ ...DRAWN, db: PASSWORD_TEMPLATE, given: given('.Values.password') });
+    const [first, asked] = [await drawn(), await requests()];
+    await sync(fleet.hub.client, { namespace: 'kubeferry', bundle: ns }, {});
+    await until('the new renderings', async () => (await requests()).every((one) => !asked.includes(one)));
+    await fleet.settled();
+    expect(await drawn()).toEqual(first);
+
+    await rotate('second-password');
+    await expect.poll(() => dataOf(ns, 'given')).toEqual(['second-password', 'second-password']);
+    await isReadyAt(ns, 1);
+    expect(await drawn()).toEqual(first);
+
+    await deliver({ ...DRAWN, db: PASSWORD_TEMPLATE, given: given('print .Values.password (randAlphaNum 8)') });
+    await rotate('third-password');
+    await isReadyAt(ns, 3);
+    expect(await dataOf(ns, 'given')).toEqual(Array(2).fill(expect.stringContaining('third-password')));
+  });
+
   test('is made once for its values, which are filled in before Helm runs', async () => {
     const ns = await fleet.scratch();
     const chart = { settings: configTemplate('settings', { value: 'tpl .Values.value . | upper' }) };

@@ -51,17 +51,17 @@ export class RenderPreview {
     const delivery = deliveries.find(({ spec }) => spec.cluster === cluster);
     const { rendering } = delivery?.spec ?? {};
     const isSameRevision = latest?.digest === snapshot.digest;
+    const load = (): Promise<StoredRendering[]> =>
+      Promise.all((rendering?.ids ?? []).map((id) => this.#hub.revisions.renderings.load(key, id)));
     if (isSameRevision && rendering?.request === requestOf(bundle, latest, summarize(plans)))
-      return withRenderings(
-        snapshot,
-        await Promise.all(rendering.ids.map((id) => this.#hub.revisions.renderings.load(key, id))),
-      );
+      return withRenderings(snapshot, await load());
+    const earlier = isSameRevision && delivery?.spec.revision === latest.number ? await load() : undefined;
     const revision = {
       number: (latest?.number ?? 0) + (isSameRevision ? 0 : 1),
       history: latest?.history ?? present?.metadata.uid ?? 'new',
       salt: revisions.findLast(({ salt }) => salt)?.salt,
     };
-    const job = { key, cluster, revision, snapshot, plans, upgrade: isUpgradeFor(delivery) };
+    const job = { key, cluster, revision, snapshot, plans, earlier, upgrade: isUpgradeFor(delivery) };
     const { renderings } = await this.#renderer.render({ ...job, connect: async () => dryRunTarget(target) });
     return checkRendered(withRenderings(snapshot, renderings));
   }
