@@ -39,6 +39,11 @@ const isAnswered = ({ rendering, error }: Need): boolean => rendering !== undefi
 const isSameObjects = (a: DeliverySpec, b: DeliverySpec): boolean =>
   toJson(a.rendering?.ids) === toJson(b.rendering?.ids);
 
+function isBeingApplied(delivery: Delivery | undefined): boolean {
+  if (!delivery || delivery.spec.report) return false;
+  return !isObserved(delivery) && delivery.status?.appliedRevision !== delivery.spec.revision;
+}
+
 function failed({ revision, error }: Need): ConditionState {
   return { status: 'False', reason: 'SourceError', message: `revision ${revision} does not render: ${error}` };
 }
@@ -98,7 +103,7 @@ class Admission {
     cluster: TargetCluster,
     need: Need,
   ): Promise<ConditionState | undefined> {
-    const { bundle, clusters, now } = this.#input;
+    const { bundle, clusters } = this.#input;
     const keepsRevision = before?.spec.revision === next.revision && !before.spec.report && !next.report;
     // A rotation has a budget of its own.
     const isRotation = keepsRevision && before.spec.rotation?.at !== next.rotation?.at;
@@ -110,11 +115,18 @@ class Admission {
         return unknown('Progressing', 'its new rendering waits for other clusters to be available');
       this.#busy.add(next.cluster);
     }
-    if (need.result && hasOldLookups(need.result, now)) {
-      this.stale.add(need);
-      return this.#missing(need);
-    }
-    return isRotation ? this.#whyNoRotation(before.spec, next, cluster, need) : undefined;
+    const wait = this.#whyNoLookups(before, cluster, need);
+    return wait ?? (isRotation ? this.#whyNoRotation(before.spec, next, cluster, need) : undefined);
+  }
+
+  #whyNoLookups(before: Delivery | undefined, cluster: TargetCluster, need: Need): ConditionState | undefined {
+    if (!need.result?.lookedUp) return undefined;
+    // A pass that is under way may be writing the Secret that the chart looks up.
+    if (isBeingApplied(before) && !this.isAway(cluster))
+      return unknown('Progressing', `revision ${need.revision} waits for the one before it to be applied`);
+    if (!hasOldLookups(need.result, before, this.#input.now)) return undefined;
+    this.stale.add(need);
+    return this.#missing(need);
   }
 
   async #whyNoRotation(

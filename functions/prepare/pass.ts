@@ -17,7 +17,14 @@ import {
   TransientRenderError,
   TreeRenderer,
 } from '../../lib/prepare/render-trees.ts';
-import { hasOldLookups, LOOKUPS_LAST_MS, requestOf, salted, summarize } from '../../lib/prepare/request.ts';
+import {
+  deliveryProgress,
+  hasOldLookups,
+  LOOKUPS_LAST_MS,
+  requestOf,
+  salted,
+  summarize,
+} from '../../lib/prepare/request.ts';
 import { type Revision, readHistory } from '../../lib/revisions/history.ts';
 import { type RenderResult, readResult, trimRenderings, writeResult } from '../../lib/revisions/render-results.ts';
 import { digestOfObjects, type StoredRendering } from '../../lib/revisions/renderings.ts';
@@ -105,7 +112,7 @@ export class Preparer {
     const request = requestOf(bundle, revision, summarize(planned.plans));
     const startedAt = this.#services.now();
     const last = before?.request === request ? before : undefined;
-    if (last && !last.isTransient && !hasOldLookups(last, startedAt, LOOKUPS_LAST_MS / 2)) return true;
+    if (last && !last.isTransient && !hasOldLookups(last, delivery, startedAt, LOOKUPS_LAST_MS / 2)) return true;
 
     const hadInventory = delivery?.status?.hasInventory ?? false;
     const outcome = await this.#render(request, installedIds(delivery, before), {
@@ -123,7 +130,7 @@ export class Preparer {
       client,
       key,
       number,
-      { v: 1, cluster: key.cluster, request, at, rendering, upgrade, ...outcome },
+      { v: 1, cluster: key.cluster, request, at, progress: deliveryProgress(delivery), rendering, upgrade, ...outcome },
       before,
     );
     // A render takes long enough for the Bundle to have been deleted, and then nothing else would delete what it stored.

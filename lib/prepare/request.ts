@@ -1,9 +1,10 @@
 // When a cluster needs another rendering. place and prepare share it, so that they agree.
 import { CONTROL_ANNOTATIONS } from '../api/names.ts';
-import type { Bundle } from '../api/types.ts';
+import type { Bundle, Delivery } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import type { Revision } from '../revisions/history.ts';
 import type { RenderResult } from '../revisions/render-results.ts';
+import { isObserved } from '../status/delivery.ts';
 import type { TreePlan } from './plan.ts';
 
 /** A cluster is not given what `lookup` read longer ago than this, such as before an approval. */
@@ -31,6 +32,20 @@ export function requestOf({ metadata, spec }: Bundle, revision: Revision, { inpu
   return salted(revision.salt, [revision.digest, inputs, metadata.annotations?.[CONTROL_ANNOTATIONS.sync], occasions]);
 }
 
-export function hasOldLookups({ lookedUp, at }: RenderResult, now: number, lastMs = LOOKUPS_LAST_MS): boolean {
-  return lookedUp === true && now - Date.parse(at) > lastMs;
+/** Changes as the Delivery's revision is written to the cluster, and so with what `lookup` can find there. */
+export function deliveryProgress(delivery: Delivery | undefined): string | undefined {
+  if (!delivery || delivery.spec.report) return undefined;
+  const { spec, status } = delivery;
+  if (status?.appliedRevision === spec.revision) return `${spec.revision}`;
+  return [spec.revision, isObserved(delivery), status?.pending?.length, status?.failures?.length].join();
+}
+
+/** Whether the lookups were made too long ago, or before the Delivery's last writes. */
+export function hasOldLookups(
+  { lookedUp, at, progress }: RenderResult,
+  delivery: Delivery | undefined,
+  now: number,
+  lastMs = LOOKUPS_LAST_MS,
+): boolean {
+  return lookedUp === true && (now - Date.parse(at) > lastMs || progress !== deliveryProgress(delivery));
 }

@@ -24,6 +24,8 @@ export interface RenderResult extends Pick<DeliveryRendering, 'request'> {
   readonly rendering?: DeliveryRendering;
   /** The rendering depends on what `lookup` read at the time `at`. */
   readonly lookedUp?: boolean;
+  /** The `deliveryProgress` from before the render began. */
+  readonly progress?: string;
   /** `.Release.IsUpgrade`, if a chart reads it. The next rendering of the revision for the cluster starts from it. */
   readonly upgrade?: boolean;
   /** The chart's random values are not those that the cluster had, so the rendering cannot be a rotation. */

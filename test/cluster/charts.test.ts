@@ -1,5 +1,6 @@
 import { beforeEach, describe, expect, test } from 'vitest';
 import { sync } from '../../lib/operations/sync.ts';
+import { RenderingStore } from '../../lib/revisions/renderings.ts';
 import { chartsOn, configTemplate, PASSWORD_TEMPLATE, WatchedRenderer } from '../support/charts.ts';
 import { type Any, until } from '../support/cluster.ts';
 import { conditionOf } from '../support/fleet.ts';
@@ -286,6 +287,34 @@ describe('a large drop', () => {
 });
 
 describe('lookup', () => {
+  test('is asked again if the revision before had yet to write its password', async () => {
+    const ns = await fleet.scratch();
+    const targets = { clusterNames: ['a'], namespace: ns };
+    const push = (value: string) =>
+      charts.push(ns, { ...SETTINGS, db: PASSWORD_TEMPLATE }, { values: { value } }, { targets });
+    const writes = ({ method, path }: Any) => method !== 'GET' && path.includes(`/namespaces/${ns}/secrets`);
+    const [held, release] = [Promise.withResolvers<void>(), Promise.withResolvers<undefined>()];
+    fleet.target.proxy.intercept((request) => {
+      if (!writes(request)) return undefined;
+      held.resolve();
+      return release.promise;
+    });
+    await push('one');
+    await held.promise;
+    const { spec } = await fleet.delivery(ns, 'a');
+    const first = await new RenderingStore(fleet.hub.client).load(
+      { namespace: 'kubeferry', bundle: ns },
+      spec.rendering.ids[0],
+    );
+    await push('two');
+    await until('both renderings', async () => (await charts.stored(ns, 'render-result')).length === 2);
+    release.resolve(undefined);
+    fleet.target.proxy.intercept();
+    await isReadyAt(ns, 2);
+    const drawn = first.manifests.find(({ object }) => object.kind === 'Secret')?.object.data;
+    expect((await fleet.target.get(secret(ns, 'db', {}))).data).toEqual(drawn);
+  });
+
   test('keeps a password through an upgrade, and is asked again at a rollback', async () => {
     const ns = await fleet.scratch();
     const chart = { ...SETTINGS, db: PASSWORD_TEMPLATE };
