@@ -5,7 +5,13 @@ import type { Bundle } from '../../lib/api/types.ts';
 import { ignoreCodes } from '../../lib/kube/errors.ts';
 import type { Revision } from '../../lib/revisions/history.ts';
 import { hasOrigins } from '../../lib/revisions/input-origins.ts';
-import { contentOf, isPinRecorded, isRolledBackContent, recordRollback } from '../../lib/revisions/rollbacks.ts';
+import {
+  contentOf,
+  contentsOf,
+  isPinRecorded,
+  isRolledBackContent,
+  recordRollback,
+} from '../../lib/revisions/rollbacks.ts';
 import type { Snapshot } from '../../lib/revisions/snapshot.ts';
 import { needsRevision } from '../../lib/status/rotation.ts';
 import type { PlaceContext } from './context.ts';
@@ -13,7 +19,7 @@ import type { Reading, Rotated } from './rotate.ts';
 
 /** Why the sources cannot become a revision, if their content was rolled back. */
 export function rolledBackError(bundle: Bundle, sources: Snapshot): string | undefined {
-  if (!bundle.spec.rollbacks || !isRolledBackContent(bundle.spec, contentOf(sources))) return undefined;
+  if (!bundle.spec.rollbacks || !isRolledBackContent(bundle.spec, ...contentsOf(sources))) return undefined;
   const force = commandFor('push', keyOfBundle(bundle), '--force');
   return `the sources hold content that was rolled back: change it, or deliver it again with ${force}`;
 }

@@ -30,14 +30,27 @@ export function contentOf({ settings, parts }: Snapshot): string {
   return digestOf([{ ...settings, inputs: Object.fromEntries(inputs), originals }, digests.sort()]).slice(0, 16);
 }
 
-export function isRolledBackContent({ rollbacks = [] }: Recorded, content: string): boolean {
-  return rollbacks.some(({ contents }) => contents?.includes(content));
+/**
+ * The snapshot's content, and its content without the Secrets of `valuesFrom`. A rollback records the second only if
+ * the pinned revision differs in it too. So new values in such a Secret do not make a rolled-back chart new content,
+ * and do mend a revision in which only those values were wrong.
+ */
+export function contentsOf(snapshot: Snapshot): string[] {
+  const trees = snapshot.settings.trees?.map(({ helm, ...tree }) => ({
+    ...tree,
+    helm: { ...helm, layers: helm.layers.filter((layer) => !('secretKey' in layer)) },
+  }));
+  return [...new Set([snapshot, { ...snapshot, settings: { ...snapshot.settings, trees } }].map(contentOf))];
 }
 
-/** The records, with `content` allowed again. Without `content`, all content is. */
-export function allowContent({ rollbacks }: Recorded, content?: string): Rollback[] | undefined {
+export function isRolledBackContent({ rollbacks = [] }: Recorded, ...given: string[]): boolean {
+  return rollbacks.some(({ contents }) => contents?.some((one) => given.includes(one)));
+}
+
+/** The records, with the contents `given` allowed again. If none is given, all content is. */
+export function allowContent({ rollbacks }: Recorded, ...given: string[]): Rollback[] | undefined {
   return rollbacks?.map((rollback) => {
-    const contents = rollback.contents?.filter((one) => content !== undefined && one !== content);
+    const contents = rollback.contents?.filter((one) => given.length > 0 && !given.includes(one));
     return { ...rollback, contents: contents?.length ? contents : undefined };
   });
 }
@@ -61,22 +74,22 @@ export interface RollbackFacts {
 /** The records, with one more for a rollback that undoes every revision after `to`. */
 export async function recordRollback(store: RevisionStore, facts: RollbackFacts): Promise<Rollback[]> {
   const { key, spec, history, to, sources, now } = facts;
-  const contentAt = async (revision: Revision): Promise<string | undefined> => {
+  const contentAt = async (revision: Revision): Promise<string[]> => {
     const snapshot = await store.loadIfIntact(key, revision);
-    return snapshot && contentOf(snapshot);
+    return snapshot ? contentsOf(snapshot) : [];
   };
   const pinned = await contentAt(to);
-  const undone = new Set([sources && contentOf(sources)]);
+  const undone = new Set(sources && contentsOf(sources));
   for (const revision of history.revisions.filter(({ number }) => number > to.number).reverse())
-    undone.add(await contentAt(revision));
-  const contents = [...undone].flatMap((content) => (content && content !== pinned ? content : []));
+    for (const content of await contentAt(revision)) undone.add(content);
+  const contents = [...undone.difference(new Set(pinned))];
   const record: Rollback = {
     to: to.number,
     from: history.revisions.at(-1)?.number ?? to.number,
     at: new Date(now).toISOString(),
     contents: contents.length > 0 ? contents.slice(0, CONTENTS_PER_ROLLBACK) : undefined,
   };
-  const earlier = pinned ? allowContent(spec, pinned) : spec.rollbacks;
+  const earlier = pinned.length > 0 ? allowContent(spec, ...pinned) : spec.rollbacks;
   return [...(earlier ?? []), record].slice(-ROLLBACKS_KEPT);
 }
 

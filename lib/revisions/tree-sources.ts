@@ -11,6 +11,8 @@ export interface Values {
   readonly values: JsonObject;
   /** Those of them that came from a Secret or were decrypted. */
   readonly secrets?: readonly string[];
+  /** The name and key of the Secret in `valuesFrom` that holds them, unless `push` made that Secret. */
+  readonly secretKey?: string;
 }
 
 /** A values file whose path depends on the cluster. */

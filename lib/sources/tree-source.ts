@@ -66,7 +66,9 @@ async function readValuesFrom(
   if (!bytes) throw new SourceError(data ? `${origin} has no key ${key}` : `${origin} does not exist`);
   const values = parseValues(bytes, `${origin}/${key}`);
   // `push` keeps values in a Secret as it does manifests, which does not make all of them secret.
-  return secretRef && !name.startsWith(SOURCE_PREFIX) ? { values, secrets: scalarsOf(values) } : { values };
+  return secretRef && !name.startsWith(SOURCE_PREFIX)
+    ? { values, secrets: scalarsOf(values), secretKey: `${name}/${key}` }
+    : { values };
 }
 
 async function readFiles(source: Source, context: SourceContext): Promise<PulledFiles> {

@@ -424,6 +424,26 @@ describe('lookup', () => {
 });
 
 describe('secret values', () => {
+  test('from valuesFrom do not make a rolled-back chart new content, as other values do', async () => {
+    const ns = await fleet.scratch();
+    const store = (text: string) => fleet.hub.apply(secret('kubeferry', ns, { 'values.yaml': text }));
+    const helm = { valuesFrom: [{ secretRef: { name: ns } }], values: { value: 'one' } };
+    const bad = { settings: configTemplate('settings', { value: 'print "bad-" .Values.value' }) };
+    await store('password: first-password');
+    await charts.deliver(ns, SETTINGS, helm);
+    await charts.deliver(ns, bad, helm);
+    await fleet.hub.patch(bundle(ns), { spec: { revision: 1 } });
+    await fleet.when(ns, ({ spec }) => spec.rollbacks);
+    const { reads } = (await isReadyAt(ns, 1)).status;
+    await store('password: second-password');
+    await fleet.when(ns, ({ status }) => JSON.stringify(status.reads) !== JSON.stringify(reads));
+    await fleet.settled();
+    expect([(await fleet.bundle(ns)).spec.revision, await valuesOf(ns)]).toEqual([1, ['one', 'one']]);
+
+    await charts.deliver(ns, bad, { ...helm, values: { value: 'two' } });
+    expect(await valuesOf(ns)).toEqual(['bad-two', 'bad-two']);
+  });
+
   test('from valuesFrom are layered in order, and show in no diff or status', async () => {
     const ns = await fleet.scratch();
     await fleet.hub.apply(configMap('kubeferry', ns, { 'values.yaml': 'b: map\nc: map\nd: map' }));

@@ -7,7 +7,7 @@ import { ignoreCodes } from '../../kube/errors.ts';
 import type { Revision } from '../../revisions/history.ts';
 import {
   allowContent,
-  contentOf,
+  contentsOf,
   isPinRecorded,
   isRolledBackContent,
   recordRollback,
@@ -62,10 +62,9 @@ export async function checkPin(hub: KubeClient, push: PinCheckInput): Promise<Pi
   const rollbacks = present && (await recordsOf(hub, present, revisions));
   if (!present || !rollbacks) return { bundle: proposed, warnings: [] };
   const reading = await drops.readProposed(proposed, input).catch(ignoreCodes(403));
-  const content = reading && 'snapshot' in reading ? contentOf(reading.snapshot) : undefined;
-  if (force) return { bundle: withSpec({ rollbacks: allowContent({ rollbacks }, content) }), warnings: [] };
-  if (!content || !isRolledBackContent({ rollbacks }, content))
-    return { bundle: withSpec({ rollbacks }), warnings: [] };
+  const contents = reading && 'snapshot' in reading ? contentsOf(reading.snapshot) : [];
+  if (force) return { bundle: withSpec({ rollbacks: allowContent({ rollbacks }, ...contents) }), warnings: [] };
+  if (!isRolledBackContent({ rollbacks }, ...contents)) return { bundle: withSpec({ rollbacks }), warnings: [] };
 
   const key = keyOfBundle(present);
   const { revision } = present.spec;
