@@ -23,7 +23,7 @@ export function admitToHub(role: Role, props: KubeferryProps, group: string): vo
   const { hub } = props;
   allowNetwork(role, props);
   if (isSecret(hub)) {
-    for (const statement of statementsToRead(hub)) role.addToPolicy(statement);
+    for (const statement of statementsToRead(hub)) role.addToPrincipalPolicy(statement);
     return;
   }
   const { clusterName } = hub;

@@ -24,7 +24,7 @@ const NETWORK_INTERFACES = [
 ];
 
 export function allow(role: Role, actions: readonly string[], resources: readonly string[]): void {
-  role.addToPolicy(new PolicyStatement({ actions: [...actions], resources: [...resources] }));
+  role.addToPrincipalPolicy(new PolicyStatement({ actions: [...actions], resources: [...resources] }));
 }
 
 /** Grants on resources that may hold a wildcard, and tells cdk-nag why, for those resources alone. */
@@ -67,7 +67,7 @@ export function allowNetwork(role: Role, { vpc }: KubeferryProps): void {
     "Lambda needs these on * to join a VPC. The functions' code is denied them.",
   );
   const conditions = { Null: { 'lambda:SourceFunctionArn': 'false' } };
-  role.addToPolicy(
+  role.addToPrincipalPolicy(
     new PolicyStatement({ effect: Effect.DENY, actions: NETWORK_INTERFACES, resources: ['*'], conditions }),
   );
 }
@@ -88,7 +88,7 @@ export function createRole(scope: Construct, props: KubeferryProps, queues: Stac
       'The pattern is from targetRoleArns, and each role that it matches must also trust this one or its account.';
     allowWidely(role, ['sts:AssumeRole'], props.targetRoleArns, reason);
   }
-  if (isSecret(props.hub)) for (const statement of statementsToRead(props.hub)) role.addToPolicy(statement);
+  if (isSecret(props.hub)) for (const statement of statementsToRead(props.hub)) role.addToPrincipalPolicy(statement);
   allowNetwork(role, props);
   return role;
 }

@@ -11,7 +11,7 @@ export function scheduleWatchers(parent: Construct, watchers: readonly IFunction
   const conditions = { StringEquals: { 'aws:SourceAccount': Stack.of(scope).account } };
   const role = new Role(scope, 'Role', { assumedBy: new ServicePrincipal('scheduler.amazonaws.com', { conditions }) });
   const resources = [...new Set(watchers)].map(({ functionArn }) => functionArn);
-  role.addToPolicy(new PolicyStatement({ actions: ['lambda:InvokeFunction'], resources }));
+  role.addToPrincipalPolicy(new PolicyStatement({ actions: ['lambda:InvokeFunction'], resources }));
   watchers.forEach((watcher, shard) => {
     const schedule = new CfnSchedule(scope, `Shard${shard}`, {
       description: `kubeferry: starts watch shard ${shard}`,

@@ -32,7 +32,7 @@ export class KubeferryTarget extends Construct {
       assumedBy: new ArnPrincipal(trustedRoleArn),
     });
     const clusterArn = stack.formatArn({ service: 'eks', resource: 'cluster', resourceName: cluster.clusterName });
-    role.addToPolicy(new PolicyStatement({ actions: ['eks:DescribeCluster'], resources: [clusterArn] }));
+    role.addToPrincipalPolicy(new PolicyStatement({ actions: ['eks:DescribeCluster'], resources: [clusterArn] }));
     const policyArn = `arn:${stack.partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy`;
     new CfnAccessEntry(this, 'Access', {
       clusterName: cluster.clusterName,
