@@ -3,8 +3,12 @@ import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { isRecord } from '../../lib/base/json.ts';
-import { type KubeconfigContext, parseKubeconfig, selectContext } from '../../lib/clusters/kubeconfig.ts';
-import { credentialsOf } from '../../lib/clusters/trusted-credentials.ts';
+import {
+  credentialsOf,
+  type KubeconfigContext,
+  parseKubeconfig,
+  selectContext,
+} from '../../lib/clusters/kubeconfig.ts';
 import { KubeClient } from '../../lib/kube/client.ts';
 import { messageOf } from '../../lib/kube/errors.ts';
 import type { Credentials } from '../../lib/kube/transport.ts';

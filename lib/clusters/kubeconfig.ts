@@ -2,6 +2,7 @@ import { isRecord } from '../base/json.ts';
 import { UnreachableError } from '../kube/errors.ts';
 import type { Credentials, Endpoint } from '../kube/transport.ts';
 import { parseYaml } from '../manifests/read.ts';
+import type { ResolveCredentials } from './local-credentials.ts';
 
 type KubeconfigFields = Record<string, unknown>;
 
@@ -73,7 +74,7 @@ export function toKubeconfig(access: KubeconfigContext): string {
 }
 
 /** The first field that a stored kubeconfig may not set. */
-export function firstUnsafeField(access: KubeconfigContext): string | undefined {
+function firstUnsafeField(access: KubeconfigContext): string | undefined {
   const unsafe = (['cluster', 'user'] as const).flatMap((section) =>
     Object.keys(access[section])
       .filter((field) => access[section][field] && !STORED_FIELDS[section].includes(field))
@@ -91,7 +92,7 @@ function fromBase64(value: unknown): Buffer | undefined {
 }
 
 /** Uses only the fields of `STORED_FIELDS`, so it reads no file and runs no program. */
-export function endpointOf({ cluster, user }: KubeconfigContext): Endpoint {
+function endpointOf({ cluster, user }: KubeconfigContext): Endpoint {
   const basic =
     nonEmptyString(user.username) && `Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`;
   const authorization = nonEmptyString(user.token) ? `Bearer ${String(user.token).trim()}` : basic;
@@ -107,6 +108,25 @@ export function endpointOf({ cluster, user }: KubeconfigContext): Endpoint {
       ...(servername && { servername }),
     },
     headers: authorization ? { authorization } : {},
+  };
+}
+
+/** Trusts `access`: it may run programs and read files. client-node is slow to load, so it is loaded only for those. */
+export function credentialsOf(access: KubeconfigContext): Credentials {
+  const plain = endpointOf(access);
+  if (!firstUnsafeField(access)) return async () => plain;
+  // client-node knows kubectl's tokenFile under another name.
+  const kubeconfig = toKubeconfig({ ...access, user: { ...access.user, 'token-file': access.user.tokenFile } });
+  let resolve: ResolveCredentials | undefined;
+  return async (renew) => {
+    if (renew || !resolve) resolve = (await import('./local-credentials.ts')).credentialResolver(kubeconfig);
+    const { ca, cert, key, headers = {} } = await resolve();
+    const given = Object.entries(headers).map(([name, value]) => [name.toLowerCase(), `${value}`.trim()]);
+    return {
+      ...plain,
+      tls: { ...plain.tls, ca, cert, key },
+      headers: { ...plain.headers, ...Object.fromEntries(given) },
+    };
   };
 }
 

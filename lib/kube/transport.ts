@@ -55,7 +55,7 @@ async function newDialer(endpoint: Endpoint): Promise<Dialer> {
   const tls = { ...endpoint.tls, allowPartialTrustChain: endpoint.tls.ca !== undefined };
   const url = new URL(server);
   if (!proxy) return { endpoint, url, open: (options) => new Pool(url.origin, { ...options, connect: tls }) };
-  const { ProxyAgent } = (await import('undici')).default;
+  const { default: ProxyAgent } = await import('undici/lib/dispatcher/proxy-agent.js');
   return { endpoint, url, open: (options) => new ProxyAgent({ ...options, uri: proxy, requestTls: tls }) };
 }
 
