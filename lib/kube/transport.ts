@@ -55,8 +55,18 @@ async function newDialer(endpoint: Endpoint): Promise<Dialer> {
   const tls = { ...endpoint.tls, allowPartialTrustChain: endpoint.tls.ca !== undefined };
   const url = new URL(server);
   if (!proxy) return { endpoint, url, open: (options) => new Pool(url.origin, { ...options, connect: tls }) };
-  const { default: ProxyAgent } = await import('undici/lib/dispatcher/proxy-agent.js');
-  return { endpoint, url, open: (options) => new ProxyAgent({ ...options, uri: proxy, requestTls: tls }) };
+  const [{ default: ProxyAgent }, { default: connect }] = await Promise.all([
+    import('undici/lib/dispatcher/proxy-agent.js'),
+    import('undici/lib/api/api-connect.js'),
+  ]);
+  // The agent opens its tunnels with `connect`, which only undici's index adds to a pool.
+  const clientFactory = (origin: URL, options: object): Dispatcher =>
+    Object.assign(new Pool(origin, options), { connect });
+  return {
+    endpoint,
+    url,
+    open: (options) => new ProxyAgent({ ...options, uri: proxy, requestTls: tls, clientFactory }),
+  };
 }
 
 function openPool({ open }: Dialer, poolKind: PoolKind): Dispatcher {
