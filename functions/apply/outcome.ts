@@ -35,6 +35,10 @@ export interface Outcome {
 
 export const SUSPENDED: Outcome = { conditions: deriveConditions(unknown('Suspended', 'it is suspended')) };
 
+export const AWAITS_RENDERING: Outcome = {
+  conditions: deriveConditions(unknown('Progressing', 'the cluster was replaced, and is being rendered for')),
+};
+
 export const ORPHANED: Outcome = {
   conditions: deriveConditions(unknown('Progressing', 'its objects are orphaned')),
   details: { removed: true },

@@ -13,6 +13,7 @@ import { StateNotWritableError } from '../../lib/inventory/store.ts';
 import { hasCode, isHubError, isKubeError, messageOf, UnreachableError } from '../../lib/kube/errors.ts';
 import { SourceError } from '../../lib/manifests/manifest.ts';
 import { tenantAccess } from '../../lib/placement/tenants.ts';
+import { isOfReplacedCluster } from '../../lib/prepare/request.ts';
 import type { Masked } from '../../lib/redact/redact.ts';
 import { isUnrendered, newSnapshot, type Snapshot } from '../../lib/revisions/snapshot.ts';
 import type { Services } from '../../lib/runtime/services.ts';
@@ -23,6 +24,7 @@ import { checkRemoval, checkTargetAhead, withIdentityWarning } from './checks.ts
 import { CircuitBreaker } from './circuit-breaker.ts';
 import { hubLookups } from './desired-state.ts';
 import {
+  AWAITS_RENDERING,
   awaitingTurn,
   brokenOff,
   converged,
@@ -59,8 +61,9 @@ export class DeliveryReconciler {
 
   /** Undefined if a late write changed the stored inventory during the pass, which must then start again. */
   async reconcile(request: ReconcileRequest): Promise<Outcome | undefined> {
-    const { remove, suspend } = request.delivery.spec;
+    const { remove, suspend, rendering } = request.delivery.spec;
     if (suspend) return remove === 'Orphan' ? ORPHANED : SUSPENDED;
+    if (!remove && isOfReplacedCluster(rendering, request.cluster)) return AWAITS_RENDERING;
     // A cluster's second name that never got anything has nothing to remove.
     const isSecondName = currentCondition(request.cluster, 'Reachable')?.reason === 'DuplicateCluster';
     if (remove && isSecondName && !request.delivery.status?.hasInventory) return ORPHANED;

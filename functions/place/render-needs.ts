@@ -102,7 +102,7 @@ export async function readNeeds(
       needs.set(name, { ...need, error: planned.error });
       continue;
     }
-    const asked = requestOf(bundle, revision, planned);
+    const asked = requestOf(bundle, revision, planned, cluster);
     const group = planned.isShared ? planned.inputs.join() : undefined;
     const spec = deliveries.get(name)?.spec;
     const request = planned.readsCluster && unreachableCause(cluster) !== undefined ? undefined : asked;

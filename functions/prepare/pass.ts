@@ -20,6 +20,7 @@ import {
 import {
   deliveryProgress,
   hasOldLookups,
+  isOfReplacedCluster,
   LOOKUPS_LAST_MS,
   requestOf,
   salted,
@@ -54,6 +55,18 @@ function idsWithDraws(
   const { spec, status } = delivery;
   if (spec.revision === number && !spec.report) return spec.rendering?.ids;
   return status?.hasInventory ? result?.rendering?.ids : undefined;
+}
+
+/** The Delivery and the last result, unless they tell of a cluster that the name stood for before. */
+function pastOf(
+  cluster: TargetCluster,
+  delivery: Delivery | undefined,
+  result: RenderResult | undefined,
+): { readonly own?: Delivery; readonly result?: RenderResult } {
+  return {
+    own: isOfReplacedCluster(delivery?.spec.rendering, cluster) ? undefined : delivery,
+    result: isOfReplacedCluster(result?.rendering, cluster) ? undefined : result,
+  };
 }
 
 export class Preparer {
@@ -109,22 +122,23 @@ export class Preparer {
       throw error;
     });
     if (!planned) return false;
-    const request = requestOf(bundle, revision, summarize(planned.plans));
+    const request = requestOf(bundle, revision, summarize(planned.plans), cluster);
     const startedAt = this.#services.now();
     const last = before?.request === request ? before : undefined;
     if (last && !last.isTransient && !hasOldLookups(last, delivery, startedAt, LOOKUPS_LAST_MS / 2)) return true;
 
-    const hadInventory = delivery?.status?.hasInventory ?? false;
-    const outcome = await this.#render(request, installedIds(delivery, before), {
-      ...{ ...planned, revision, signal, cluster: key.cluster },
+    const { own, result } = pastOf(cluster, delivery, before);
+    const hadInventory = own?.status?.hasInventory ?? false;
+    const outcome = await this.#render(request, installedIds(own, result), {
+      ...{ ...planned, revision, signal, cluster },
       key: { namespace: key.namespace, bundle: key.bundle },
-      earlier: await this.#loadIfIntact(key, idsWithDraws(planned.plans, number, delivery, before)),
+      earlier: await this.#loadIfIntact(key, idsWithDraws(planned.plans, number, own, result)),
       // A result outlives its Delivery, and a cluster that is selected again may have been emptied.
-      upgrade: hadInventory ? (before?.upgrade ?? isUpgradeFor(delivery)) : undefined,
+      upgrade: hadInventory ? (result?.upgrade ?? isUpgradeFor(own)) : undefined,
       connect: () => connectVerified(this.#services.clusters, key, cluster, hadInventory),
     });
     if (outcome.error !== undefined && outcome.error === last?.error) return false;
-    const { rendering, upgrade } = before ?? {};
+    const { rendering, upgrade } = result ?? {};
     const at = new Date(this.#services.now()).toISOString();
     await writeResult(
       client,

@@ -112,6 +112,9 @@ export const UPDATE_ANNOTATION = 'kubeferry.dev/update';
 /** On a TargetCluster: which cluster the name stands for. It is not in the status, so that a backup as YAML keeps it. */
 export const IDENTITY_ANNOTATION = 'kubeferry.dev/identity';
 
+/** On a TargetCluster: when `join --replace` last made the name stand for another cluster. */
+export const REPLACED_ANNOTATION = 'kubeferry.dev/replaced-at';
+
 /** On a TargetCluster, with the value `true`: it is a copy of another cluster, and may have that cluster's identity. */
 export const CLONE_ANNOTATION = 'kubeferry.dev/clone';
 

@@ -1,7 +1,7 @@
 // Renders a revision's charts and folders for one cluster, unless a rendering from the same inputs is kept.
 
 import type { BundleKey } from '../api/names.ts';
-import type { Delivery } from '../api/types.ts';
+import type { Delivery, TargetCluster } from '../api/types.ts';
 import { InFlight } from '../base/in-flight.ts';
 import { once } from '../base/once.ts';
 import type { Target } from '../engine/pass/target.ts';
@@ -20,14 +20,14 @@ import { chartObjects } from './chart-objects.ts';
 import { withEarlierDraws } from './drawn-values.ts';
 import { essenceOf, lookupReader, secretsIn } from './lookup.ts';
 import { isPerCluster, type TreePlan } from './plan.ts';
-import { salted } from './request.ts';
+import { replacementOf, salted } from './request.ts';
 
 /** A render has failed, and the same request may yet succeed. */
 export class TransientRenderError extends SourceError {}
 
 export interface RenderJob {
   readonly key: BundleKey;
-  readonly cluster: string;
+  readonly cluster: TargetCluster;
   readonly revision: { readonly number: number; readonly history: string; readonly salt?: string };
   readonly snapshot: Snapshot;
   readonly plans: readonly TreePlan[];
@@ -109,10 +109,10 @@ export class TreeRenderer {
 
   async #keptOrMade(job: RenderJob, plan: TreePlan, facts: Facts): Promise<Kept> {
     const { key, revision } = job;
+    const owner = isPerCluster(plan) && [job.cluster.metadata.name, replacementOf(job.cluster)];
     // An id starts with a digest of the plan, which tells whether an earlier rendering had the same values.
     const ofPlan = salted(revision.salt, plan.inputs).slice(0, 8);
-    const idOf = (...more: unknown[]): string =>
-      ofPlan + salted(revision.salt, [key, plan.inputs, facts, isPerCluster(plan) && job.cluster, more]);
+    const idOf = (...more: unknown[]): string => ofPlan + salted(revision.salt, [key, plan.inputs, facts, owner, more]);
     const save = (id: string, rendering: TreeRendering): Promise<StoredRendering> =>
       this.#store.save(key, id, salted(revision.salt, ['base', plan.content]), rendering);
     const earlier = plan.traits?.varies ? job.earlier?.[job.plans.indexOf(plan)] : undefined;

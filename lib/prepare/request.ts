@@ -1,6 +1,6 @@
 // When a cluster needs another rendering. place and prepare share it, so that they agree.
-import { CONTROL_ANNOTATIONS } from '../api/names.ts';
-import type { Bundle, Delivery } from '../api/types.ts';
+import { CONTROL_ANNOTATIONS, REPLACED_ANNOTATION } from '../api/names.ts';
+import type { Bundle, Delivery, DeliveryRendering, TargetCluster } from '../api/types.ts';
 import { digestOf } from '../base/json.ts';
 import type { Revision } from '../revisions/history.ts';
 import type { RenderResult } from '../revisions/render-results.ts';
@@ -25,11 +25,33 @@ export function summarize(plans: readonly TreePlan[]): PlanSummary {
   return { inputs: plans.map(({ inputs }) => inputs), looksUp: plans.some(({ traits }) => traits?.lookup) };
 }
 
-/** Changes with the inputs and at `sync`. For a chart that uses `lookup`, also at a rollback to the revision and with the mode. */
-export function requestOf({ metadata, spec }: Bundle, revision: Revision, { inputs, looksUp }: PlanSummary): string {
+/** Tells apart the clusters that one name has stood for. Undefined for the first. */
+export function replacementOf({ metadata }: TargetCluster): string | undefined {
+  const at = metadata.annotations?.[REPLACED_ANNOTATION];
+  return at && digestOf(at).slice(0, 8);
+}
+
+/** Whether it was made for a cluster that `join --replace` has replaced, and so may hold that cluster's secrets. */
+export function isOfReplacedCluster(rendering: DeliveryRendering | undefined, cluster: TargetCluster): boolean {
+  return rendering !== undefined && rendering.request.split('-')[1] !== replacementOf(cluster);
+}
+
+/** Changes with the inputs, at `sync` and at `join --replace`. For a chart that uses `lookup`, also at a rollback to the revision and with the mode. */
+export function requestOf(
+  { metadata, spec }: Bundle,
+  revision: Revision,
+  { inputs, looksUp }: PlanSummary,
+  cluster: TargetCluster,
+): string {
   const rolledBackAt = spec.rollbacks?.findLast(({ to }) => to === revision.number)?.at;
   const occasions = looksUp ? [rolledBackAt, spec.mode === 'Report'] : [];
-  return salted(revision.salt, [revision.digest, inputs, metadata.annotations?.[CONTROL_ANNOTATIONS.sync], occasions]);
+  const asked = salted(revision.salt, [
+    revision.digest,
+    inputs,
+    metadata.annotations?.[CONTROL_ANNOTATIONS.sync],
+    occasions,
+  ]);
+  return [asked, replacementOf(cluster)].filter(Boolean).join('-');
 }
 
 /** Changes as the Delivery's revision is written to the cluster, and so with what `lookup` can find there. */

@@ -1,4 +1,5 @@
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { joinCluster } from '../../lib/operations/clusters/join.ts';
 import { sync } from '../../lib/operations/sync.ts';
 import { RenderingStore } from '../../lib/revisions/renderings.ts';
 import { chartsOn, configTemplate, PASSWORD_TEMPLATE, WatchedRenderer } from '../support/charts.ts';
@@ -184,6 +185,34 @@ describe('a rendering', () => {
     release.resolve();
     await isReadyAt(ns, 5);
     expect(await valuesOf(ns)).toEqual(['slow', 'slow']);
+  });
+
+  test('of a cluster never reaches the one that replaces it', async () => {
+    const ns = await fleet.scratch();
+    const [a, b] = [fleet.targets.a!, fleet.targets.b!];
+    const join = ({ proxy }: Any) => fleet.join(ns, proxy.kubeconfig, {}, { stateNamespace: ns });
+    const chart = { ...DRAWN, settings: configTemplate('settings', { value: '.Release.IsUpgrade' }) };
+    await join(a);
+    onTestFinished(async () => {
+      await fleet.remove(ns);
+      await fleet.hub.delete(targetCluster(ns));
+    });
+    for (const value of [1, 2])
+      await charts.deliver(ns, chart, { values: { value } }, { targets: { clusterNames: [ns], namespace: ns } });
+    const { token } = (await a.get(secret(ns, 'token', {}))).data;
+    await join(b);
+    const release = Promise.withResolvers<void>();
+    renderer.before = ({ helm }) => (helm?.namespace === ns ? release.promise : undefined);
+    await joinCluster(fleet.hub.client, { name: ns, replace: true });
+    await until('apply to wait', async () =>
+      conditionOf(await fleet.delivery(ns, ns))?.message.includes('was replaced'),
+    );
+    const early = await b.get(secret(ns, 'token', {}));
+    release.resolve();
+    expect(early).toBeUndefined();
+    await expect.poll(() => valuesOf(ns)).toEqual(['true', 'false']);
+    await isReadyAt(ns, 2);
+    expect((await b.get(secret(ns, 'token', {}))).data.token).not.toBe(token);
   });
 
   test('is deleted with its revision, and with its Bundle', async () => {

@@ -1,6 +1,6 @@
 // What `join` checks before it writes. The functions check again, since they may reach what this machine cannot.
 import pMap from 'p-map';
-import { CLONE_ANNOTATION, IDENTITY_ANNOTATION } from '../../api/names.ts';
+import { CLONE_ANNOTATION, IDENTITY_ANNOTATION, REPLACED_ANNOTATION } from '../../api/names.ts';
 import { TARGET_CLUSTERS } from '../../api/resources.ts';
 import type { TargetCluster } from '../../api/types.ts';
 import { kubeconfigSecretOf } from '../../clusters/clusters.ts';
@@ -152,6 +152,17 @@ function withCloneMark(cluster: TargetCluster, isMarked: boolean): TargetCluster
   return withAnnotation(cluster, CLONE_ANNOTATION, isMarked ? 'true' : undefined);
 }
 
+/** With another state namespace alone it is the same cluster, which keeps its renderings. */
+function withReplacedMark(
+  before: TargetCluster,
+  wanted: TargetCluster,
+  was?: Identity,
+  found?: Identity,
+): TargetCluster {
+  const isOther = was && found ? was.uid !== found.uid : findChange(before, wanted) !== undefined;
+  return isOther ? withAnnotation(wanted, REPLACED_ANNOTATION, new Date().toISOString()) : wanted;
+}
+
 function withIdentity(cluster: TargetCluster, identity: Identity | undefined): TargetCluster {
   const value = identity && formatIdentity(cluster.metadata.name, identity, Date.now());
   return withAnnotation(cluster, IDENTITY_ANNOTATION, value);
@@ -172,7 +183,8 @@ export async function admit(
       `${name} is not changed, as it would point at another cluster (${change}): to accept that, add --replace`,
     );
 
-  const cluster = withCloneMark(wanted, clone || (isClone(before) && !change));
+  const marked = before ? withReplacedMark(before, wanted, old?.identity, found.identity) : wanted;
+  const cluster = withCloneMark(marked, clone || (isClone(before) && !change));
   const isAsBefore = !change && !clone && old !== undefined && old.address === found.address;
   if (!isAsBefore) await refuseSecondName(hub, cluster, found);
 

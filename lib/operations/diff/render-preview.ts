@@ -6,7 +6,7 @@ import { dryRunTarget } from '../../engine/pass/target.ts';
 import { SourceError } from '../../manifests/manifest.ts';
 import { planTrees } from '../../prepare/plan.ts';
 import { isUpgradeFor, TreeRenderer } from '../../prepare/render-trees.ts';
-import { requestOf, summarize } from '../../prepare/request.ts';
+import { isOfReplacedCluster, requestOf, summarize } from '../../prepare/request.ts';
 import type { Renderer } from '../../renderer/renderer.ts';
 import type { Revision } from '../../revisions/history.ts';
 import { RenderingStore, type StoredRendering } from '../../revisions/renderings.ts';
@@ -41,19 +41,21 @@ export class RenderPreview {
   /** The snapshot with its renderings for the cluster. Throws SourceError. */
   async renderFor(target: Target): Promise<Snapshot> {
     const { present, bundle, snapshot, revisions, deliveries } = this.#input;
-    const [key, cluster] = [keyOfBundle(bundle), target.key.cluster];
+    const [key, cluster] = [keyOfBundle(bundle), target.cluster];
     const plans = await planTrees(snapshot.settings, target.cluster, async (digest) => {
       const files = snapshot.files?.get(digest);
       if (!files) throw new SourceError('its files were not read');
       return files;
     });
     const latest = revisions.at(-1);
-    const delivery = deliveries.find(({ spec }) => spec.cluster === cluster);
+    const delivery = deliveries.find(
+      ({ spec }) => spec.cluster === target.key.cluster && !isOfReplacedCluster(spec.rendering, cluster),
+    );
     const { rendering } = delivery?.spec ?? {};
     const isSameRevision = latest?.digest === snapshot.digest;
     const load = (): Promise<StoredRendering[]> =>
       Promise.all((rendering?.ids ?? []).map((id) => this.#hub.revisions.renderings.load(key, id)));
-    if (isSameRevision && rendering?.request === requestOf(bundle, latest, summarize(plans)))
+    if (isSameRevision && rendering?.request === requestOf(bundle, latest, summarize(plans), cluster))
       return withRenderings(snapshot, await load());
     const earlier = isSameRevision && delivery?.spec.revision === latest.number ? await load() : undefined;
     const revision = {
