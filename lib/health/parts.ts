@@ -35,10 +35,10 @@ function byItem(list: Field, item: Unstructured, metadata: Unstructured): Health
 export function byPartsHealth(fields: readonly Field[], hasSummary: boolean): Health | undefined {
   return worstOf(
     fields.flatMap(({ path, value }) =>
-      asList([value].flat()).flatMap((part) => [
-        byPhase(`${path}.health`, part.health)?.state === 'Failed' ? byPhase(`${path}.health`, part.health) : undefined,
-        hasSummary ? undefined : byCounts(part),
-      ]),
+      asList([value].flat()).flatMap((part) => {
+        const health = byPhase(`${path}.health`, part.health);
+        return [health?.state === 'Failed' ? health : undefined, hasSummary ? undefined : byCounts(part)];
+      }),
     ),
   );
 }

@@ -61,6 +61,7 @@ export interface ClusterDiff {
 export interface DiffInput {
   readonly present: Bundle | undefined;
   readonly bundle: Bundle;
+  /** Read from the sources, so that it has its files. */
   readonly snapshot: Snapshot;
   readonly revisions: readonly Revision[];
   readonly deliveries: readonly Delivery[];

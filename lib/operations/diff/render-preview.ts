@@ -1,6 +1,5 @@
 // Renders the charts and folders of a proposed Bundle as prepare would, and stores nothing.
 import { keyOfBundle } from '../../api/resources.ts';
-import type { Bundle, Delivery } from '../../api/types.ts';
 import type { Hub, Target } from '../../engine/pass/target.ts';
 import { dryRunTarget } from '../../engine/pass/target.ts';
 import { SourceError } from '../../manifests/manifest.ts';
@@ -8,25 +7,16 @@ import { planTrees } from '../../prepare/plan.ts';
 import { isUpgradeFor, TreeRenderer } from '../../prepare/render-trees.ts';
 import { isOfReplacedCluster, requestOf, summarize } from '../../prepare/request.ts';
 import type { Renderer } from '../../renderer/renderer.ts';
-import type { Revision } from '../../revisions/history.ts';
 import { RenderingStore, type StoredRendering } from '../../revisions/renderings.ts';
 import { checkRendered, type Snapshot, withRenderings } from '../../revisions/snapshot.ts';
-
-export interface PreviewInput {
-  readonly present: Bundle | undefined;
-  readonly bundle: Bundle;
-  /** Read from the sources, so that it has its files. */
-  readonly snapshot: Snapshot;
-  readonly revisions: readonly Revision[];
-  readonly deliveries: readonly Delivery[];
-}
+import type { DiffInput } from './differ.ts';
 
 export class RenderPreview {
   readonly #hub: Hub;
-  readonly #input: PreviewInput;
+  readonly #input: DiffInput;
   readonly #renderer: TreeRenderer;
 
-  constructor(hub: Hub, renderer: Renderer, input: PreviewInput) {
+  constructor(hub: Hub, renderer: Renderer, input: DiffInput) {
     this.#hub = hub;
     this.#input = input;
     const kept = new RenderingStore(hub.client.dryRun());
